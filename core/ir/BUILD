@@ -1,0 +1,28 @@
+cc_library(
+    name = "ir",
+    srcs = [
+        "builder.cc",
+        "error.cc",
+        "literal.cc",
+        "op_check.cc",
+        "op_table.cc",
+        "program.cc",
+        "shape_rules.cc",
+        "type.cc",
+        "verifier.cc",
+    ],
+    hdrs = [
+        "builder.h",
+        "dtype.h",
+        "error.h",
+        "literal.h",
+        "op_check.h",
+        "op_table.h",
+        "program.h",
+        "shape_rules.h",
+        "type.h",
+        "verifier.h",
+    ],
+    visibility = ["//visibility:public"],
+    deps = ["@conda//:absl"],
+)

@@ -1,0 +1,181 @@
+#include "core/ir/program.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/cord.h"
+#include "core/ir/error.h"
+
+namespace eddy::ir {
+namespace {
+
+class Cloner {
+ public:
+  Cloner(const Program& source, Program& target) : target_(target), copies_(source.value_count()) {}
+
+  void Copy(const Region& from, Region& to) {
+    for (const Value* argument : from.arguments) Bind(*argument, *target_.AddArgument(to));
+    for (const Op* op : from.ops) {
+      Location location = op->location;
+      location.file = target_.InternFile(location.file);
+      Op& copy = *to.ops.emplace_back(target_.NewOp(op->kind, to, location));
+      copy.attributes = op->attributes;
+      for (const Value* operand : op->operands) copy.operands.push_back(copies_[operand->id]);
+      for (const Region* region : op->regions) Copy(*region, *target_.AddRegion(copy));
+      for (const Value* result : op->results) Bind(*result, *target_.AddResult(copy));
+    }
+    for (const Value* result : from.results) to.results.push_back(copies_[result->id]);
+  }
+
+ private:
+  void Bind(const Value& from, Value& to) {
+    to.type = from.type;
+    to.typed = from.typed;
+    to.as_size = from.as_size;
+    copies_[from.id] = &to;
+  }
+
+  Program& target_;
+  std::vector<Value*> copies_;
+};
+
+}  // namespace
+
+const Attribute* Op::Find(Attr attr) const {
+  for (const auto& [key, value] : attributes) {
+    if (key == attr) return &value;
+  }
+  return nullptr;
+}
+
+void Op::Set(Attr attr, Attribute value) {
+  for (auto& entry : attributes) {
+    if (entry.first == attr) {
+      entry.second = std::move(value);
+      return;
+    }
+  }
+  attributes.emplace_back(attr, std::move(value));
+}
+
+const OperandInfo& Op::OperandInfoAt(int index) const {
+  const std::vector<OperandInfo>& groups = info().operands;
+  const int64_t variadic = std::ranges::count(groups, true, &OperandInfo::variadic);
+  const int64_t single = std::ssize(groups) - variadic;
+  if (index < single) return groups[index];
+  return groups[single + (index - single) / ((std::ssize(operands) - single) / variadic)];
+}
+
+absl::Span<Value* const> Op::SizeOperands() const {
+  int first = static_cast<int>(operands.size());
+  while (first > 0 && OperandInfoAt(first - 1).kind == OperandKind::kSize) --first;
+  return absl::MakeConstSpan(operands).subspan(first);
+}
+
+bool Region::Encloses(const Region* inner) const {
+  while (inner != this && inner->parent != nullptr) inner = inner->parent->parent;
+  return inner == this;
+}
+
+Program::Program() { regions_.emplace_back(); }
+
+Op* Program::NewOp(OpKind kind, Region& parent, const Location& location) {
+  return &ops_.emplace_back(Op{.kind = kind, .location = location, .parent = &parent});
+}
+
+Region* Program::AddRegion(Op& op) { return op.regions.emplace_back(&regions_.emplace_back(Region{.parent = &op})); }
+
+Value* Program::NewValue(Region& region, std::optional<Type> type) {
+  const bool typed = type.has_value();
+  return &values_.emplace_back(
+      Value{.id = value_count(), .type = std::move(type).value_or(Type()), .typed = typed, .region = &region});
+}
+
+Value* Program::AddResult(Op& op, std::optional<Type> type) {
+  Value* value = op.results.emplace_back(NewValue(*op.parent, std::move(type)));
+  value->op = &op;
+  return value;
+}
+
+Value* Program::AddArgument(Region& region, std::optional<Type> type) {
+  return region.arguments.emplace_back(NewValue(region, std::move(type)));
+}
+
+Dim Program::NamedSymbol(std::string_view name) {
+  const auto [entry, added] = symbols_by_name_.try_emplace(name);
+  if (added) symbol_names_.emplace(entry->second = NewSymbol(), name);
+  return entry->second;
+}
+
+std::string_view Program::SymbolName(Dim dim) const {
+  const auto found = symbol_names_.find(dim);
+  return found == symbol_names_.end() ? std::string_view() : found->second;
+}
+
+std::unique_ptr<Program> Program::Clone() const {
+  auto copy = std::make_unique<Program>();
+  copy->input_names = input_names;
+  copy->output_names = output_names;
+  copy->last_symbol_ = last_symbol_;
+  copy->symbols_by_name_ = symbols_by_name_;
+  copy->symbol_names_ = symbol_names_;
+  Cloner(*this, *copy).Copy(body(), copy->body());
+  return copy;
+}
+
+int64_t Program::ByteSize() const {
+  size_t bytes = values_.size() * sizeof(Value) + regions_.size() * sizeof(Region);
+  for (const std::string& file : files_) bytes += file.size();
+  for (const Op& op : ops_) {
+    bytes += sizeof(Op) + op.operands.size() * sizeof(void*);
+    for (const auto& entry : op.attributes) {
+      bytes += sizeof(entry);
+      if (const auto* literal = std::get_if<Literal>(&entry.second)) bytes += literal->bytes().size();
+      if (const auto* text = std::get_if<std::string>(&entry.second)) bytes += text->size();
+    }
+  }
+  return static_cast<int64_t>(bytes);
+}
+
+Values Captures(const Op& op) {
+  Values captures;
+  absl::flat_hash_set<const Value*> seen;
+  absl::flat_hash_set<const Region*> inside(op.regions.begin(), op.regions.end());
+  std::vector<const Region*> regions(op.regions.begin(), op.regions.end());
+  const auto use = [&](const Values& values) {
+    for (Value* value : values) {
+      if (!inside.contains(value->region) && seen.insert(value).second) captures.push_back(value);
+    }
+  };
+  for (const Region* region : op.regions) {
+    ForEachOp(*region, [&](const Op& inner) {
+      use(inner.operands);
+      inside.insert(inner.regions.begin(), inner.regions.end());
+      regions.insert(regions.end(), inner.regions.begin(), inner.regions.end());
+    });
+  }
+  for (const Region* region : regions) use(region->results);
+  return captures;
+}
+
+const Literal* ScalarConstant(const Value* value) {
+  const bool constant = value->op != nullptr && value->op->kind == OpKind::kConstant;
+  return constant && value->op->literal().shape().empty() ? &value->op->literal() : nullptr;
+}
+
+absl::Status AtOp(const absl::Status& status, const Op& op) {
+  const auto key = [](std::string_view fact) { return absl::StrCat(kFactPrefix, fact); };
+  if (status.ok() || status.GetPayload(key("op")).has_value()) return status;
+  const std::string_view name = Info(op.location.origin.value_or(op.kind)).name;
+  const std::string file = Printable(op.location.file, 400);
+  absl::Status result =
+      WithContext(status, file.empty() ? std::string(name) : absl::StrCat(name, " at ", file, ":", op.location.line));
+  result.SetPayload(key("op"), absl::Cord(name));
+  if (!file.empty()) {
+    result.SetPayload(key("file"), absl::Cord(file));
+    result.SetPayload(key("line"), absl::Cord(absl::StrCat(op.location.line)));
+  }
+  return result;
+}
+
+}  // namespace eddy::ir

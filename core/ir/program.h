@@ -1,0 +1,170 @@
+// The IR: SSA values, ops, and regions that may use the values around them.
+#ifndef EDDY_CORE_IR_PROGRAM_H_
+#define EDDY_CORE_IR_PROGRAM_H_
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/inlined_vector.h"
+#include "absl/container/node_hash_set.h"
+#include "absl/status/status.h"
+#include "core/ir/literal.h"
+#include "core/ir/op_table.h"
+#include "core/ir/type.h"
+
+namespace eddy::ir {
+
+// The version of the text and protobuf forms that this build writes. It reads all from 1 up to this.
+inline constexpr int kIrVersion = 1;
+// How deeply regions may nest in a submitted program. Passes recurse on nesting, and on nothing else.
+inline constexpr int kMaxNesting = 200;
+inline constexpr int kMaxOps = 2'000'000;
+
+struct Op;
+struct Region;
+
+struct Value {
+  // Dense within its program, so that tables by value can be vectors.
+  int id = 0;
+  // Before inference this is only what the source declared, if `typed`.
+  Type type;
+  bool typed = false;
+  // For an i64[]: the Dim that an axis has if it takes its size from this value, once that is known.
+  Dim as_size = kUnknown;
+  // Null for a region's argument.
+  Op* op = nullptr;
+  Region* region = nullptr;
+};
+using Values = absl::InlinedVector<Value*, 4>;
+
+using Attribute = std::variant<int64_t, bool, Ints, std::string, DType, Literal>;
+using Attributes = std::vector<std::pair<Attr, Attribute>>;
+
+// What an error says about an op's place in the user's code.
+struct Location {
+  // Owned by the program. Empty if the place is unknown.
+  std::string_view file;
+  int line = 0;
+  // The op that the user wrote, if this one was derived from it.
+  std::optional<OpKind> origin;
+};
+
+struct Op {
+  OpKind kind = OpKind::kConstant;
+  Values operands;
+  Values results;
+  Attributes attributes;
+  std::vector<Region*> regions;
+  Location location;
+  Region* parent = nullptr;
+
+  const OpInfo& info() const { return Info(kind); }
+  Value* result() const { return results[0]; }
+
+  const Attribute* Find(Attr attr) const;
+  void Set(Attr attr, Attribute value);
+  // A verified op has all of its attributes, with defaults filled in, and no axis is negative.
+  int64_t Int(Attr attr) const { return std::get<int64_t>(*Find(attr)); }
+  bool Bool(Attr attr) const { return std::get<bool>(*Find(attr)); }
+  const Ints& List(Attr attr) const { return std::get<Ints>(*Find(attr)); }
+  const std::string& Text(Attr attr) const { return std::get<std::string>(*Find(attr)); }
+  DType dtype() const { return std::get<DType>(*Find(Attr::kDType)); }
+  const Literal& literal() const { return std::get<Literal>(*Find(Attr::kValue)); }
+  int axis() const { return static_cast<int>(Int(Attr::kAxis)); }
+
+  // The table's entry for one operand, given that their number is right.
+  const OperandInfo& OperandInfoAt(int index) const;
+  // The operands of kind kSize, which always come last.
+  absl::Span<Value* const> SizeOperands() const;
+};
+
+struct Region {
+  Values arguments;
+  std::vector<Op*> ops;
+  Values results;
+  // Null for a program's body.
+  Op* parent = nullptr;
+
+  // Whether `inner` is this region or lies within it.
+  bool Encloses(const Region* inner) const;
+};
+
+// The regions of a `while`.
+inline Region& Condition(const Op& loop) { return *loop.regions[0]; }
+inline Region& Body(const Op& loop) { return *loop.regions[1]; }
+
+// Owns its values, ops and regions, whose addresses are stable. Those that a pass unlinks stay allocated until the
+// program is cloned. A const Program may be read from any number of threads.
+class Program {
+ public:
+  Program();
+  Program(const Program&) = delete;
+  Program& operator=(const Program&) = delete;
+
+  // The body's arguments are the inputs, and its results the outputs.
+  Region& body() { return regions_.front(); }
+  const Region& body() const { return regions_.front(); }
+  std::vector<std::string> input_names;
+  std::vector<std::string> output_names;
+
+  // The op is not yet in `parent.ops`.
+  Op* NewOp(OpKind kind, Region& parent, const Location& location);
+  Region* AddRegion(Op& op);
+  Value* AddResult(Op& op, std::optional<Type> type = std::nullopt);
+  Value* AddArgument(Region& region, std::optional<Type> type = std::nullopt);
+  // One more than the greatest id.
+  int value_count() const { return static_cast<int>(values_.size()); }
+
+  Dim NewSymbol() { return --last_symbol_; }
+  Dim NamedSymbol(std::string_view name);
+  // Empty for a symbol without a name, and for what is no symbol.
+  std::string_view SymbolName(Dim dim) const;
+
+  std::string_view InternFile(std::string_view file) { return *files_.emplace(file).first; }
+
+  // Copies what is reachable from the body.
+  std::unique_ptr<Program> Clone() const;
+
+  // An estimate of the memory that the program holds.
+  int64_t ByteSize() const;
+
+ private:
+  Value* NewValue(Region& region, std::optional<Type> type);
+
+  std::deque<Value> values_;
+  std::deque<Op> ops_;
+  std::deque<Region> regions_;
+  Dim last_symbol_ = kUnknown;
+  absl::flat_hash_map<std::string, Dim> symbols_by_name_;
+  absl::flat_hash_map<Dim, std::string> symbol_names_;
+  absl::node_hash_set<std::string> files_;
+};
+
+// Calls `visit` on each op within `region`, in order, an op before those in its regions.
+template <typename Visitor>
+void ForEachOp(const Region& region, Visitor&& visit) {
+  for (Op* op : region.ops) {
+    visit(*op);
+    for (const Region* inner : op->regions) ForEachOp(*inner, visit);
+  }
+}
+
+// The values from outside `op` that its regions use, each once, in the order of their first use.
+Values Captures(const Op& op);
+
+// The value of a rank-0 constant, or null.
+const Literal* ScalarConstant(const Value* value);
+
+// Makes an error name the op and the user's source line, unless it names an op already.
+absl::Status AtOp(const absl::Status& status, const Op& op);
+
+}  // namespace eddy::ir
+
+#endif  // EDDY_CORE_IR_PROGRAM_H_

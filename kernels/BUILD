@@ -1,0 +1,23 @@
+cc_library(
+    name = "device",
+    srcs = [
+        "account.cc",
+        "device.cc",
+        "memory.cc",
+        "tensor.cc",
+    ],
+    hdrs = [
+        "account.h",
+        "device.h",
+        "element_functions.h",
+        "memory.h",
+        "run_control.h",
+        "tensor.h",
+    ],
+    visibility = [
+        "//core:__subpackages__",
+        "//kernels:__subpackages__",
+        "//server:__subpackages__",
+    ],
+    deps = ["//core/ir"],
+)

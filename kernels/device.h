@@ -1,0 +1,94 @@
+// The interface between the interpreter and a device.
+#ifndef EDDY_KERNELS_DEVICE_H_
+#define EDDY_KERNELS_DEVICE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "core/ir/program.h"
+#include "kernels/account.h"
+#include "kernels/memory.h"
+#include "kernels/run_control.h"
+#include "kernels/tensor.h"
+
+namespace eddy::kernels {
+
+// One run's queue of work, used by one thread at a time. Work is done in order, but perhaps after the call that asks
+// for it has returned, and its errors may then come from any later call. Tensors outlive the stream that made them.
+class Stream {
+ public:
+  Stream(MemoryPool& memory, Account& account, RunControl& control)
+      : arena_(memory.Borrow()), account_(account), control_(control) {}
+  virtual ~Stream() = default;
+
+  Account& account() const { return account_; }
+  RunControl& control() const { return control_; }
+
+  absl::StatusOr<Buffer> AllocateBytes(int64_t bytes) { return arena_->Allocate(bytes, account_); }
+  // Gives a tensor that has its dtype and shape a new row-major buffer.
+  absl::Status Allocate(Tensor& tensor);
+
+  // Writes, or adds, `source` to the elements that `target` views. They have one dtype and shape; `target` has a
+  // buffer, views no element twice, and does not overlap `source`.
+  virtual absl::Status Copy(const Tensor& source, const Tensor& target) = 0;
+  virtual absl::Status Add(const Tensor& source, const Tensor& target) = 0;
+
+  // Move bytes between the host and a row-major tensor, from its byte `start`. They are done with `bytes` on return.
+  virtual absl::Status Write(absl::Span<const char> bytes, const Tensor& target, int64_t start) = 0;
+  virtual absl::Status Read(const Tensor& source, int64_t start, absl::Span<char> bytes) = 0;
+
+  // Returns when all work so far is done.
+  virtual absl::Status Synchronize() = 0;
+
+ private:
+  MemoryPool::Loan arena_;
+  Account& account_;
+  RunControl& control_;
+};
+
+// The operands and results of one launch. The shapes have passed the op's shape rule.
+struct Launch {
+  // In the op's order, with those of kind kSize left out. Any may be immediate, empty or strided.
+  absl::Span<const Tensor* const> operands;
+  // Bit i is set if the caller is done with operand i, and it is no other operand too. The kernel may then make a
+  // result share its buffer, and overwrite it, provided that it IsWritable().
+  uint64_t donated = 0;
+  // Each has its dtype and shape, at least one element, and no buffer. The kernel gives it its elements, in a dense
+  // layout of its choice. Neither that layout nor any bit of a result may depend on `donated`, or on load.
+  absl::Span<Tensor> results;
+};
+
+// The code for one op. It may be launched from many threads at once.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+  // `stream` comes from the device that resolved the kernel.
+  virtual absl::Status Run(Stream& stream, const Launch& launch) const = 0;
+};
+
+// Thread-safe. It must outlive its streams, kernels and buffers.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual std::string_view name() const = 0;
+  virtual MemoryPool& memory() = 0;
+  virtual std::unique_ptr<Stream> NewStream(Account& account, RunControl& control) = 0;
+
+  // The kernel for a verified and lowered op, which must outlive it. A device has kernels for the elementwise ops,
+  // whose operands have the result's shape or rank 0; for iota, the reductions and scans, sum_to and top_k_indices;
+  // for matmul, whose operands have one rank, of 2 or more, and equal batch sizes; for gather, scatter and scatter_add,
+  // whose indices have one shape; and for convolution and pooling. The interpreter does all else with views and copies.
+  virtual absl::StatusOr<std::unique_ptr<Kernel>> Resolve(const ir::Op& op) = 0;
+};
+
+// The error for a position outside [-size, size), so that every device words it alike.
+absl::Status IndexOutOfRange(int64_t index, int axis, int64_t size);
+
+}  // namespace eddy::kernels
+
+#endif  // EDDY_KERNELS_DEVICE_H_

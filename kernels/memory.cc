@@ -1,0 +1,138 @@
+#include "kernels/memory.h"
+
+#include <sys/mman.h>
+
+#include <bit>
+#include <cstdlib>
+
+#include "core/ir/error.h"
+
+namespace eddy::kernels {
+namespace {
+
+constexpr int64_t kAlignment = 64;
+// Larger blocks are rounded only to the alignment, and are never cached.
+constexpr int64_t kLargestCached = int64_t{256} << 20;
+constexpr int kUncached = -1;
+
+struct SizeClass {
+  int index;
+  int64_t capacity;
+};
+
+// Eight classes for each doubling, so that rounding wastes at most an eighth.
+SizeClass ClassOf(int64_t bytes) {
+  const uint64_t units = bytes <= 0 ? 0 : (bytes - 1) / kAlignment;
+  if (bytes > kLargestCached) return {kUncached, static_cast<int64_t>(units + 1) * kAlignment};
+  const int shift = units < 8 ? 0 : static_cast<int>(std::bit_width(units)) - 4;
+  const int leading = static_cast<int>(units >> shift);
+  return {8 * shift + leading, (int64_t{leading + 1} << shift) * kAlignment};
+}
+
+// Large blocks are mapped directly, so that freeing one returns it to the system, and on huge pages where it can be.
+class HostMemory final : public MemorySource {
+ public:
+  void* Allocate(int64_t bytes) override {
+    if (bytes < kSmallestMapped) return std::aligned_alloc(kAlignment, bytes);
+    void* address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (address == MAP_FAILED) return nullptr;
+    madvise(address, bytes, MADV_HUGEPAGE);
+    return address;
+  }
+
+  void Free(void* address, int64_t bytes) override {
+    if (bytes < kSmallestMapped) return std::free(address);
+    munmap(address, bytes);
+  }
+
+ private:
+  static constexpr int64_t kSmallestMapped = int64_t{2} << 20;
+};
+
+}  // namespace
+
+std::unique_ptr<MemorySource> NewHostMemory() { return std::make_unique<HostMemory>(); }
+
+void Buffer::Recycle() {
+  block_->account->Refund(charge());
+  block_->arena->Take(block_);
+}
+
+absl::StatusOr<Buffer> Arena::Allocate(int64_t bytes, Account& account) {
+  const SizeClass size = ClassOf(bytes);
+  const int64_t charge = size.capacity + int64_t{sizeof(Buffer::Block)};
+  EDDY_RETURN_IF_ERROR(account.Charge(charge));
+
+  Buffer::Block* block = nullptr;
+  if (size.index != kUncached) {
+    // Only this thread pops, so the head cannot leave and come back between the load and the exchange.
+    std::atomic<Buffer::Block*>& head = free_[size.index];
+    block = head.load(std::memory_order_acquire);
+    while (block != nullptr && !head.compare_exchange_weak(block, block->next_free, std::memory_order_acquire)) {
+    }
+  }
+  if (block != nullptr) {
+    pool_.cached_.fetch_sub(size.capacity, std::memory_order_relaxed);
+  } else {
+    // A miss in a cache that is nearly full means that it is full of the wrong sizes.
+    if (pool_.cached_bytes() > pool_.cache_limit_ / 4 * 3) Flush();
+    void* address = pool_.source_->Allocate(size.capacity);
+    if (address == nullptr) {
+      account.Refund(charge);
+      return Error(Reason::kMemoryLimit, "cannot allocate ", bytes, " bytes: the device is out of memory");
+    }
+    block = new Buffer::Block{.address = address, .capacity = size.capacity, .size_class = size.index, .arena = this};
+  }
+  block->references.store(1, std::memory_order_relaxed);
+  block->account = &account;
+  Buffer buffer;
+  buffer.block_ = block;
+  return buffer;
+}
+
+void Arena::Take(Buffer::Block* block) {
+  if (block->size_class == kUncached || pool_.cached_bytes() + block->capacity > pool_.cache_limit_) {
+    return Destroy(block);
+  }
+  pool_.cached_.fetch_add(block->capacity, std::memory_order_relaxed);
+  std::atomic<Buffer::Block*>& head = free_[block->size_class];
+  block->next_free = head.load(std::memory_order_relaxed);
+  while (!head.compare_exchange_weak(block->next_free, block, std::memory_order_release, std::memory_order_relaxed)) {
+  }
+}
+
+void Arena::Destroy(Buffer::Block* block) {
+  pool_.source_->Free(block->address, block->capacity);
+  delete block;
+}
+
+void Arena::Flush() {
+  for (std::atomic<Buffer::Block*>& head : free_) {
+    if (head.load(std::memory_order_relaxed) == nullptr) continue;
+    for (Buffer::Block* block = head.exchange(nullptr, std::memory_order_acquire); block != nullptr;) {
+      pool_.cached_.fetch_sub(block->capacity, std::memory_order_relaxed);
+      Destroy(std::exchange(block, block->next_free));
+    }
+  }
+}
+
+void MemoryPool::ReturnArena::operator()(Arena* arena) const {
+  absl::MutexLock lock(arena->pool_.mutex_);
+  arena->pool_.idle_.push_back(arena);
+}
+
+MemoryPool::Loan MemoryPool::Borrow() {
+  absl::MutexLock lock(mutex_);
+  if (idle_.empty()) return Loan(arenas_.emplace_back(std::make_unique<Arena>(*this)).get());
+  // The arena that was used last is the likeliest to hold what the next run needs.
+  Loan loan(idle_.back());
+  idle_.pop_back();
+  return loan;
+}
+
+void MemoryPool::Trim() {
+  absl::MutexLock lock(mutex_);
+  for (Arena* arena : idle_) arena->Flush();
+}
+
+}  // namespace eddy::kernels

@@ -1,0 +1,128 @@
+// Counted buffers, and the caches that keep a loop's trips away from locks and from the system's allocator.
+#ifndef EDDY_KERNELS_MEMORY_H_
+#define EDDY_KERNELS_MEMORY_H_
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
+#include "kernels/account.h"
+
+namespace eddy::kernels {
+
+// Where memory comes from. Thread-safe.
+class MemorySource {
+ public:
+  virtual ~MemorySource() = default;
+  // Aligned to 64 bytes; null if there is none.
+  virtual void* Allocate(int64_t bytes) = 0;
+  virtual void Free(void* address, int64_t bytes) = 0;
+};
+
+std::unique_ptr<MemorySource> NewHostMemory();
+
+class Arena;
+class MemoryPool;
+
+// A counted reference to a block of memory. References to one block may be used and dropped on any threads.
+class Buffer {
+ public:
+  Buffer() = default;
+  Buffer(const Buffer& other) : block_(other.block_) {
+    if (block_ != nullptr) block_->references.fetch_add(1, std::memory_order_relaxed);
+  }
+  Buffer(Buffer&& other) noexcept : block_(std::exchange(other.block_, nullptr)) {}
+  Buffer& operator=(Buffer other) noexcept {
+    std::swap(block_, other.block_);
+    return *this;
+  }
+  ~Buffer() {
+    if (block_ != nullptr && (unique() || block_->references.fetch_sub(1, std::memory_order_acq_rel) == 1)) Recycle();
+  }
+
+  explicit operator bool() const { return block_ != nullptr; }
+  // Whether this is the only reference, which makes it safe to write.
+  bool unique() const { return block_->references.load(std::memory_order_acquire) == 1; }
+  // Only the owner of the memory source knows what this points to.
+  void* address() const { return block_->address; }
+  // What the block is charged as.
+  int64_t charge() const { return block_->capacity + int64_t{sizeof(Block)}; }
+
+ private:
+  friend class Arena;
+
+  struct Block {
+    std::atomic<int64_t> references;
+    void* address;
+    int64_t capacity;
+    int size_class;
+    Arena* arena;
+    Account* account;
+    Block* next_free;
+  };
+
+  void Recycle();
+
+  Block* block_ = nullptr;
+};
+
+// A cache of free blocks. One thread at a time allocates from it; its blocks come back to it from any thread.
+// A new buffer holds whatever was there before, so all of it that can be read must be written first.
+class Arena {
+ public:
+  explicit Arena(MemoryPool& pool) : pool_(pool) {}
+  ~Arena() { Flush(); }
+
+  absl::StatusOr<Buffer> Allocate(int64_t bytes, Account& account);
+
+ private:
+  friend class Buffer;
+  friend class MemoryPool;
+
+  static constexpr int kSizeClasses = 256;
+
+  void Take(Buffer::Block* block);
+  void Destroy(Buffer::Block* block);
+  void Flush();
+
+  MemoryPool& pool_;
+  std::array<std::atomic<Buffer::Block*>, kSizeClasses> free_ = {};
+};
+
+// Lends arenas, and bounds the bytes that they all keep. Thread-safe. It must outlive its buffers.
+class MemoryPool {
+ public:
+  struct ReturnArena {
+    void operator()(Arena* arena) const;
+  };
+  using Loan = std::unique_ptr<Arena, ReturnArena>;
+
+  MemoryPool(std::unique_ptr<MemorySource> source, int64_t cache_limit)
+      : source_(std::move(source)), cache_limit_(cache_limit) {}
+
+  Loan Borrow();
+  // Gives back to the source what the arenas that are not on loan have cached.
+  void Trim();
+  int64_t cached_bytes() const { return cached_.load(std::memory_order_relaxed); }
+
+ private:
+  friend class Arena;
+
+  const std::unique_ptr<MemorySource> source_;
+  const int64_t cache_limit_;
+  std::atomic<int64_t> cached_ = 0;
+  absl::Mutex mutex_;
+  std::vector<std::unique_ptr<Arena>> arenas_ ABSL_GUARDED_BY(mutex_);
+  std::vector<Arena*> idle_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace eddy::kernels
+
+#endif  // EDDY_KERNELS_MEMORY_H_

@@ -1,0 +1,54 @@
+# shellcheck shell=bash
+# Installs the pinned conda-forge environments under the user's cache folder. Sourced by ./dev, which defines
+# $root, $cache, say and fail.
+# shellcheck disable=SC2154
+
+# Prints where the environment NAME lives. The folder is keyed by the pins, so that clones share it.
+environment_prefix() {
+  echo "$cache/env/$1-$(sha256sum <"$root/tools/env/$1.pins" | cut -c1-12)"
+}
+
+find_conda() {
+  command -v micromamba || command -v mamba || command -v conda
+}
+
+check_machine() {
+  [[ $(uname -s) == Linux && $(uname -m) == x86_64 ]] ||
+    fail "Eddy builds on x86-64 Linux, and this is $(uname -sm). Use an x86-64 Linux machine, container or WSL."
+  local glibc
+  glibc=$(getconf GNU_LIBC_VERSION 2>/dev/null) || glibc="glibc 0"
+  printf '%s\n' 2.34 "${glibc#glibc }" | sort --version-sort --check=quiet ||
+    fail "Eddy needs glibc 2.34 or later. Use Debian 12, Ubuntu 22.04, RHEL 9 or something newer."
+}
+
+install_pins() {
+  local pins=$1 prefix=$2 conda
+  if conda=$(find_conda); then
+    "$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge --file "$pins"
+    return
+  fi
+  say "found no micromamba, mamba or conda; fetching py-rattler from PyPI to stand in"
+  local installer=$cache/rattler
+  { python3 -m venv "$installer" && "$installer/bin/pip" install --quiet 'py-rattler>=0.20,<1'; } ||
+    fail "could not install py-rattler. Put micromamba, mamba or conda on PATH, or install python3 with venv and pip."
+  "$installer/bin/python" -B "$root/tools/env/install_with_rattler.py" "$pins" "$prefix"
+}
+
+# Installs the environment NAME unless it is there. DESCRIPTION tells the user what the wait is for.
+ensure_environment() {
+  local name=$1 description=$2 prefix
+  prefix=$(environment_prefix "$name")
+  [[ -e $prefix/.installed ]] && return
+  check_machine
+  mkdir -p "$cache/env"
+  (
+    flock 9
+    [[ -e $prefix/.installed ]] && exit
+    say "installing $description from conda-forge into $prefix; this happens once and takes a few minutes"
+    rm -rf "$prefix"
+    install_pins "$root/tools/env/$name.pins" "$prefix" >&2 </dev/null ||
+      fail "could not install the $name environment. Check that conda-forge can be reached and that $cache has" \
+        "10 GB free (EDDY_CACHE names another folder), then run this again."
+    touch "$prefix/.installed"
+  ) 9>"$prefix.lock"
+}
