@@ -1,0 +1,91 @@
+"""Eddy's Python client: traces tensor programs, and runs and differentiates them on a server.
+
+    program = eddy.trace(lambda x: eddy.sum(x * x), {"x": eddy.Spec("f64", ["n"])})
+    with eddy.connect() as client:
+        (total,), gradients = client.load(program).split(wrt=["x"]).value_and_grad({"x": [1.0, 2.0]})
+
+Inside a traced function, names and arguments follow the Python array API standard.
+"""
+
+# ruff: noqa: I001
+# fmt: off
+from math import e, inf, nan, pi
+
+from eddy._client.client import Client, ServerInfo, connect
+from eddy._client.loaded_program import LoadedProgram
+from eddy._client.remote import RemoteArray, RemoteTensor
+from eddy._client.split import Saved, SavedValue, Split
+from eddy._client.stream import Stream
+from eddy._dtypes import DType, bfloat16, bool_ as bool, float16, float32, float64, int32, int64, int8, uint8
+from eddy._errors import (
+    AlreadyExistsError, CancelledError, DeadlineExceededError, Error, FailedPreconditionError, InternalError,
+    InvalidArgumentError, NotFoundError, OutOfRangeError, PermissionDeniedError, ResourceExhaustedError, TraceError,
+    UnauthenticatedError, UnavailableError, UnimplementedError,
+)
+from eddy._ops.control_flow import check, cond, emit, stop_gradient, switch, while_loop
+from eddy._ops.creation import (
+    arange, asarray, empty, empty_like, eye, full, full_like, linspace, meshgrid, ones, ones_like, tril, triu, zeros,
+    zeros_like,
+)
+from eddy._ops.dtype_functions import astype, can_cast, finfo, iinfo, isdtype, result_type
+from eddy._ops.elementwise import (
+    clip, copysign, hypot, isinf, log10, log2, logaddexp, logical_and, logical_not, logical_or, logical_xor, positive,
+    reciprocal, square, where,
+)
+from eddy._ops.indexing import take, take_along_axis
+from eddy._ops.linear_algebra import matmul, matrix_transpose, tensordot, vecdot
+from eddy._ops.manipulation import (
+    broadcast_arrays, broadcast_to, concat, expand_dims, flip, moveaxis, pad, permute_dims, reshape, roll, squeeze,
+    stack, tile, unstack,
+)
+from eddy._ops.neural import (
+    avg_pool1d, avg_pool2d, conv1d, conv2d, conv_transpose1d, conv_transpose2d, log_softmax, max_pool1d, max_pool2d,
+    softmax,
+)
+from eddy._ops.primitives import (
+    abs, acos, acosh, add, asin, asinh, atan, atan2, atanh, bitwise_and, bitwise_invert, bitwise_left_shift, bitwise_or,
+    bitwise_right_shift, bitwise_xor, ceil, cos, cosh, divide, equal, erf, exp, expm1, floor, floor_divide, greater,
+    greater_equal, isfinite, isnan, less, less_equal, log, log1p, maximum, minimum, multiply, negative, not_equal, pow,
+    relu, remainder, round, sigmoid, sign, signbit, sin, sinh, sqrt, subtract, tan, tanh, trunc,
+)
+from eddy._ops.reductions import (
+    all, any, count_nonzero, cumulative_prod, cumulative_sum, diff, logsumexp, max, mean, min, prod, std, sum, var,
+)
+from eddy._ops.searching import (
+    argmax, argmin, argsort, nonzero, repeat, searchsorted, sort, top_k, unique_all, unique_counts, unique_inverse,
+    unique_values,
+)
+from eddy._ops.slicing import dynamic_slice, dynamic_update_slice
+from eddy._program import Program
+from eddy._specs import ArraySpec, Spec
+from eddy._tracing.tensor import Tensor, TensorLike
+from eddy._tracing.tensor_array import TensorArray
+from eddy._tracing.trace import trace
+from eddy._version import __version__
+
+newaxis = None
+
+__all__ = [
+    "AlreadyExistsError", "ArraySpec", "CancelledError", "Client", "DType", "DeadlineExceededError", "Error",
+    "FailedPreconditionError", "InternalError", "InvalidArgumentError", "LoadedProgram", "NotFoundError",
+    "OutOfRangeError", "PermissionDeniedError", "Program", "RemoteArray", "RemoteTensor", "ResourceExhaustedError",
+    "Saved", "SavedValue", "ServerInfo", "Spec", "Split", "Stream", "Tensor", "TensorArray", "TensorLike", "TraceError",
+    "UnauthenticatedError", "UnavailableError", "UnimplementedError", "__version__", "abs", "acos", "acosh", "add",
+    "all", "any", "arange", "argmax", "argmin", "argsort", "asarray", "asin", "asinh", "astype", "atan", "atan2",
+    "atanh", "avg_pool1d", "avg_pool2d", "bfloat16", "bitwise_and", "bitwise_invert", "bitwise_left_shift",
+    "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool", "broadcast_arrays", "broadcast_to", "can_cast", "ceil",
+    "check", "clip", "concat", "cond", "connect", "conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d",
+    "copysign", "cos", "cosh", "count_nonzero", "cumulative_prod", "cumulative_sum", "diff", "divide", "dynamic_slice",
+    "dynamic_update_slice", "e", "emit", "empty", "empty_like", "equal", "erf", "exp", "expand_dims", "expm1", "eye",
+    "finfo", "flip", "float16", "float32", "float64", "floor", "floor_divide", "full", "full_like", "greater",
+    "greater_equal", "hypot", "iinfo", "inf", "int8", "int32", "int64", "isdtype", "isfinite", "isinf", "isnan", "less",
+    "less_equal", "linspace", "log", "log1p", "log2", "log10", "log_softmax", "logaddexp", "logical_and", "logical_not",
+    "logical_or", "logical_xor", "logsumexp", "matmul", "matrix_transpose", "max", "max_pool1d", "max_pool2d",
+    "maximum", "mean", "meshgrid", "min", "minimum", "moveaxis", "multiply", "nan", "negative", "newaxis", "nonzero",
+    "not_equal", "ones", "ones_like", "pad", "permute_dims", "pi", "positive", "pow", "prod", "reciprocal", "relu",
+    "remainder", "repeat", "reshape", "result_type", "roll", "round", "searchsorted", "sigmoid", "sign", "signbit",
+    "sin", "sinh", "softmax", "sort", "sqrt", "square", "squeeze", "stack", "std", "stop_gradient", "subtract", "sum",
+    "switch", "take", "take_along_axis", "tan", "tanh", "tensordot", "tile", "top_k", "trace", "tril", "triu", "trunc",
+    "uint8", "unique_all", "unique_counts", "unique_inverse", "unique_values", "unstack", "var", "vecdot", "where",
+    "while_loop", "zeros", "zeros_like",
+]

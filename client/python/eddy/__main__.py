@@ -1,0 +1,3 @@
+from eddy._command import main
+
+main()

@@ -1,0 +1,156 @@
+"""Keeps handles alive while Python holds them, and frees them afterwards."""
+
+from __future__ import annotations
+
+import atexit
+import collections
+import contextlib
+import os
+import queue
+import threading
+import time
+import weakref
+from typing import Any
+
+from eddy._client.transport import Deadline, Transport, deadline_after
+from eddy._errors import Error
+from eddy.v1 import service_pb2
+
+# Keeps a message of handles far below gRPC's limit.
+_HANDLES_PER_MESSAGE = 4096
+# How long a dropped handle waits for a call to ride on.
+_FLUSH_SECONDS = 1.0
+_HOUSEKEEPING_TIMEOUT = 5.0
+
+
+class _Keeper:
+    """The thread that renews and frees handles, and in the end shuts the transport.
+
+    Finalizers run at any point of any thread, so all that they may do here is append to `dropped` and call `dismiss`.
+    """
+
+    def __init__(self, transport: Transport, lease_seconds: float) -> None:
+        self._transport = transport
+        self._lease_seconds = lease_seconds
+        self._pid = os.getpid()
+        # Whether each handle is ours to free.
+        self.held: dict[str, bool] = {}
+        self.dropped: collections.deque[str] = collections.deque()
+        self._dismissal: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._run, name="eddy leases", daemon=True)
+        self._thread.start()
+        atexit.register(self.stop)
+
+    def take_dropped(self) -> list[str]:
+        handles: list[str] = []
+        while self.dropped and len(handles) < _HANDLES_PER_MESSAGE:
+            try:
+                handle = self.dropped.popleft()
+            except IndexError:  # Another thread took it.
+                break
+            if self.held.pop(handle, False):
+                handles.append(handle)
+        return handles
+
+    def put_back(self, handles: list[str]) -> None:
+        self.held.update(dict.fromkeys(handles, True))
+        self.dropped.extend(handles)
+
+    def flush(self, deadline: Deadline) -> None:
+        while handles := self.take_dropped():
+            try:
+                self._transport.call("Release", service_pb2.ReleaseRequest(handles=handles), deadline)
+            except BaseException:
+                self.put_back(handles)
+                raise
+
+    def dismiss(self) -> None:
+        self._dismissal.put(None)
+
+    def stop(self) -> None:
+        if os.getpid() == self._pid:
+            self.dismiss()
+            self._thread.join()
+
+    def _is_dismissed(self, patience: float) -> bool:
+        try:
+            self._dismissal.get(timeout=patience)
+        except queue.Empty:
+            return False
+        return True
+
+    def _renew(self) -> None:
+        handles = list(self.held.copy())
+        for first in range(0, len(handles), _HANDLES_PER_MESSAGE):
+            request = service_pb2.RenewLeasesRequest(handles=handles[first : first + _HANDLES_PER_MESSAGE])
+            response = self._transport.call("RenewLeases", request, deadline_after(_HOUSEKEEPING_TIMEOUT))
+            self._lease_seconds = response.lease.ToNanoseconds() / 1e9 or self._lease_seconds
+            for handle in response.unknown_handles:
+                self.held.pop(handle, None)
+
+    def _run(self) -> None:
+        renewed = time.monotonic()
+        while not self._is_dismissed(min(_FLUSH_SECONDS, self._lease_seconds / 8)):
+            # A failure is met by the user's next call, and here by the next round.
+            with contextlib.suppress(Error):
+                self.flush(deadline_after(_HOUSEKEEPING_TIMEOUT))
+                if (now := time.monotonic()) - renewed > self._lease_seconds / 4:
+                    self._renew()
+                    renewed = now
+        if self._transport.server is None:
+            self.dropped.extend(self.held.copy())
+            with contextlib.suppress(Error):
+                self.flush(deadline_after(_FLUSH_SECONDS))
+        self._transport.close()
+        atexit.unregister(self.stop)
+
+
+class Connection:
+    """What a client and all the objects that came from it share. It shuts down when the last of them is dropped."""
+
+    def __init__(self, transport: Transport, lease_seconds: float) -> None:
+        self.transport = transport
+        self.keeper = _Keeper(transport, lease_seconds)
+        weakref.finalize(self, self.keeper.dismiss)
+
+    def call_with_releases(self, method: str, request: Any, release: Any, deadline: Deadline) -> Any:
+        """Makes a call, after filling `release`, a field of its request, with the handles that were dropped."""
+        if not self.keeper.dropped:
+            return self.transport.call(method, request, deadline)
+        handles = self.keeper.take_dropped()
+        release.extend(handles)
+        try:
+            return self.transport.call(method, request, deadline)
+        except BaseException:
+            self.keeper.put_back(handles)
+            raise
+
+
+class Lease:
+    """Holds a handle. One that is `owned` is freed when this is dropped; any other is only renewed until then."""
+
+    __slots__ = ("__weakref__", "connection", "handle")
+
+    def __init__(self, connection: Connection, handle: str, owned: bool = True) -> None:
+        self.connection = connection
+        self.handle = handle
+        connection.keeper.held[handle] = owned
+
+    def __del__(self) -> None:
+        self.connection.keeper.dropped.append(self.handle)
+
+    def __deepcopy__(self, memo: object) -> Lease:
+        return self
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a handle to something on an Eddy server cannot be pickled; fetch its value first")
+
+    def forget(self) -> None:
+        """Notes that the server has freed the handle."""
+        self.connection.keeper.held.pop(self.handle, None)
+
+    def release(self, timeout: float | None) -> None:
+        if self.handle in self.connection.keeper.held and not self.connection.transport.is_closed:
+            request = service_pb2.ReleaseRequest(handles=[self.handle])
+            self.connection.transport.call("Release", request, deadline_after(timeout))
+        self.forget()

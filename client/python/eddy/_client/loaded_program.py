@@ -1,0 +1,99 @@
+"""A program on the server."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from eddy._client.call import Call
+from eddy._client.connection import Lease
+from eddy._client.export import export_program, export_text
+from eddy._client.split import Split
+from eddy._client.stream import Outcome, Stream
+from eddy._client.transport import deadline_after, new_request_id
+from eddy._program import Program
+from eddy._specs import read_spec
+from eddy.v1 import service_pb2
+
+
+class LoadedProgram:
+    """A program that the server has verified and planned. `Client.load` makes one, and dropping that frees it.
+
+    Attributes:
+        name: The label that it was loaded with.
+        inputs: The type of each input, parameters included.
+        output_names: The name of each output.
+        outputs: The type of each output, as the server inferred it.
+        parameter_names: The inputs that were bound at load.
+        op_count: The number of its ops.
+    """
+
+    def __init__(self, lease: Lease, message: service_pb2.LoadedProgram) -> None:
+        self._lease = lease
+        self._connection = lease.connection
+        self.name = message.display_name
+        self.inputs = {each.name: read_spec(each.type) for each in message.inputs}
+        self.output_names = [each.name for each in message.outputs]
+        self.outputs = [read_spec(each.type) for each in message.outputs]
+        self.parameter_names = list(message.parameter_names)
+        self.op_count = message.op_count
+
+    @property
+    def handle(self) -> str:
+        return self._lease.handle
+
+    @property
+    def input_names(self) -> list[str]:
+        return list(self.inputs)
+
+    def run(
+        self, inputs: Mapping[str, Any] | None = None, *, resident: bool = False, timeout: float | None = None
+    ) -> tuple[Any, ...]:
+        """Runs the program and returns its outputs: a NumPy array for each tensor, and a list for each array.
+
+        Args:
+            inputs: A value for each input that is not a parameter, and for any parameter to override: a remote value,
+                an array of the input's dtype, or Python numbers, which take that dtype. An array's is a list.
+            resident: Leaves the results on the server, and returns remote values.
+            timeout: Seconds for the whole call, transfers included, after which the server stops too.
+        """
+        call = Call(self._connection, timeout, resident)
+        return tuple(call.read(call.send("Run", self._request(call, inputs)).outputs))
+
+    def stream(
+        self, inputs: Mapping[str, Any] | None = None, *, resident: bool = False, timeout: float | None = None
+    ) -> Stream:
+        """`run`, with its emits. The stream ends with `outputs`."""
+        call = Call(self._connection, timeout, resident)
+        responses = call.start_stream("Run", self._request(call, inputs))
+        return Stream(call, responses, lambda results: Outcome(tuple(call.read(results.outputs))))
+
+    def split(self, wrt: str | Iterable[str], *, timeout: float | None = None) -> Split:
+        """Derives forward and backward, for the gradients of these inputs or parameters."""
+        names = [wrt] if isinstance(wrt, str) else list(wrt)
+        request = service_pb2.SplitProgramRequest(program=self.handle, wrt=names, request_id=new_request_id())
+        message = self._connection.call_with_releases("SplitProgram", request, request.release, deadline_after(timeout))
+        return Split(self._connection, message, self.inputs, self.outputs)
+
+    def text(self, *, timeout: float | None = None) -> str:
+        """The text form, which `Client.load` also takes."""
+        return export_text(self._connection, {"program": self.handle}, deadline_after(timeout))
+
+    def export(self, *, timeout: float | None = None) -> Program:
+        """The program, without its parameters' values."""
+        return export_program(self._connection, {"program": self.handle}, deadline_after(timeout))
+
+    def delete(self, *, timeout: float | None = None) -> None:
+        """Frees the program now. Calls under way finish, and its splits stay usable."""
+        request = service_pb2.DeleteProgramRequest(program=self.handle, request_id=new_request_id())
+        self._connection.transport.call("DeleteProgram", request, deadline_after(timeout))
+        self._lease.forget()
+
+    def __repr__(self) -> str:
+        label = f" {self.name!r}" if self.name else ""
+        return f"<eddy.LoadedProgram{label} ({', '.join(self.inputs)}) -> ({', '.join(self.output_names)})>"
+
+    def _request(self, call: Call, inputs: Mapping[str, Any] | None) -> service_pb2.RunRequest:
+        request = service_pb2.RunRequest(program=self._lease.handle)
+        call.write_inputs(inputs, self.inputs, request.inputs)
+        return request

@@ -1,0 +1,127 @@
+"""Values that stay on the server."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any, cast
+
+from eddy._client.connection import Connection, Lease
+from eddy._client.host_values import CHUNK_BYTES, HostValue, read_pieces, read_tensor, write_pieces
+from eddy._client.transport import Deadline, Responses, deadline_after, new_request_id
+from eddy._dtypes import BY_WIRE, Array, DType
+from eddy._specs import ArraySpec, Spec, read_spec
+from eddy.v1 import service_pb2, tensor_pb2
+
+
+class RemoteValue:
+    """A value on the server, which can be an input of any call. It is freed when this object is dropped."""
+
+    __slots__ = ("__weakref__", "_lease", "_message")
+
+    def __init__(self, connection: Connection, message: tensor_pb2.RemoteValue) -> None:
+        self._lease = Lease(connection, message.handle)
+        self._message = message
+
+    @property
+    def handle(self) -> str:
+        return self._lease.handle
+
+    @property
+    def dtype(self) -> DType:
+        return BY_WIRE[self._message.type.dtype]
+
+    def release(self, *, timeout: float | None = None) -> None:
+        """Frees the value now."""
+        self._lease.release(timeout)
+
+    def _fetch(self, deadline: Deadline) -> Any:
+        if self._message.HasField("copy"):
+            return read_tensor(self._message.copy)
+        request = service_pb2.DownloadRequest(handle=self.handle)
+        responses = Responses(self._lease.connection.transport, "Download", request, deadline)
+        try:
+            return read_pieces(piece for response in responses for piece in response.pieces)
+        finally:
+            responses.cancel()
+
+
+class RemoteTensor(RemoteValue):
+    """A tensor on the server. `np.asarray` fetches it; a result of up to 256 bytes needs no round trip for that."""
+
+    __slots__ = ()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(size.fixed for size in self._message.type.sizes)
+
+    @property
+    def ndim(self) -> int:
+        return len(self._message.type.sizes)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.dtype.itemsize
+
+    def fetch(self, *, timeout: float | None = None) -> Array:
+        """The elements, as a new NumPy array."""
+        return cast(Array, self._fetch(deadline_after(timeout)))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a RemoteTensor cannot be read without a copy")
+        return self.fetch() if dtype is None else self.fetch().astype(dtype, copy=False)
+
+    def __float__(self) -> float:
+        return float(self.fetch())
+
+    def __int__(self) -> int:
+        return int(self.fetch())
+
+    def __bool__(self) -> bool:
+        return bool(self.fetch())
+
+    def __repr__(self) -> str:
+        return f"<eddy.RemoteTensor {self.dtype}{list(self.shape)}>"
+
+
+class RemoteArray(RemoteValue):
+    """The value of a TensorArray, on the server."""
+
+    __slots__ = ()
+
+    @property
+    def spec(self) -> ArraySpec:
+        return cast(ArraySpec, read_spec(self._message.type))
+
+    def fetch(self, *, timeout: float | None = None) -> list[Any]:
+        """The elements, as a list of NumPy arrays or of further lists, with None for an absent one."""
+        return cast(list[Any], self._fetch(deadline_after(timeout)))
+
+    def __repr__(self) -> str:
+        return f"<eddy.RemoteArray {self.spec}>"
+
+
+def adopt(connection: Connection, message: tensor_pb2.RemoteValue) -> RemoteValue:
+    return (RemoteArray if message.type.array_depth else RemoteTensor)(connection, message)
+
+
+def upload(connection: Connection, value: HostValue, spec: Spec | ArraySpec | None, deadline: Deadline) -> RemoteValue:
+    first = service_pb2.UploadRequest(request_id=new_request_id())
+
+    def requests() -> Iterator[service_pb2.UploadRequest]:
+        request, size = service_pb2.UploadRequest(request_id=first.request_id, release=first.release), 0
+        for piece, piece_size in write_pieces(value, spec):
+            request.pieces.append(piece)
+            size += piece_size
+            if size > CHUNK_BYTES // 2:
+                yield request
+                request, size = service_pb2.UploadRequest(), 0
+        if size:
+            yield request
+
+    return adopt(connection, connection.call_with_releases("Upload", requests, first.release, deadline))

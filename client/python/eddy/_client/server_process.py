@@ -1,0 +1,85 @@
+"""A private eddyd."""
+
+from __future__ import annotations
+
+import select
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+
+from eddy._errors import UnavailableError
+
+_GREETING = "listening on "
+_START_SECONDS = 60
+_STOP_SECONDS = 10
+_LOG_TAIL_BYTES = 4000
+
+
+def find_server() -> str:
+    path = shutil.which("eddyd")
+    if path is None:
+        raise UnavailableError(
+            "eddyd is not on PATH. In a checkout of Eddy, run this under `./dev exec`; "
+            "to use a server that runs elsewhere, call eddy.connect('host:port')"
+        )
+    return path
+
+
+class ServerProcess:
+    """Starts a server that ends when this process does, however that happens, because its standard input closes."""
+
+    def __init__(self, flags: Sequence[str]) -> None:
+        command = [find_server(), "--listen=127.0.0.1:0", "--exit_on_stdin_close", *flags]
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        try:
+            # In a session of its own, Ctrl-C at the terminal interrupts a call and leaves the server running.
+            self._process = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log, start_new_session=True
+            )
+        except OSError as error:
+            self._log.close()
+            raise UnavailableError(f"cannot start {command[0]}: {error.strerror}") from None
+        try:
+            self.address = self._await_address()
+        except BaseException:
+            self._process.kill()
+            self.stop()
+            raise
+
+    def _await_address(self) -> str:
+        assert self._process.stdout is not None
+        poll = select.poll()
+        poll.register(self._process.stdout, select.POLLIN)
+        if not poll.poll(_START_SECONDS * 1000):
+            raise UnavailableError(f"eddyd did not start within {_START_SECONDS} s{self._last_words()}")
+        line = self._process.stdout.readline().decode(errors="replace").strip()
+        if not line.startswith(_GREETING):
+            raise UnavailableError(f"eddyd did not start{f' and printed {line!r}' if line else ''}{self._last_words()}")
+        return line.removeprefix(_GREETING)
+
+    def _last_words(self) -> str:
+        self._log.seek(max(0, self._log.seek(0, 2) - _LOG_TAIL_BYTES))
+        text = self._log.read().decode(errors="replace").strip()
+        return f":\n{text}" if text else ""
+
+    def cause_of_death(self) -> str | None:
+        """How the server ended, or None if it is running."""
+        status = self._process.poll()
+        if status is None:
+            return None
+        how = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
+        return f"the private eddyd {how}{'' if self._log.closed else self._last_words()}"
+
+    def stop(self) -> None:
+        assert self._process.stdin is not None and self._process.stdout is not None
+        self._process.stdin.close()
+        # A forked child may still hold the pipe open.
+        self._process.terminate()
+        try:
+            self._process.wait(_STOP_SECONDS)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+        self._process.stdout.close()
+        self._log.close()

@@ -1,0 +1,222 @@
+"""The forward and backward halves of a program."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+from eddy._client.call import Call
+from eddy._client.connection import Connection, Lease
+from eddy._client.export import export_program
+from eddy._client.stream import Outcome, Stream
+from eddy._program import Program
+from eddy._specs import ArraySpec, Spec, read_spec
+from eddy.v1 import service_pb2
+
+_ROLES: dict[int, Literal["input", "output", "middle"]] = {
+    service_pb2.SavedValue.ROLE_INPUT: "input",
+    service_pb2.SavedValue.ROLE_OUTPUT: "output",
+    service_pb2.SavedValue.ROLE_MIDDLE: "middle",
+}
+
+
+@dataclass(frozen=True)
+class SavedValue:
+    """A value that backward needs from forward.
+
+    Attributes:
+        name: The name of the backward program's input.
+        type: Its type.
+        role: Whether it is one of the original program's inputs, one of its outputs, or neither.
+        index: Its position among the forward program's inputs (for an input) or outputs (otherwise).
+        sizes_only: It has no elements, and only carries sizes.
+        file: The source file that computes it; None for an input.
+        line: The line in that file.
+    """
+
+    name: str
+    type: Spec | ArraySpec
+    role: Literal["input", "output", "middle"]
+    index: int
+    sizes_only: bool
+    file: str | None
+    line: int | None
+
+
+class Split:
+    """A program's forward and backward, on the server. `LoadedProgram.split` makes one.
+
+    Inputs, `resident` and `timeout` are as for `LoadedProgram.run`. Cotangents are a list with one for each output: a
+    value of its type, or None, which adds nothing even where the output's slope is infinite.
+
+    Attributes:
+        wrt: The inputs whose gradients are computed.
+        saved_values: What backward needs from forward.
+        cotangent_names: For each output, the backward program's input for its cotangent, or None if it can have none.
+    """
+
+    def __init__(
+        self,
+        connection: Connection,
+        message: service_pb2.Split,
+        inputs: Mapping[str, Spec | ArraySpec],
+        outputs: Sequence[Spec | ArraySpec],
+    ) -> None:
+        self._lease = Lease(connection, message.handle)
+        self._connection = connection
+        self._inputs = inputs
+        self._outputs = outputs
+        self.wrt = list(message.wrt)
+        self.saved_values = [
+            SavedValue(v.name, read_spec(v.type), _ROLES[v.role], v.index, v.sizes_only, v.file or None, v.line or None)
+            for v in message.saved_values
+        ]
+        self.cotangent_names = [name or None for name in message.cotangent_names]
+
+    @property
+    def handle(self) -> str:
+        return self._lease.handle
+
+    @functools.cached_property
+    def forward_program(self) -> Program:
+        """Takes the original's inputs and parameters, and gives its outputs followed by the middles."""
+        return export_program(self._connection, {"forward_of": self.handle}, None)
+
+    @functools.cached_property
+    def backward_program(self) -> Program:
+        """Takes the saved values and the cotangents, and gives a gradient for each of `wrt`."""
+        return export_program(self._connection, {"backward_of": self.handle}, None)
+
+    def forward(
+        self, inputs: Mapping[str, Any] | None = None, *, resident: bool = False, timeout: float | None = None
+    ) -> tuple[tuple[Any, ...], Saved]:
+        """Returns the outputs, and what the server keeps for backward."""
+        call = Call(self._connection, timeout, resident)
+        return self._forwarded(call, call.send("Forward", self._forward_request(call, inputs), changes_state=True))
+
+    def stream_forward(
+        self, inputs: Mapping[str, Any] | None = None, *, resident: bool = False, timeout: float | None = None
+    ) -> Stream:
+        """`forward`, with its emits. The stream ends with `outputs` and `saved`."""
+        call = Call(self._connection, timeout, resident)
+
+        def finish(results: service_pb2.Results) -> Outcome:
+            outputs, saved = self._forwarded(call, results)
+            return Outcome(outputs, saved=saved)
+
+        return Stream(call, call.start_stream("Forward", self._forward_request(call, inputs), True), finish)
+
+    def value_and_grad(
+        self,
+        inputs: Mapping[str, Any] | None = None,
+        cotangents: Sequence[Any] | None = None,
+        *,
+        resident: bool = False,
+        timeout: float | None = None,
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """Returns the outputs and the gradients, in one round trip. By default output 0 alone has a cotangent, of 1."""
+        call = Call(self._connection, timeout, resident)
+        return self._differentiated(call, call.send("ValueAndGrad", self._both_request(call, inputs, cotangents)))
+
+    def stream_value_and_grad(
+        self,
+        inputs: Mapping[str, Any] | None = None,
+        cotangents: Sequence[Any] | None = None,
+        *,
+        resident: bool = False,
+        timeout: float | None = None,
+    ) -> Stream:
+        """`value_and_grad`, with its emits. The stream ends with `outputs` and `gradients`."""
+        call = Call(self._connection, timeout, resident)
+        responses = call.start_stream("ValueAndGrad", self._both_request(call, inputs, cotangents))
+        return Stream(call, responses, lambda results: Outcome(*self._differentiated(call, results)))
+
+    def release(self, *, timeout: float | None = None) -> None:
+        """Frees the split now, rather than when it is dropped."""
+        self._lease.release(timeout)
+
+    def __repr__(self) -> str:
+        return f"<eddy.Split wrt={self.wrt}, {len(self.saved_values)} saved values>"
+
+    def _forward_request(self, call: Call, inputs: Mapping[str, Any] | None) -> service_pb2.ForwardRequest:
+        request = service_pb2.ForwardRequest(split=self._lease.handle)
+        call.write_inputs(inputs, self._inputs, request.inputs)
+        return request
+
+    def _forwarded(self, call: Call, results: service_pb2.Results) -> tuple[tuple[Any, ...], Saved]:
+        saved = Saved(self, results.saved)
+        return tuple(call.read(results.outputs)), saved
+
+    def _both_request(
+        self, call: Call, inputs: Mapping[str, Any] | None, cotangents: Sequence[Any] | None
+    ) -> service_pb2.ValueAndGradRequest:
+        request = service_pb2.ValueAndGradRequest(split=self._lease.handle)
+        call.write_inputs(inputs, self._inputs, request.inputs)
+        if cotangents is not None:
+            call.write_cotangents(cotangents, self._outputs, request.cotangents)
+        return request
+
+    def _differentiated(self, call: Call, results: service_pb2.Results) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        values, count = call.read([*results.outputs, *results.gradients]), len(results.outputs)
+        return tuple(values[:count]), dict(zip(self.wrt, values[count:], strict=True))
+
+
+class Saved:
+    """What one forward keeps on the server, until backward uses it up or it is released or dropped."""
+
+    def __init__(self, split: Split, message: service_pb2.SavedState) -> None:
+        self._lease = Lease(split._connection, message.handle)
+        self._split = split
+        self._nbytes = message.nbytes
+
+    @property
+    def handle(self) -> str:
+        return self._lease.handle
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes that it holds now, beyond the forward's inputs and outputs."""
+        return self._nbytes
+
+    def backward(
+        self, cotangents: Sequence[Any], retain: bool = False, *, resident: bool = False, timeout: float | None = None
+    ) -> dict[str, Any]:
+        """Returns the gradients by input name. The state is kept for another backward if `retain`, or on failure."""
+        call = Call(self._lease.connection, timeout, resident)
+        results = call.send("Backward", self._request(call, cotangents, retain), changes_state=not retain)
+        return self._gradients(call, results, retain)
+
+    def stream_backward(
+        self, cotangents: Sequence[Any], retain: bool = False, *, resident: bool = False, timeout: float | None = None
+    ) -> Stream:
+        """`backward`, with its emits. The stream ends with `gradients`."""
+        call = Call(self._lease.connection, timeout, resident)
+        responses = call.start_stream("Backward", self._request(call, cotangents, retain), changes_state=not retain)
+        return Stream(call, responses, lambda results: Outcome(gradients=self._gradients(call, results, retain)))
+
+    def release(self, *, timeout: float | None = None) -> None:
+        """Frees the state now."""
+        self._lease.release(timeout)
+        self._nbytes = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.release()
+
+    def __repr__(self) -> str:
+        return f"<eddy.Saved, {self._nbytes} bytes>"
+
+    def _request(self, call: Call, cotangents: Sequence[Any], retain: bool) -> service_pb2.BackwardRequest:
+        request = service_pb2.BackwardRequest(saved=self._lease.handle, retain=retain)
+        call.write_cotangents(cotangents, self._split._outputs, request.cotangents)
+        return request
+
+    def _gradients(self, call: Call, results: service_pb2.Results, retain: bool) -> dict[str, Any]:
+        if not retain:
+            self._lease.forget()
+            self._nbytes = 0
+        return dict(zip(self._split.wrt, call.read(results.gradients), strict=True))

@@ -1,0 +1,113 @@
+"""gRPC calls, with the token, deadlines, retries and Eddy's errors."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+import grpc
+
+from eddy._client.server_process import ServerProcess
+from eddy._errors import DeadlineExceededError, FailedPreconditionError, UnavailableError, from_rpc
+from eddy.v1 import service_pb2_grpc
+
+# A time.monotonic() value, or None for never. One covers all the RPCs that a call of the user's takes.
+Deadline: TypeAlias = float | None
+
+# The seconds to wait before each repeat of a call that found the server unavailable.
+_PAUSES = (0.05, 0.2, 0.75, 1.5)
+# gRPC takes a timeout that overflows its clock for one that has passed.
+_FOREVER_SECONDS = 1e9
+
+
+def deadline_after(timeout: float | None) -> Deadline:
+    return None if timeout is None or timeout > _FOREVER_SECONDS else time.monotonic() + timeout
+
+
+def new_request_id() -> str:
+    return os.urandom(16).hex()
+
+
+class Transport:
+    """Thread-safe. Every request that it is given must be safe to repeat: free of effects, or with a request id."""
+
+    def __init__(self, target: str | ServerProcess, token: str | None) -> None:
+        self.server = target if isinstance(target, ServerProcess) else None
+        self.address = target if isinstance(target, str) else target.address
+        # A proxy that the environment names could not reach a private server.
+        self._channel = grpc.insecure_channel(self.address, [("grpc.enable_http_proxy", 0)] if self.server else None)
+        make_stub: Any = service_pb2_grpc.EddyServiceStub
+        self._stub = make_stub(self._channel)
+        self._metadata = None if token is None else (("authorization", f"Bearer {token}"),)
+        self.is_closed = False
+
+    def call(self, method: str, request: Any, deadline: Deadline) -> Any:
+        """A call with one response. For a stream of requests, `request` is a function that starts them afresh."""
+        attempt = 0
+        while True:
+            try:
+                return self.start(method, request() if callable(request) else request, deadline)
+            except grpc.RpcError as failure:
+                self.pause_or_raise(failure, attempt, deadline)
+            attempt += 1
+
+    def start(self, method: str, request: Any, deadline: Deadline) -> Any:
+        timeout = None if deadline is None else deadline - time.monotonic()
+        if timeout is not None and timeout <= 0:
+            raise DeadlineExceededError("the timeout ran out")
+        try:
+            return getattr(self._stub, method)(request, timeout, self._metadata)
+        except ValueError:
+            if self.is_closed:
+                raise FailedPreconditionError("the client is closed") from None
+            raise
+
+    def pause_or_raise(self, failure: grpc.RpcError, attempt: int, deadline: Deadline) -> None:
+        """Returns if the call should be made again."""
+        error = from_rpc(failure)
+        if isinstance(error, UnavailableError):
+            if self.server is not None and (cause := self.server.cause_of_death()):
+                raise UnavailableError(cause) from None
+            if attempt < len(_PAUSES) and (deadline is None or time.monotonic() + _PAUSES[attempt] < deadline):
+                time.sleep(_PAUSES[attempt])
+                return
+            error.args = (f"the server at {self.address} is unavailable: {error}",)
+        raise error from None
+
+    def close(self) -> None:
+        self.is_closed = True
+        self._channel.close()
+        if self.server is not None:
+            self.server.stop()
+
+
+class Responses(Iterator[Any]):
+    """A call with a stream of responses. It starts at once, and is repeated only if none has arrived."""
+
+    def __init__(self, transport: Transport, method: str, request: Any, deadline: Deadline) -> None:
+        self._transport = transport
+        self._deadline = deadline
+        self._start: Callable[[], Any] = lambda: transport.start(method, request, deadline)
+        self._attempt = 0
+        self._call = self._start()
+
+    def __next__(self) -> Any:
+        while True:
+            try:
+                response = next(self._call)
+            except grpc.RpcError as failure:
+                self._transport.pause_or_raise(failure, self._attempt, self._deadline)
+                self._attempt += 1
+                self._call = self._start()
+            except KeyboardInterrupt:
+                self.cancel()
+                raise
+            else:
+                self._attempt = len(_PAUSES)
+                return response
+
+    def cancel(self) -> None:
+        self._attempt = len(_PAUSES)
+        self._call.cancel()

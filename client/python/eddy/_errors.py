@@ -1,0 +1,151 @@
+"""The errors of tracing and of the server."""
+
+import grpc
+from google.rpc import error_details_pb2
+from grpc_status import rpc_status
+
+
+class Error(Exception):
+    """The base of Eddy's errors.
+
+    Attributes:
+        code: The gRPC status code.
+        reason: A finer cause, such as "SHAPE_MISMATCH", or None.
+        op: The name of the op that failed, or None.
+        file: The source file that made the op, or None.
+        line: The line in that file, or None.
+    """
+
+    code: grpc.StatusCode = grpc.StatusCode.UNKNOWN
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        reason: str | None = None,
+        op: str | None = None,
+        file: str | None = None,
+        line: int | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.op = op
+        self.file = file
+        self.line = line
+
+
+class InvalidArgumentError(Error):
+    """A program, an input or a request is malformed, or sizes do not agree at run time."""
+
+    code = grpc.StatusCode.INVALID_ARGUMENT
+
+
+class OutOfRangeError(Error):
+    """An index is out of range."""
+
+    code = grpc.StatusCode.OUT_OF_RANGE
+
+
+class FailedPreconditionError(Error):
+    """A `check` failed, or the call does not suit the state of the client or the server."""
+
+    code = grpc.StatusCode.FAILED_PRECONDITION
+
+
+class NotFoundError(Error):
+    """A handle was released or used up, or its lease ran out."""
+
+    code = grpc.StatusCode.NOT_FOUND
+
+
+class AlreadyExistsError(Error):
+    """A name or a request id is taken."""
+
+    code = grpc.StatusCode.ALREADY_EXISTS
+
+
+class ResourceExhaustedError(Error):
+    """The call would pass a limit, such as that on memory."""
+
+    code = grpc.StatusCode.RESOURCE_EXHAUSTED
+
+
+class DeadlineExceededError(Error):
+    """The call's timeout ran out."""
+
+    code = grpc.StatusCode.DEADLINE_EXCEEDED
+
+
+class CancelledError(Error):
+    """The call was cancelled."""
+
+    code = grpc.StatusCode.CANCELLED
+
+
+class UnavailableError(Error):
+    """The server cannot be started or reached."""
+
+    code = grpc.StatusCode.UNAVAILABLE
+
+
+class UnauthenticatedError(Error):
+    """The token is missing or wrong."""
+
+    code = grpc.StatusCode.UNAUTHENTICATED
+
+
+class PermissionDeniedError(Error):
+    """The caller may not do this."""
+
+    code = grpc.StatusCode.PERMISSION_DENIED
+
+
+class UnimplementedError(Error):
+    """The server does not offer this."""
+
+    code = grpc.StatusCode.UNIMPLEMENTED
+
+
+class InternalError(Error):
+    """A fault in the server."""
+
+    code = grpc.StatusCode.INTERNAL
+
+
+_BY_CODE = {kind.code: kind for kind in Error.__subclasses__()}
+
+
+class TraceError(InvalidArgumentError):
+    """A function cannot be traced. Each is also a TypeError, a ValueError or an IndexError, as NumPy's would be."""
+
+
+class TraceTypeError(TraceError, TypeError):
+    pass
+
+
+class TraceValueError(TraceError, ValueError):
+    pass
+
+
+class TraceIndexError(TraceError, IndexError):
+    code = grpc.StatusCode.OUT_OF_RANGE
+
+
+def from_rpc(failure: grpc.RpcError) -> Error:
+    info = error_details_pb2.ErrorInfo()
+    try:
+        status = rpc_status.from_call(failure)
+    except ValueError:  # The details contradict the call's own status, as when a proxy has rewritten it.
+        status = None
+    if status is None or not any(detail.Unpack(info) and info.domain == "eddy" for detail in status.details):
+        info.Clear()
+    line = info.metadata.get("line", "")
+    error = _BY_CODE.get(failure.code(), Error)(
+        failure.details() or failure.code().name,
+        reason=info.reason or None,
+        op=info.metadata.get("op"),
+        file=info.metadata.get("file"),
+        line=int(line) if line.isdecimal() else None,
+    )
+    error.code = failure.code()
+    return error

@@ -1,0 +1,64 @@
+"""Programs, on the client's side."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from google.protobuf.message import DecodeError
+
+from eddy._errors import InvalidArgumentError
+from eddy._specs import ArraySpec, Spec, read_spec
+from eddy.v1 import program_pb2
+
+
+class Program:
+    """A function from named inputs to outputs, which any server can load. `eddy.trace` makes one.
+
+    Attributes:
+        proto: The `eddy.v1.Program` message.
+        parameters: Values for some of the inputs, by name, which `Client.load` binds on the server.
+        text: The text form, for a program that came from a server; otherwise None. See `LoadedProgram.text`.
+    """
+
+    def __init__(
+        self, proto: program_pb2.Program, parameters: Mapping[str, Any] | None = None, *, text: str | None = None
+    ) -> None:
+        if not proto.regions or len(proto.input_names) != len(proto.regions[0].arguments):
+            raise InvalidArgumentError("a program needs a body, and one name for each input", reason="INVALID_PROGRAM")
+        self.proto = proto
+        self.parameters: dict[str, Any] = dict(parameters or {})
+        self.text = text
+
+    @classmethod
+    def from_bytes(cls, data: bytes, parameters: Mapping[str, Any] | None = None) -> Program:
+        """Reads a serialised `eddy.v1.Program`."""
+        try:
+            proto = program_pb2.Program.FromString(data)
+        except DecodeError:
+            raise InvalidArgumentError("the bytes are not an eddy.v1.Program", reason="INVALID_PROGRAM") from None
+        return cls(proto, parameters)
+
+    def to_bytes(self) -> bytes:
+        """The serialised `eddy.v1.Program`, which does not hold the parameters' values."""
+        return self.proto.SerializeToString(deterministic=True)
+
+    @property
+    def input_names(self) -> list[str]:
+        return list(self.proto.input_names)
+
+    @property
+    def output_names(self) -> list[str]:
+        return list(self.proto.output_names) or [f"output_{i}" for i in range(len(self.proto.regions[0].results))]
+
+    @property
+    def inputs(self) -> dict[str, Spec | ArraySpec]:
+        """The type of each input, parameters included."""
+        arguments = zip(self.proto.input_names, self.proto.regions[0].arguments, strict=True)
+        try:
+            return {name: read_spec(argument.type) for name, argument in arguments}
+        except ValueError as error:
+            raise InvalidArgumentError(f"an input is malformed: {error}", reason="INVALID_PROGRAM") from None
+
+    def __repr__(self) -> str:
+        return f"<eddy.Program ({', '.join(self.input_names)}) -> ({', '.join(self.output_names)})>"

@@ -1,0 +1,163 @@
+"""The program under construction. Each trace has its own, so traces on different threads share nothing."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from eddy._dtypes import Array, int64
+from eddy._tracing.op_table import OPS
+from eddy._tracing.source_location import shape_error, user_location, value_error
+from eddy._tracing.type_rules import infer
+from eddy._tracing.value_type import Dim, Symbol, ValueType
+
+
+class Value:
+    """An SSA value.
+
+    Attributes:
+        as_size: What an i64[] stands for when it is used as a size, once that is known.
+        is_axis_size: It is the result of a `size` op, and so is not negative.
+        size_values: The results of `size` ops on it, by axis.
+        provisional: Its dtype is only the default of a Python number in a loop's state, and may give way to another.
+    """
+
+    __slots__ = ("as_size", "is_axis_size", "provisional", "region", "size_values", "type", "used")
+
+    def __init__(self, type: ValueType, region: Region) -> None:
+        if not type.depth and None in type.shape:
+            type = type._replace(shape=tuple(Symbol() if dim is None else dim for dim in type.shape))
+        self.type = type
+        self.region = region
+        self.as_size: Dim = None
+        self.is_axis_size = False
+        self.size_values: dict[int, Value] = {}
+        self.provisional = False
+        self.used = False
+
+
+class Op(NamedTuple):
+    name: str
+    operands: Sequence[Value]
+    results: Sequence[Value]
+    attributes: Mapping[str, Any]
+    regions: Sequence[Region]
+    location: tuple[str, int]
+
+
+class Region:
+    """A sequence of ops. Its values are visible while it is open."""
+
+    def __init__(self, graph: Graph, argument_types: Sequence[ValueType] = ()) -> None:
+        self.graph = graph
+        self.arguments = [Value(type, self) for type in argument_types]
+        self.ops: list[Op] = []
+        self.results: Sequence[Value] = ()
+        self.is_open = False
+
+
+_current: contextvars.ContextVar[Graph | None] = contextvars.ContextVar("eddy_graph", default=None)
+
+
+def current_graph() -> Graph:
+    graph = _current.get()
+    if graph is None or not graph.body.is_open:
+        raise value_error(
+            "Eddy's tensor functions work only inside a function that eddy.trace is tracing, on the same thread; "
+            "use NumPy outside it"
+        )
+    return graph
+
+
+class Graph:
+    def __init__(self, input_types: Sequence[ValueType]) -> None:
+        self.body = Region(self, input_types)
+        self._region = self.body
+        self._constants: dict[tuple[object, ...], Value] = {}
+
+    @contextlib.contextmanager
+    def inside(self, region: Region) -> Iterator[None]:
+        """Sends new ops to `region`, which is the body or lies directly in the current region."""
+        outer, token = self._region, _current.set(self)
+        self._region, region.is_open = region, True
+        try:
+            yield
+        finally:
+            self._region, region.is_open = outer, False
+            _current.reset(token)
+
+    def use(self, values: Sequence[Value]) -> Sequence[Value]:
+        for value in values:
+            if value.region.graph is not self:
+                raise value_error(f"this {value.type} belongs to another trace; pass it to this one as an input")
+            if not value.region.is_open:
+                raise value_error(
+                    f"this {value.type} was made inside a branch or a loop, and is used outside it; "
+                    "return it from the branch, or carry it in the loop's state"
+                )
+            value.used = True
+        return values
+
+    def set_results(self, values: Sequence[Value]) -> None:
+        self._region.results = self.use(values)
+
+    def add(self, name: str, operands: Sequence[Value], attributes: Mapping[str, Any]) -> Sequence[Value]:
+        """Appends an op that has no regions."""
+        roles = zip(OPS[name].operands(len(operands)), self.use(operands), strict=True)
+        sizes = tuple(_size_for(name, operand) for role, operand in roles if role.kind == "size")
+        return self._append(name, operands, infer(name, [o.type for o in operands], sizes, attributes), attributes, ())
+
+    def add_with_regions(
+        self, name: str, operands: Sequence[Value], regions: Sequence[Region], types: Sequence[ValueType]
+    ) -> Sequence[Value]:
+        return self._append(name, self.use(operands), types, {}, regions)
+
+    def _append(
+        self,
+        name: str,
+        operands: Sequence[Value],
+        types: Sequence[ValueType],
+        attributes: Mapping[str, Any],
+        regions: Sequence[Region],
+    ) -> Sequence[Value]:
+        results = [Value(type, self._region) for type in types]
+        self._region.ops.append(Op(name, operands, results, attributes, regions, user_location()))
+        return results
+
+    def constant(self, array: Array) -> Value:
+        """A constant with the elements that `array`, of one of Eddy's dtypes, has now."""
+        key = (array.dtype, array.shape, array.tobytes())
+        value = self._constants.get(key)
+        if value is None or not value.region.is_open:
+            (value,) = self.add("constant", (), {"value": array.copy()})
+            if array.ndim == 0 and value.type.dtype is int64:
+                value.as_size = int(array)
+            self._constants[key] = value
+        return value
+
+    def size(self, tensor: Value, axis: int) -> Value:
+        value = tensor.size_values.get(axis)
+        if value is None or not value.region.is_open:
+            (value,) = self.add("size", (tensor,), {"axis": axis})
+            value.as_size, value.is_axis_size = tensor.type.shape[axis], True
+            tensor.size_values[axis] = value
+        return value
+
+    def named_size(self, name: str) -> Value:
+        for argument in self.body.arguments:
+            for axis, dim in enumerate(() if argument.type.depth else argument.type.shape):
+                if isinstance(dim, Symbol) and dim.name == name:
+                    return self.size(argument, axis)
+        raise value_error(f"no input tensor has a size named {name!r}")
+
+
+def _size_for(op: str, operand: Value) -> Dim:
+    if operand.as_size is None:
+        operand.as_size = Symbol()
+    if operand.as_size == -1 and op in ("reshape", "array_new"):
+        return None
+    if isinstance(operand.as_size, int) and operand.as_size < 0:
+        raise shape_error(f"the size {operand.as_size} is negative", op)
+    return operand.as_size

@@ -1,0 +1,95 @@
+"""Brings operands to one dtype, which the server never does."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from eddy._dtypes import NUMBERS, DType, Kind, as_dtype, default_dtype, float32, promote_types, to_array
+from eddy._errors import TraceError
+from eddy._tracing.graph import current_graph
+from eddy._tracing.op_table import OPS
+from eddy._tracing.source_location import type_error, value_error
+from eddy._tracing.tensor import Tensor, TensorLike, apply
+
+_ROUNDING = ("floor", "ceil", "round", "trunc")
+
+
+def checked_dtype(dtype: object) -> DType:
+    try:
+        return as_dtype(dtype)
+    except TypeError as error:
+        raise type_error(str(error)) from None
+
+
+def _at_user_line(error: Exception) -> Exception:
+    if isinstance(error, TraceError):
+        return error
+    return (type_error if isinstance(error, TypeError) else value_error)(str(error))
+
+
+def dtype_of(x: object) -> DType:
+    """The dtype that `x` has by itself."""
+    try:
+        return x.dtype if isinstance(x, Tensor) else default_dtype(x)
+    except (TypeError, ValueError) as error:
+        raise _at_user_line(error) from None
+
+
+def is_literal(x: object) -> bool:
+    """Whether `x` takes the dtype of what is beside it."""
+    return isinstance(x, (*NUMBERS, list, tuple))
+
+
+def to_tensor(x: TensorLike, dtype: DType | None = None) -> Tensor:
+    if isinstance(x, Tensor):
+        return x if dtype is None or dtype is x.dtype else apply("cast", x, dtype=dtype)
+    dtype = dtype or dtype_of(x)
+    try:
+        array = to_array(x, dtype)
+    except (TypeError, ValueError) as error:
+        raise _at_user_line(error) from None
+    return Tensor(current_graph().constant(np.asarray(array)))
+
+
+def common_dtype(operands: Sequence[object]) -> DType:
+    """The dtype that operands promote to. A literal counts only if it is of a higher kind than all the others."""
+    firm = [dtype_of(x) for x in operands if not is_literal(x)]
+    literal = [dtype_of(x) for x in operands if is_literal(x)]
+    if firm:
+        kind = max(dtype._kind for dtype in firm)
+        literal = [dtype for dtype in literal if dtype._kind > kind]
+    return functools.reduce(promote_types, firm + literal)
+
+
+def promote(*operands: TensorLike) -> list[Tensor]:
+    dtype = common_dtype(operands)
+    return [to_tensor(x, dtype) for x in operands]
+
+
+def promote_to_float(*operands: TensorLike) -> list[Tensor]:
+    dtype = common_dtype(operands)
+    return [to_tensor(x, dtype if dtype._kind == Kind.FLOAT else float32) for x in operands]
+
+
+def to_float(x: TensorLike) -> Tensor:
+    return promote_to_float(x)[0]
+
+
+def stored_as(x: TensorLike, dtype: DType, op: str) -> Tensor:
+    """`x` as something to put among elements of `dtype`, which it may not widen."""
+    if not is_literal(x) and promote_types(dtype_of(x), dtype) is not dtype:
+        raise type_error(f"cannot store {dtype_of(x)} in {dtype} without loss; convert it with eddy.astype", op)
+    return to_tensor(x, dtype)
+
+
+def elementwise(name: str, *operands: TensorLike) -> Tensor:
+    if name in _ROUNDING and dtype_of(operands[0])._kind != Kind.FLOAT:
+        return to_tensor(operands[0])
+    convert = promote_to_float if OPS[name].dtype_set == "floating-point" else promote
+    result = apply(name, *convert(*operands))
+    tensors = [x for x in operands if not is_literal(x)]
+    result._value.provisional = bool(tensors) and all(isinstance(x, Tensor) and x._value.provisional for x in tensors)
+    return result
