@@ -1,0 +1,92 @@
+#include "kernels/cpu/cpu_device.h"
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "core/ir/op_check.h"
+#include "kernels/cpu/convolution.h"
+#include "kernels/cpu/cpu_stream.h"
+#include "kernels/cpu/elementwise.h"
+#include "kernels/cpu/half_precision.h"
+#include "kernels/cpu/indexing.h"
+#include "kernels/cpu/line_ops.h"
+#include "kernels/cpu/matmul.h"
+#include "kernels/cpu/onednn.h"
+#include "kernels/cpu/pooling.h"
+#include "kernels/cpu/reduction.h"
+#include "kernels/cpu/thread_pool.h"
+
+namespace eddy::kernels::cpu {
+namespace {
+
+using enum ir::OpKind;
+
+// The kernels that see the half types only as f32, or null.
+std::unique_ptr<Kernel> NewWideKernel(const ir::Op& op, ir::DType dtype) {
+  switch (op.kind) {
+    case kSum:
+    case kProd:
+    case kMax:
+    case kMin:
+    case kSumTo:
+      return NewReductionKernel(op, dtype);
+    case kArgMax:
+    case kArgMin:
+      return NewArgExtremeKernel(op);
+    case kCumulativeSum:
+    case kCumulativeProd:
+      return NewScanKernel(op);
+    case kTopKIndices:
+      return NewTopKKernel(op);
+    case kMatMul:
+      return NewMatMulKernel();
+    case kConv:
+    case kConvInputGrad:
+    case kConvWeightGrad:
+      return NewConvolutionKernel(op);
+    case kMaxPool:
+    case kMaxPoolScatter:
+    case kMaxPoolGather:
+    case kAvgPool:
+    case kAvgPoolGrad:
+      return NewPoolingKernel(op);
+    default:
+      return nullptr;
+  }
+}
+
+class CpuDevice final : public Device {
+ public:
+  CpuDevice(int threads, int64_t cache_limit) : memory_(NewHostMemory(), cache_limit), pool_(threads) {}
+
+  std::string_view name() const override { return "cpu"; }
+  MemoryPool& memory() override { return memory_; }
+
+  std::unique_ptr<Stream> NewStream(Account& account, RunControl& control) override {
+    return std::make_unique<CpuStream>(memory_, account, control, pool_, onednn_);
+  }
+
+  absl::StatusOr<std::unique_ptr<Kernel>> Resolve(const ir::Op& op) override {
+    if (op.info().rule == ir::TypeRule::kElementwise) return NewElementwiseKernel(op);
+    if (op.kind == kIota) return NewIotaKernel();
+    if (op.kind == kGather) return NewGatherKernel(op);
+    if (op.kind == kScatter || op.kind == kScatterAdd) return NewScatterKernel(op);
+    const ir::DType dtype = ir::OpDType(op);
+    std::unique_ptr<Kernel> kernel = NewWideKernel(op, ir::IsHalf(dtype) ? ir::DType::kF32 : dtype);
+    if (kernel == nullptr) return absl::UnimplementedError(absl::StrCat("the CPU has no kernel for ", op.info().name));
+    return ir::IsHalf(dtype) ? ThroughF32(std::move(kernel)) : std::move(kernel);
+  }
+
+ private:
+  MemoryPool memory_;
+  ThreadPool pool_;
+  OneDnn onednn_;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> NewDevice(int threads, int64_t cache_limit) {
+  return std::make_unique<CpuDevice>(threads, cache_limit);
+}
+
+}  // namespace eddy::kernels::cpu

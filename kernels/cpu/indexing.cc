@@ -1,0 +1,190 @@
+#include "kernels/cpu/indexing.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "core/ir/error.h"
+#include "kernels/cpu/cpu_stream.h"
+#include "kernels/cpu/layout.h"
+#include "kernels/cpu/loop_nest.h"
+#include "kernels/element_functions.h"
+
+namespace eddy::kernels::cpu {
+namespace {
+
+using Indices = absl::Span<const Tensor* const>;
+
+// The elements that one call of a MoveFunction takes at most.
+constexpr int64_t kTile = 8192;
+constexpr int64_t kPositionCost = 16;
+
+// The offset in x of each position that the indices name, in row-major order.
+class Offsets {
+ public:
+  // Of several indices out of range, it is the first in the first tensor that is reported.
+  absl::Status Compute(CpuStream& stream, const Tensor& x, int axis, Indices indices) {
+    count_ = indices[0]->size();
+    if (count_ > std::ssize(few_)) {
+      EDDY_ASSIGN_OR_RETURN(many_, stream.AllocateBytes(count_ * int64_t{sizeof(int64_t)}));
+    }
+    int64_t* offsets = many_ ? static_cast<int64_t*>(many_.address()) : few_.data();
+    Worker worker(0, &stream.control());
+    for (int n = 0; n < std::ssize(indices); ++n, ++axis) {
+      const Tensor& index = *indices[n];
+      const int64_t size = x.shape[axis], stride = x.strides[axis];
+      const int64_t* positions = Data<int64_t>(index);
+      LoopNest nest;
+      for (int i = index.rank() - 1; i >= 0; --i) nest.Coalesce({index.shape[i], {index.strides[i]}});
+      const Loop inner = nest.Take(0);
+      Cursor at(nest, 0);
+      for (int64_t done = 0; done < count_; at.Next()) {
+        for (int64_t i = 0; i < inner.size; ++i, ++done) {
+          if (!worker.Spend(kPositionCost)) return stream.control().Poll();
+          const int64_t position = positions[at.offset(0) + i * inner.strides[0]];
+          if (position < -size || position >= size) return IndexOutOfRange(position, axis, size);
+          offsets[done] = (n == 0 ? 0 : offsets[done]) + (position < 0 ? position + size : position) * stride;
+        }
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  int64_t count() const { return count_; }
+  const int64_t* data() const { return many_ ? static_cast<const int64_t*>(many_.address()) : few_.data(); }
+
+ private:
+  int64_t count_ = 0;
+  std::array<int64_t, 64> few_;
+  Buffer many_;
+};
+
+// Pairs indexed[offsets[p] + i * step] with packed[p * pitch + i], for p below `positions` and i below `length`.
+struct Move {
+  char* indexed;
+  const int64_t* offsets;
+  int64_t positions;
+  int64_t length;
+  int64_t step;
+  char* packed;
+  int64_t pitch;
+};
+using MoveFunction = void (*)(const Move& move);
+
+template <int64_t kWidth, bool kGathers>
+void CopyElements(const Move& move) {
+  const auto [indexed, offsets, positions, length, step, packed, pitch] = move;
+  const auto copy = [](char* in_x, char* in_packed, size_t bytes) {
+    std::memcpy(kGathers ? in_packed : in_x, kGathers ? in_x : in_packed, bytes);
+  };
+  for (int64_t p = 0; p < positions; ++p) {
+    char* in_x = indexed + offsets[p] * kWidth;
+    char* in_packed = packed + p * pitch * kWidth;
+    if (step == 1 && length > 4) {
+      copy(in_x, in_packed, length * kWidth);
+    } else {
+      for (int64_t i = 0; i < length; ++i) copy(in_x + i * step * kWidth, in_packed + i * kWidth, kWidth);
+    }
+  }
+}
+
+template <bool kGathers>
+MoveFunction CopyFunction(ir::DType dtype) {
+  return ir::VisitDType(dtype, []<typename T>() { return &CopyElements<sizeof(T), kGathers>; });
+}
+
+template <typename T>
+void AddElements(const Move& move) {
+  using Wide = ir::Computed<T>;
+  const auto [indexed, offsets, positions, length, step, packed, pitch] = move;
+  for (int64_t p = 0; p < positions; ++p) {
+    T* x = reinterpret_cast<T*>(indexed) + offsets[p];
+    const T* updates = reinterpret_cast<const T*>(packed) + p * pitch;
+    for (int64_t i = 0; i < length; ++i) {
+      x[i * step] = static_cast<T>(Wrapping(static_cast<Wide>(x[i * step])) + Wrapping(static_cast<Wide>(updates[i])));
+    }
+  }
+}
+
+MoveFunction AddFunction(ir::DType dtype) {
+  return ir::VisitDType(dtype, []<typename T>() -> MoveFunction {
+    if constexpr (Number<ir::Computed<T>>) return AddElements<T>;
+    return nullptr;
+  });
+}
+
+// Moves elements between the places in `x` that the indices name and `packed`, which is row-major and not empty.
+// With `in_order`, one thread takes all the positions for an element, from the first to the last.
+absl::Status MoveIndexed(CpuStream& stream, const Tensor& x, int axis, Indices indices, const Tensor& packed,
+                         MoveFunction function, bool in_order) {
+  Offsets offsets;
+  EDDY_RETURN_IF_ERROR(offsets.Compute(stream, x, axis, indices));
+  LoopNest others;
+  for (int i = x.rank() - 1; i >= axis + std::ssize(indices); --i) {
+    others.Coalesce({x.shape[i], {x.strides[i], others.size()}});
+  }
+  const int64_t pitch = others.size(), positions = offsets.count();
+  const Loop columns = others.Take(0);
+  const int64_t tile_columns = std::min(columns.size, kTile);
+  const int64_t tile_positions = std::min(positions, kTile / tile_columns);
+  const int64_t span = in_order ? positions : tile_positions;
+
+  LoopNest tiles;
+  tiles.Wrap(Tiled(columns, tile_columns));
+  tiles.Wrap({CeilDiv(positions, span), {}});
+  for (int level = 0; level < others.depth(); ++level) tiles.Wrap(others[level]);
+  for (int64_t i = axis - 1, stride = pitch * positions; i >= 0; stride *= x.shape[i--]) {
+    if (x.shape[i] > 1) tiles.Wrap({x.shape[i], {x.strides[i], stride}});
+  }
+  const int64_t width = ir::ByteWidth(x.dtype);
+  const int64_t position_cost = kPositionCost + tile_columns * (columns.strides[0] == 1 && width != 2 ? 1 : 16);
+  const double cost = static_cast<double>(span) * static_cast<double>(position_cost);
+  return stream.ForEach(tiles.size(), cost, [&](int64_t begin, int64_t end, Worker& worker) {
+    for (Cursor at(tiles, begin); begin < end; ++begin, at.Next()) {
+      const int64_t first = at.index(1) * span, last = std::min(positions, first + span);
+      for (int64_t p = first; p < last && worker.Spend(tile_positions * position_cost); p += tile_positions) {
+        function({.indexed = Data(x) + at.offset(0) * width,
+                  .offsets = offsets.data() + p,
+                  .positions = std::min(tile_positions, last - p),
+                  .length = std::min(tile_columns, columns.size - at.index(0) * tile_columns),
+                  .step = columns.strides[0],
+                  .packed = Data(packed) + (at.offset(1) + p * pitch) * width,
+                  .pitch = pitch});
+      }
+    }
+  });
+}
+
+}  // namespace
+
+std::unique_ptr<Kernel> NewGatherKernel(const ir::Op& op) {
+  const MoveFunction function = CopyFunction<true>(op.operands[0]->type.dtype);
+  return MakeKernel([function, axis = op.axis()](CpuStream& stream, const Launch& launch) {
+    Tensor& result = launch.results[0];
+    EDDY_RETURN_IF_ERROR(stream.Allocate(result));
+    return MoveIndexed(stream, *launch.operands[0], axis, launch.operands.subspan(1), result, function, false);
+  });
+}
+
+std::unique_ptr<Kernel> NewScatterKernel(const ir::Op& op) {
+  const ir::DType dtype = op.operands[0]->type.dtype;
+  const MoveFunction function = op.kind == ir::OpKind::kScatter ? CopyFunction<false>(dtype) : AddFunction(dtype);
+  return MakeKernel([function, axis = op.axis()](CpuStream& stream, const Launch& launch) -> absl::Status {
+    const Tensor& x = *launch.operands[0];
+    const Tensor& updates = *launch.operands[1];
+    Tensor& result = launch.results[0];
+    result.strides = x.IsDense() ? x.strides : RowMajorStrides(x.shape);
+    if (!Reuse(launch, 0, result)) {
+      EDDY_ASSIGN_OR_RETURN(result.buffer, stream.AllocateBytes(result.bytes()));
+      result.offset = 0;
+      EDDY_RETURN_IF_ERROR(stream.Copy(x, result));
+    }
+    if (updates.size() == 0) return absl::OkStatus();
+    const Indices indices = launch.operands.subspan(2);
+    if (updates.IsRowMajor()) return MoveIndexed(stream, result, axis, indices, updates, function, true);
+    EDDY_ASSIGN_OR_RETURN(const Tensor packed, InOrder(stream, updates, RowMajorOrder(updates.rank())));
+    return MoveIndexed(stream, result, axis, indices, packed, function, true);
+  });
+}
+
+}  // namespace eddy::kernels::cpu

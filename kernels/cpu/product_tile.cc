@@ -1,0 +1,212 @@
+#include "kernels/cpu/product_tile.h"
+
+#include <algorithm>
+
+#include "kernels/cpu/vector_targets.h"
+#include "kernels/element_functions.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/product_tile.cc"
+#include "hwy/foreach_target.h"
+#include "hwy/highway.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace eddy::kernels::cpu::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <typename T>
+void IntegerProduct(const Product& product) {
+  const auto [m, n, k, a, a_strides, b, b_strides, c, c_row_stride, accumulate] = product;
+  for (int64_t i = 0; i < m; ++i) {
+    T* sums = reinterpret_cast<T*>(c) + i * c_row_stride;
+    if (!accumulate) std::fill_n(sums, n, 0);
+    for (int64_t p = 0; p < k; ++p) {
+      const auto factor = Wrapping(reinterpret_cast<const T*>(a)[i * a_strides.row + p * a_strides.column]);
+      const T* row = reinterpret_cast<const T*>(b) + p * b_strides.row;
+      for (int64_t j = 0; j < n; ++j) {
+        sums[j] = static_cast<T>(Wrapping(sums[j]) + factor * Wrapping(row[j * b_strides.column]));
+      }
+    }
+  }
+}
+
+template <typename T>
+class FloatProduct {
+ public:
+  static void Run(const Product& product) {
+    const bool along_k = product.a_strides.column == 1 && product.b_strides.row == 1 && product.k >= kLanes;
+    const bool thin = product.n == 1 || (product.b_strides.column != 1 && (product.m <= 4 || product.n <= 4));
+    along_k&& thin ? Dots(product) : Panels(product);
+  }
+
+ private:
+  using D = hn::ScalableTag<T>;
+  using V = hn::Vec<D>;
+  static constexpr int64_t kLanes = hn::MaxLanes(D());
+  // The sums of a block, a row of b and an element of a fill the registers.
+  static constexpr int kBlockRows = 6;
+  static constexpr int kBlockVectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
+  static constexpr int64_t kPanelColumns = kBlockVectors * kLanes;
+  // A panel of b stays in the first-level cache while all rows of a pass it.
+  static constexpr int64_t kPanelDepth = HWY_TARGET == HWY_AVX3 ? 128 : 256;
+
+  // At most kPanelDepth by kPanelColumns of b, in rows of consecutive elements, and what it meets of a and c.
+  struct Panel {
+    int64_t depth;
+    const T* a;
+    MatrixStrides a_strides;
+    const T* b;
+    int64_t b_row_stride;
+    T* c;
+    int64_t c_row_stride;
+    bool accumulate;
+  };
+
+  // With kPartial, the last vector has only `lanes` lanes.
+  template <int kRows, int kVectors, bool kPartial>
+  static HWY_INLINE void Block(const Panel& panel, int64_t row, size_t lanes) {
+    const auto load = [lanes](const T* from, int v) HWY_ATTR {
+      return kPartial && v == kVectors - 1 ? hn::LoadN(D(), from + v * kLanes, lanes)
+                                           : hn::LoadU(D(), from + v * kLanes);
+    };
+    V sums[kRows][kVectors];
+#pragma unroll
+    for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(D());
+    const MatrixStrides a_strides = panel.a_strides;
+    const T* a = panel.a + row * a_strides.row;
+    const T* b = panel.b;
+    for (int64_t p = panel.depth; p > 0; --p, a += a_strides.column, b += panel.b_row_stride) {
+      V factors[kVectors];
+#pragma unroll
+      for (int v = 0; v < kVectors; ++v) factors[v] = load(b, v);
+#pragma unroll
+      for (int i = 0; i < kRows; ++i) {
+        const V element = hn::Set(D(), a[i * a_strides.row]);
+#pragma unroll
+        for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::MulAdd(element, factors[v], sums[i][v]);
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < kRows; ++i) {
+      T* c = panel.c + (row + i) * panel.c_row_stride;
+#pragma unroll
+      for (int v = 0; v < kVectors; ++v) {
+        const V sum = panel.accumulate ? hn::Add(sums[i][v], load(c, v)) : sums[i][v];
+        kPartial&& v == kVectors - 1 ? hn::StoreN(sum, D(), c + v * kLanes, lanes)
+                                     : hn::StoreU(sum, D(), c + v * kLanes);
+      }
+    }
+  }
+
+  template <int kVectors, bool kPartial>
+  static HWY_NOINLINE void Blocks(const Panel panel, int64_t rows, size_t lanes) {
+    int64_t row = 0;
+    // Eight rows go quicker as four and four than as six and two.
+    for (; rows - row >= kBlockRows && rows - row != 8; row += kBlockRows) {
+      Block<kBlockRows, kVectors, kPartial>(panel, row, lanes);
+    }
+    for (; rows - row >= 4; row += 4) Block<4, kVectors, kPartial>(panel, row, lanes);
+    for (; rows - row >= 2; row += 2) Block<2, kVectors, kPartial>(panel, row, lanes);
+    if (row < rows) Block<1, kVectors, kPartial>(panel, row, lanes);
+  }
+
+  static void MultiplyPanel(Panel panel, int64_t rows, int64_t columns) {
+    if (columns == kPanelColumns) return Blocks<kBlockVectors, false>(panel, rows, kLanes);
+    for (; columns > 0; columns -= 2 * kLanes, panel.b += 2 * kLanes, panel.c += 2 * kLanes) {
+      if (columns <= kLanes) return Blocks<1, true>(panel, rows, columns);
+      Blocks<2, true>(panel, rows, std::min(columns - kLanes, kLanes));
+    }
+  }
+
+  static void Pack(const T* b, MatrixStrides strides, int64_t depth, int64_t columns, T* packed) {
+    if (strides.column != 1 || columns < kPanelColumns) {
+      return CopyBlock(sizeof(T), depth, columns, b, strides, packed, {kPanelColumns, 1});
+    }
+    for (int64_t p = 0; p < depth; ++p, b += strides.row, packed += kPanelColumns) {
+#pragma unroll
+      for (int v = 0; v < kBlockVectors; ++v) hn::Store(hn::LoadU(D(), b + v * kLanes), D(), packed + v * kLanes);
+    }
+  }
+
+  static void Panels(const Product& product) {
+    const auto [m, n, k, a, a_strides, b, b_strides, c, c_row_stride, accumulate] = product;
+    // Rows of b that lie far apart evict each other, which matters if they are read several times.
+    const bool packs =
+        (b_strides.column != 1 && n > 1) || (m > 2 * kBlockRows && std::abs(b_strides.row) > 2 * kPanelColumns);
+    alignas(64) T packed[kPanelDepth * kPanelColumns];
+    for (int64_t p = 0; p < k; p += kPanelDepth) {
+      for (int64_t j = 0; j < n; j += kPanelColumns) {
+        const int64_t depth = std::min(kPanelDepth, k - p), columns = std::min(kPanelColumns, n - j);
+        const T* part = reinterpret_cast<const T*>(b) + p * b_strides.row + j * b_strides.column;
+        if (packs) Pack(part, b_strides, depth, columns, packed);
+        MultiplyPanel({.depth = depth,
+                       .a = reinterpret_cast<const T*>(a) + p * a_strides.column,
+                       .a_strides = a_strides,
+                       .b = packs ? packed : part,
+                       .b_row_stride = packs ? kPanelColumns : b_strides.row,
+                       .c = reinterpret_cast<T*>(c) + j,
+                       .c_row_stride = c_row_stride,
+                       .accumulate = accumulate || p > 0},
+                      m, columns);
+      }
+    }
+  }
+
+  // The products of a row of a with kColumns columns of b, which are all consecutive elements.
+  template <int kColumns>
+  static HWY_INLINE void DotBlock(const Product& product, int64_t i, int64_t j) {
+    const int64_t k = product.k, b_stride = product.b_strides.column;
+    const T* a = reinterpret_cast<const T*>(product.a) + i * product.a_strides.row;
+    const T* b = reinterpret_cast<const T*>(product.b) + j * b_stride;
+    T* c = reinterpret_cast<T*>(product.c) + i * product.c_row_stride + j;
+    V sums[kColumns];
+#pragma unroll
+    for (int v = 0; v < kColumns; ++v) sums[v] = hn::Zero(D());
+    int64_t p = 0;
+    for (; p + kLanes <= k; p += kLanes) {
+      const V factor = hn::LoadU(D(), a + p);
+#pragma unroll
+      for (int v = 0; v < kColumns; ++v) sums[v] = hn::MulAdd(factor, hn::LoadU(D(), b + v * b_stride + p), sums[v]);
+    }
+#pragma unroll
+    for (int v = 0; v < kColumns; ++v) {
+      if (p < k)
+        sums[v] = hn::MulAdd(hn::LoadN(D(), a + p, k - p), hn::LoadN(D(), b + v * b_stride + p, k - p), sums[v]);
+      c[v] = hn::ReduceSum(D(), sums[v]) + (product.accumulate ? c[v] : 0);
+    }
+  }
+
+  static void Dots(const Product& product) {
+    int64_t j = 0;
+    for (; j + 4 <= product.n; j += 4) {
+      for (int64_t i = 0; i < product.m; ++i) DotBlock<4>(product, i, j);
+    }
+    for (; j < product.n; ++j) {
+      for (int64_t i = 0; i < product.m; ++i) DotBlock<1>(product, i, j);
+    }
+  }
+};
+
+ProductFunction FindTargetProduct(ir::DType dtype) {
+  if (dtype == ir::DType::kF32) return FloatProduct<float>::Run;
+  if (dtype == ir::DType::kF64) return FloatProduct<double>::Run;
+  if (dtype == ir::DType::kI32) return IntegerProduct<int32_t>;
+  // The low bits of a product do not depend on whether its factors are signed.
+  return dtype == ir::DType::kI64 ? IntegerProduct<int64_t> : IntegerProduct<uint8_t>;
+}
+
+}  // namespace
+}  // namespace eddy::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace eddy::kernels::cpu {
+
+HWY_EXPORT(FindTargetProduct);
+
+ProductFunction FindProduct(ir::DType dtype) { return HWY_DYNAMIC_DISPATCH(FindTargetProduct)(dtype); }
+
+}  // namespace eddy::kernels::cpu
+#endif

@@ -1,0 +1,175 @@
+// Transcendental functions on vectors of f32 or f64, for every input. None depends on a fused multiply-add for its
+// accuracy, and no lane on another.
+
+// Highway includes this once for each target.
+#if defined(EDDY_KERNELS_CPU_VECTOR_MATH_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef EDDY_KERNELS_CPU_VECTOR_MATH_INL_H_
+#undef EDDY_KERNELS_CPU_VECTOR_MATH_INL_H_
+#else
+#define EDDY_KERNELS_CPU_VECTOR_MATH_INL_H_
+#endif
+
+#include <array>
+#include <limits>
+#include <numbers>
+
+#include "hwy/highway.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace eddy::kernels::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <typename V>
+HWY_INLINE V Splat(double value) {
+  return hn::Set(hn::DFromV<V>(), static_cast<hn::TFromV<V>>(value));
+}
+
+template <typename V>
+constexpr bool kIsSingle = sizeof(hn::TFromV<V>) == 4;
+template <typename V>
+constexpr int kFractionBits = kIsSingle<V> ? 23 : 52;
+
+// ln 2 in two parts, the first so short that its product with any exponent is exact.
+template <typename V>
+constexpr double kLn2High = kIsSingle<V> ? 0x1.62e4p-1 : 0x1.62e42feep-1;
+template <typename V>
+constexpr double kLn2Low = kIsSingle<V> ? 0x1.7f7d1cf79abcap-20 : 0x1.a39ef35793c76p-33;
+
+// The coefficients start from the constant term.
+template <typename V, size_t kTerms>
+HWY_INLINE V Polynomial(V x, const std::array<double, kTerms>& coefficients) {
+  V sum = Splat<V>(coefficients.back());
+#pragma unroll
+  for (size_t i = 2; i <= kTerms; ++i) sum = hn::MulAdd(sum, x, Splat<V>(coefficients[kTerms - i]));
+  return sum;
+}
+
+// 1/2!, 1/3!, ...
+template <size_t kTerms>
+constexpr std::array<double, kTerms> kExpSeries = [] {
+  std::array<double, kTerms> terms = {};
+  double factorial = 1;
+  for (size_t i = 0; i < kTerms; ++i) terms[i] = 1 / (factorial *= static_cast<double>(i + 2));
+  return terms;
+}();
+
+// 2/3, 2/5, ...
+template <size_t kTerms>
+constexpr std::array<double, kTerms> kAtanhSeries = [] {
+  std::array<double, kTerms> terms = {};
+  for (size_t i = 0; i < kTerms; ++i) terms[i] = 2 / static_cast<double>(2 * i + 3);
+  return terms;
+}();
+
+template <typename V>
+using Exponents = hn::Vec<hn::RebindToSigned<hn::DFromV<V>>>;
+
+// For a normal result.
+template <typename V>
+HWY_INLINE V TwoToThe(Exponents<V> n) {
+  const auto one = hn::BitCast(hn::DFromV<Exponents<V>>(), Splat<V>(1));
+  return hn::BitCast(hn::DFromV<V>(), hn::Add(hn::ShiftLeft<kFractionBits<V>>(n), one));
+}
+
+// Returns the q, and sets the n, for which exp(x) = 2^n (1 + q) and q is near 0.
+template <typename V>
+HWY_INLINE V SplitExp(V x, Exponents<V>& n) {
+  const hn::DFromV<Exponents<V>> di;
+  // Adding this rounds to a whole number, and leaves that in the low bits.
+  const V rounder = Splat<V>(kIsSingle<V> ? 0x1.8p23 : 0x1.8p52);
+  const V shifted = hn::MulAdd(x, Splat<V>(std::numbers::log2e), rounder);
+  const V whole = hn::Sub(shifted, rounder);
+  n = hn::Sub(hn::BitCast(di, shifted), hn::BitCast(di, rounder));
+  const V r = hn::NegMulAdd(whole, Splat<V>(kLn2Low<V>), hn::NegMulAdd(whole, Splat<V>(kLn2High<V>), x));
+  return hn::MulAdd(hn::Mul(r, r), Polynomial(r, kExpSeries<(kIsSingle<V> ? 6 : 12)>), r);
+}
+
+// The lesser, and NaN where x is.
+template <typename V>
+HWY_INLINE V AtMost(V x, double limit) {
+  return hn::IfThenElse(hn::Gt(x, Splat<V>(limit)), Splat<V>(limit), x);
+}
+
+template <typename V>
+HWY_INLINE V Exponential(V x) {
+  // These lanes are kept out of the arithmetic, as underflow is slow on some processors and masks make them common.
+  const auto vanishes = hn::Lt(x, Splat<V>(kIsSingle<V> ? -104 : -746));
+  Exponents<V> n;
+  const V q = SplitExp(hn::IfThenZeroElse(vanishes, AtMost(x, kIsSingle<V> ? 89 : 710)), n);
+  // Scaling in two steps reaches the denormals and infinity.
+  const Exponents<V> half = hn::ShiftRight<1>(n);
+  const V scale = TwoToThe<V>(half);
+  return hn::IfThenZeroElse(vanishes, hn::Mul(hn::MulAdd(q, scale, scale), TwoToThe<V>(hn::Sub(n, half))));
+}
+
+template <typename V>
+HWY_INLINE V Logarithm(V x) {
+  using Limits = std::numeric_limits<hn::TFromV<V>>;
+  const hn::DFromV<V> d;
+  const hn::DFromV<Exponents<V>> di;
+  const auto denormal = hn::Lt(x, Splat<V>(Limits::min()));
+  const auto bits = hn::BitCast(di, hn::IfThenElse(denormal, hn::Mul(x, Splat<V>(0x1p54)), x));
+  // x = 2^n (1 + f), with 1 + f between the square roots of 1/2 and 2.
+  const auto n = hn::ShiftRight<kFractionBits<V>>(hn::Sub(bits, hn::BitCast(di, Splat<V>(std::numbers::sqrt2 / 2))));
+  const V f = hn::Sub(hn::BitCast(d, hn::Sub(bits, hn::ShiftLeft<kFractionBits<V>>(n))), Splat<V>(1));
+  const V whole = hn::Sub(hn::ConvertTo(d, n), hn::IfThenElseZero(denormal, Splat<V>(54)));
+  // log(1 + f) = 2 atanh(s), and 2 s = f - s f.
+  const V s = hn::Div(f, hn::Add(f, Splat<V>(2)));
+  const V z = hn::Mul(s, s);
+  const V rest = hn::NegMulAdd(s, hn::NegMulAdd(z, Polynomial(z, kAtanhSeries<(kIsSingle<V> ? 4 : 10)>), f), f);
+  V y = hn::MulAdd(whole, Splat<V>(kLn2High<V>), hn::MulAdd(whole, Splat<V>(kLn2Low<V>), rest));
+  y = hn::IfThenElse(hn::Lt(x, hn::Inf(d)), y, x);
+  y = hn::IfThenElse(hn::Eq(x, hn::Zero(d)), hn::Neg(hn::Inf(d)), y);
+  return hn::IfThenElse(hn::Lt(x, hn::Zero(d)), hn::NaN(d), y);
+}
+
+template <typename V>
+HWY_INLINE V HyperbolicTangent(V x) {
+  const V magnitude = AtMost(hn::Abs(x), 20);
+  Exponents<V> n;
+  const V q = SplitExp(hn::Add(magnitude, magnitude), n);
+  const V scale = TwoToThe<V>(n);
+  const V expm1 = hn::MulAdd(q, scale, hn::Sub(scale, Splat<V>(1)));
+  return hn::CopySign(hn::Div(expm1, hn::Add(expm1, Splat<V>(2))), x);
+}
+
+template <typename V>
+HWY_INLINE V Sigmoid(V x) {
+  const V small = Exponential(hn::Neg(hn::Abs(x)));
+  return hn::Div(hn::IfThenElse(hn::Lt(x, Splat<V>(0)), small, Splat<V>(1)), hn::Add(small, Splat<V>(1)));
+}
+
+// For f32 only.
+template <typename V>
+HWY_INLINE V ErrorFunction(V x) {
+  // Least-squares fits at Chebyshev nodes: of erf(x) / x - 1 in x^2 on [0, 1], and, weighted by erfc(x), of
+  // log(erfc(x)) in x - 1 on [0, 3].
+  static constexpr std::array kNear = {1.283791659e-01, -3.761262690e-01, 1.128359746e-01, -2.685432880e-02,
+                                       5.189311943e-03, -8.018854992e-04, 7.882497107e-05};
+  static constexpr std::array kFar = {-1.849605516e+00, -2.638966857e+00, -8.431177975e-01, -4.150305348e-02,
+                                      9.895253012e-03,  -1.829635692e-03, 1.865517096e-04};
+  const V magnitude = AtMost(hn::Abs(x), 4);
+  const V near = hn::MulAdd(magnitude, Polynomial(hn::Mul(magnitude, magnitude), kNear), magnitude);
+  Exponents<V> n;
+  const V q = SplitExp(Polynomial(hn::Sub(magnitude, Splat<V>(1)), kFar), n);
+  const V scale = TwoToThe<V>(n);
+  const V far = hn::Sub(Splat<V>(1), hn::MulAdd(q, scale, scale));
+  return hn::CopySign(hn::IfThenElse(hn::Ge(magnitude, Splat<V>(1)), far, near), x);
+}
+
+// As the ops `maximum` and `minimum`.
+template <typename V>
+HWY_INLINE V Greater(V a, V b) {
+  return hn::IfThenElse(hn::Or(hn::Ge(a, b), hn::IsNaN(a)), a, b);
+}
+
+template <typename V>
+HWY_INLINE V Lesser(V a, V b) {
+  return hn::IfThenElse(hn::Or(hn::Le(a, b), hn::IsNaN(a)), a, b);
+}
+
+}  // namespace eddy::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif  // EDDY_KERNELS_CPU_VECTOR_MATH_INL_H_
