@@ -63,3 +63,18 @@ cc_library(
         "@conda//:onednn",
     ],
 )
+
+cc_test(
+    name = "device_test",
+    srcs = glob(["*_test.cc"]) + [
+        "test_rig.cc",
+        "test_rig.h",
+    ],
+    deps = [
+        ":device",
+        "//core/ir",
+        "//kernels:device",
+        "@conda//:gtest_main",
+        "@conda//:highway",
+    ],
+)
