@@ -24,7 +24,7 @@ constexpr int64_t kShortestRow = 8;
 // The columns of a tile in which some tensor runs along the rows.
 constexpr int64_t kTransposedColumns = 32;
 constexpr int kStagingCost = 3;
-constexpr int kHalfConversionCost = 24;
+constexpr int kHalfConversionCost = 48;
 
 int CostOf(ir::OpKind kind, bool vectorised) {
   using enum ir::OpKind;
@@ -223,14 +223,16 @@ ElementOp FindElementOp(ir::OpKind kind, ir::DType dtype) {
   if (const RowFunction row = VectorRow(kind, dtype)) return {kind, row, CostOf(kind, true)};
   if (!ir::IsHalf(dtype)) return {kind, ScalarRow(kind, dtype), CostOf(kind, false)};
   ElementOp op = FindElementOp(kind, ir::DType::kF32);
-  op.cost += kHalfConversionCost;
-  op.widen = CastOp(dtype, ir::DType::kF32).row;
-  op.narrow = CastOp(ir::DType::kF32, dtype).row;
+  const ElementOp widen = CastOp(dtype, ir::DType::kF32), narrow = CastOp(ir::DType::kF32, dtype);
+  op.cost += widen.cost + narrow.cost;
+  op.widen = widen.row;
+  op.narrow = narrow.row;
   return op;
 }
 
 ElementOp CastOp(ir::DType from, ir::DType to) {
   if (from == to) return {ir::OpKind::kCast, VectorRow(ir::OpKind::kCast, from)};
+  if (const RowFunction row = VectorCastRow(from, to)) return {ir::OpKind::kCast, row};
   return {ir::OpKind::kCast, CastRow(from, to), ir::IsHalf(from) || ir::IsHalf(to) ? kHalfConversionCost : 2};
 }
 

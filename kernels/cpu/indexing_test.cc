@@ -72,6 +72,14 @@ TEST_P(IndexingTest, ScatterUpdatesADonatedOperandInPlaceWhateverItsOrder) {
   EXPECT_EQ(result->buffer.address(), call.operands[0].buffer.address());
 }
 
+TEST_P(IndexingTest, RepeatedHalfUpdatesAreSummedInF32) {
+  for (ir::DType dtype : {kF16, kBF16}) {
+    const Tensor x = rig_.RowMajor(dtype, {2}, {7, 0}), ones = rig_.RowMajor(dtype, {8192}, Numbers(8192, 1));
+    const Tensor last = Tensor::Repeat(kI64, Scalar::Of(int64_t{1}), {8192});
+    EXPECT_TRUE(Holds(rig_.Run({kScatterAdd, {x, ones, last}, {{Attr::kAxis, int64_t{0}}}}), {7, 8192}));
+  }
+}
+
 TEST_P(IndexingTest, ScatteringNothingKeepsTheOperand) {
   const Tensor x = rig_.Noise({4});
   EXPECT_TRUE(

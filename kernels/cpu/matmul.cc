@@ -11,7 +11,7 @@ namespace eddy::kernels::cpu {
 namespace {
 
 // Below these, oneDNN's overhead for each call and each new shape outweighs what it gains.
-constexpr double kLeastOneDnnTerms = 1 << 22;
+constexpr double kLeastOneDnnTerms = 1 << 24;
 constexpr int64_t kLeastOneDnnSize = 16;
 
 struct Sizes {

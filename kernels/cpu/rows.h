@@ -25,6 +25,8 @@ RowFunction CastRow(ir::DType from, ir::DType to);
 
 // Null unless the op has vector code for the dtype. `select` has it for all, and `cast`, which here copies, too.
 RowFunction VectorRow(ir::OpKind kind, ir::DType dtype);
+// Null unless it is between f32 and a half type, and this processor can do that with vectors.
+RowFunction VectorCastRow(ir::DType from, ir::DType to);
 
 }  // namespace eddy::kernels::cpu
 

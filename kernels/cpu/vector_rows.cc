@@ -152,6 +152,52 @@ RowFunction FloatRow(ir::OpKind kind) {
   // clang-format on
 }
 
+using Singles = hn::ScalableTag<float>;
+using Words = hn::RebindToUnsigned<Singles>;
+using HalfWords = hn::Rebind<uint16_t, Singles>;
+
+bool WidenBFloat16(const RowInput* inputs, void* output, int64_t count) {
+  const auto widen = [](auto x) HWY_ATTR { return hn::ShiftLeft<16>(hn::PromoteTo(Words(), x)); };
+  return Apply(output, count, widen, Reader<HalfWords>(inputs[0]));
+}
+
+// Rounds ties to even. The processors' own instruction would flush denormals.
+bool NarrowToBFloat16(const RowInput* inputs, void* output, int64_t count) {
+  const auto narrow = [](auto x) HWY_ATTR {
+    const auto bits = hn::BitCast(Words(), x);
+    const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(Words(), 1));
+    const auto rounded = hn::Add(bits, hn::Add(odd, hn::Set(Words(), 0x7fff)));
+    const auto quiet = hn::Or(bits, hn::Set(Words(), 0x400000));
+    return hn::TruncateTo(HalfWords(),
+                          hn::ShiftRight<16>(hn::IfThenElse(hn::RebindMask(Words(), hn::IsNaN(x)), quiet, rounded)));
+  };
+  return Apply(output, count, narrow, Reader<Singles>(inputs[0]));
+}
+
+bool WidenFloat16(const RowInput* inputs, void* output, int64_t count) {
+  const auto widen = [](auto x) HWY_ATTR {
+    return hn::PromoteTo(Singles(), hn::BitCast(hn::Rebind<hwy::float16_t, Singles>(), x));
+  };
+  return Apply(output, count, widen, Reader<HalfWords>(inputs[0]));
+}
+
+bool NarrowToFloat16(const RowInput* inputs, void* output, int64_t count) {
+  const auto narrow = [](auto x) HWY_ATTR {
+    return hn::BitCast(HalfWords(), hn::DemoteTo(hn::Rebind<hwy::float16_t, Singles>(), x));
+  };
+  return Apply(output, count, narrow, Reader<Singles>(inputs[0]));
+}
+
+RowFunction FindCastRow(ir::DType from, ir::DType to) {
+  using enum ir::DType;
+  if (from == kBF16 && to == kF32) return WidenBFloat16;
+  if (from == kF32 && to == kBF16) return NarrowToBFloat16;
+  // Highway's emulation of the f16 instructions makes no promise for infinities and NaN.
+  if (HWY_TARGET != HWY_AVX2 && HWY_TARGET != HWY_AVX3) return nullptr;
+  if (from == kF16 && to == kF32) return WidenFloat16;
+  return from == kF32 && to == kF16 ? NarrowToFloat16 : nullptr;
+}
+
 RowFunction FindRow(ir::OpKind kind, ir::DType dtype) {
   if (kind == ir::OpKind::kSelect || kind == ir::OpKind::kCast) {
     const int64_t width = ir::ByteWidth(dtype);
@@ -170,6 +216,9 @@ HWY_AFTER_NAMESPACE();
 namespace eddy::kernels::cpu {
 
 HWY_EXPORT(FindRow);
+HWY_EXPORT(FindCastRow);
+
+RowFunction VectorCastRow(ir::DType from, ir::DType to) { return HWY_DYNAMIC_DISPATCH(FindCastRow)(from, to); }
 
 RowFunction VectorRow(ir::OpKind kind, ir::DType dtype) { return HWY_DYNAMIC_DISPATCH(FindRow)(kind, dtype); }
 
