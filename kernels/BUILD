@@ -21,3 +21,13 @@ cc_library(
     ],
     deps = ["//core/ir"],
 )
+
+cc_test(
+    name = "memory_test",
+    size = "small",
+    srcs = ["memory_test.cc"],
+    deps = [
+        ":device",
+        "@conda//:gtest_main",
+    ],
+)

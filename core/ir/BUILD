@@ -19,6 +19,7 @@ cc_library(
         "op_check.h",
         "op_table.h",
         "program.h",
+        "reader.h",
         "shape_rules.h",
         "type.h",
         "verifier.h",

@@ -69,6 +69,19 @@ Values Builder::Sizes(Value* x) {
   return sizes;
 }
 
+Value* Builder::Product(const Values& sizes) {
+  int64_t factor = 1;
+  Value* product = nullptr;
+  for (Value* size : sizes) {
+    if (const Literal* constant = ScalarConstant(size)) {
+      factor *= constant->IntAt(0);
+    } else {
+      product = product == nullptr ? size : Multiply(product, size);
+    }
+  }
+  return product == nullptr ? Int(factor) : factor == 1 ? product : Multiply(product, Int(factor));
+}
+
 Value* Builder::Zeros(DType dtype, const Values& sizes) {
   Value* zero = Constant(Literal::Int(dtype, 0));
   return sizes.empty() ? zero : Broadcast(zero, sizes);

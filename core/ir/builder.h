@@ -60,6 +60,9 @@ class Builder {
   // A constant where the size is static.
   Value* Size(Value* x, int axis);
   Values Sizes(Value* x);
+  // Of sizes; a constant where they all are.
+  Value* Product(const Values& sizes);
+  Value* Iota(Value* size) { return Apply(OpKind::kIota, {size}, {{Attr::kDType, DType::kI64}}); }
   Value* Broadcast(Value* x, const Values& sizes) { return Sized(OpKind::kBroadcast, {x}, sizes); }
   Value* Reshape(Value* x, const Values& sizes) { return Sized(OpKind::kReshape, {x}, sizes); }
   Value* Zeros(DType dtype, const Values& sizes);

@@ -26,7 +26,7 @@ using Shape = Ints;
 inline constexpr int kMaxRank = 32;
 // Small enough that a count of bytes, or the sum of a few, cannot overflow.
 inline constexpr int64_t kMaxElements = int64_t{1} << 56;
-inline constexpr int kMaxArrayDepth = 80;
+inline constexpr int kMaxArrayDepth = 256;
 
 // Fails if the rank is too high, or the product of the static sizes other than 0 passes kMaxElements.
 absl::Status CheckShapeFits(absl::Span<const Dim> shape);

@@ -1,0 +1,61 @@
+#include "core/autodiff/activity.h"
+
+namespace eddy::autodiff {
+namespace {
+
+using ir::Op;
+using ir::OpKind;
+using ir::Value;
+using Edges = std::vector<absl::InlinedVector<int, 2>>;
+
+// False for an operand that only selects or shapes the result.
+bool PassesGradient(const Op& op, size_t operand) {
+  if (op.kind == OpKind::kMaxPoolScatter || op.kind == OpKind::kMaxPoolGather) return operand == 1;
+  if (op.kind == OpKind::kArrayFill) return operand == 0;
+  return !op.info().Has(ir::kNoGradient);
+}
+
+std::vector<bool> Reachable(const Edges& edges, const ir::Values& starts) {
+  std::vector<bool> reached(edges.size());
+  std::vector<int> pending;
+  for (const Value* start : starts) pending.push_back(start->id);
+  while (!pending.empty()) {
+    const int id = pending.back();
+    pending.pop_back();
+    if (reached[id]) continue;
+    reached[id] = true;
+    pending.insert(pending.end(), edges[id].begin(), edges[id].end());
+  }
+  return reached;
+}
+
+}  // namespace
+
+Activity::Activity(const ir::Program& program, const ir::Values& sources, const ir::Values& sinks) {
+  Edges forward(program.value_count()), backward(program.value_count());
+  const auto connect = [&](const Value* from, const Value* to) {
+    if (!ir::IsFloat(from->type.dtype) || !ir::IsFloat(to->type.dtype)) return;
+    forward[from->id].push_back(to->id);
+    backward[to->id].push_back(from->id);
+  };
+  ir::ForEachOp(program.body(), [&](const Op& op) {
+    for (size_t i = 0; i < op.results.size(); ++i) {
+      if (op.kind == OpKind::kWhile) {
+        const Value* carried = Body(op).arguments[i];
+        connect(op.operands[i], carried);
+        connect(Body(op).results[i], carried);
+        connect(carried, op.results[i]);
+        continue;
+      }
+      for (const ir::Region* branch : op.regions) connect(branch->results[i], op.results[i]);
+      for (size_t operand = 0; operand < op.operands.size(); ++operand) {
+        if (PassesGradient(op, operand)) connect(op.operands[operand], op.results[i]);
+      }
+    }
+  });
+  active_ = Reachable(forward, sources);
+  const std::vector<bool> useful = Reachable(backward, sinks);
+  for (size_t id = 0; id < active_.size(); ++id) active_[id] = active_[id] && useful[id];
+}
+
+}  // namespace eddy::autodiff

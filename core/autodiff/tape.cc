@@ -1,0 +1,244 @@
+#include "core/autodiff/tape.h"
+
+#include <algorithm>
+
+namespace eddy::autodiff {
+namespace {
+
+using ir::Builder;
+using ir::Op;
+using ir::OpKind;
+using ir::Region;
+using ir::Value;
+using ir::Values;
+
+// How many views of views are made again before one is saved instead.
+constexpr int kLongestChain = 8;
+
+bool IsLoopBody(const Region& region) { return region.parent != nullptr && region.parent->kind == OpKind::kWhile; }
+
+// The op that defines a value, or else the one that owns its region.
+const Op* Cause(const Value* value) { return value->op != nullptr ? value->op : value->region->parent; }
+
+}  // namespace
+
+Tape::Tape(ir::Program& program, absl::Status& status)
+    : program_(program), status_(status), variance_(program.value_count()) {
+  Survey(program.body(), 0);
+}
+
+void Tape::Survey(const Region& region, int loop_depth) {
+  loop_depth_[&region] = loop_depth;
+  for (Value* argument : region.arguments) Note(argument, loop_depth);
+  for (const Op* op : region.ops) {
+    int variance = 0;
+    for (const Value* operand : op->operands) variance = std::max(variance, Variance(operand));
+    if (!op->regions.empty()) {
+      for (const Value* captured : ir::Captures(*op)) variance = std::max(variance, Variance(captured));
+    }
+    for (const Region* inner : op->regions) Survey(*inner, loop_depth + (op->kind == OpKind::kWhile ? 1 : 0));
+    for (Value* result : op->results) Note(result, variance);
+  }
+}
+
+void Tape::Note(Value* value, int variance) {
+  variance_[value->id] = variance;
+  for (int axis = 0; axis < value->type.rank() && value->type.is_tensor(); ++axis) {
+    if (!ir::IsSymbol(value->type.shape[axis])) continue;
+    std::vector<SizeSource>& sources = size_sources_[value->type.shape[axis]];
+    if (sources.empty() || !sources.back().tensor->region->Encloses(value->region)) sources.push_back({value, axis});
+  }
+}
+
+int Tape::Variance(const Value* value) const {
+  return value->id < std::ssize(variance_) ? variance_[value->id] : loop_depth_.at(value->region);
+}
+
+void Tape::Enter(const Region& forward, Region& mirror, Value* trip) { mirrors_[&forward] = {&mirror, trip}; }
+
+void Tape::Leave(const Region& forward, std::vector<Op*>& ops) {
+  const std::vector<Op*>& fetches = mirrors_.at(&forward).fetches;
+  ops.insert(ops.begin(), fetches.begin(), fetches.end());
+  mirrors_.erase(&forward);
+}
+
+Builder Tape::InMirror(const Value* value) {
+  Mirror& mirror = mirrors_.at(value->region);
+  const Builder b(program_, *mirror.region, mirror.fetches, {}, status_);
+  return Cause(value) != nullptr ? b.For(*Cause(value)) : b;
+}
+
+Builder Tape::At(Insertions& insertions, const void* key, Region& region, const Op* cause) {
+  const Builder b(program_, region, insertions[key], {}, status_);
+  return cause != nullptr ? b.For(*cause) : b;
+}
+
+Builder Tape::Before(Op& op) { return At(before_, &op, *op.parent, &op); }
+
+bool Tape::IsCheap(const Op& op) const {
+  switch (op.kind) {
+    case OpKind::kBroadcast:
+    case OpKind::kReshape:
+    case OpKind::kTranspose:
+      return true;
+    case OpKind::kSlice:
+    case OpKind::kGather: {
+      // Picking again is only better if the whole need not be saved each time in place of the part.
+      const Value* whole = op.operands[0];
+      const bool at_hand = Cause(whole) == nullptr || Variance(whole) < Variance(op.result());
+      return at_hand &&
+             std::all_of(op.operands.begin() + 1, op.operands.end(), [](Value* v) { return v->type.is_scalar(); });
+    }
+    default:
+      return false;
+  }
+}
+
+Value* Tape::Fetch(Value* value, int chain) {
+  auto& fetched = mirrors_.at(value->region).fetched;
+  if (const auto found = fetched.find(value); found != fetched.end()) return found->second;
+  const Op* op = value->op;
+  Value* result = nullptr;
+  if (op != nullptr && op->kind == OpKind::kSize) {
+    result = Size(op->operands[0], op->axis());
+  } else if (op != nullptr && (op->kind == OpKind::kConstant || (chain < kLongestChain && IsCheap(*op)))) {
+    Values operands;
+    for (Value* operand : op->operands) operands.push_back(Fetch(operand, chain + 1));
+    result = InMirror(value).Apply(op->kind, std::move(operands), op->attributes);
+  } else {
+    result = Load(value);
+  }
+  return fetched[value] = result;
+}
+
+Value* Tape::Load(Value* value) {
+  // The regions that the value can leave as it is, innermost first: branches, and loops that it does not vary with.
+  std::vector<Region*> path;
+  Region* region = value->region;
+  for (; region->parent != nullptr; region = region->parent->parent) {
+    if (IsLoopBody(*region) && loop_depth_.at(region) <= Variance(value)) break;
+    path.push_back(region);
+  }
+  if (!path.empty()) return Fetch(Hoist(value, path));
+  if (region->parent == nullptr) return saved_.emplace_back(value);
+  Value* tape = Fetch(Record(value));
+  return InMirror(value).Apply(OpKind::kArrayRead, {tape, mirrors_.at(region).trip});
+}
+
+// Threads a placeholder in along `path`, and the value back out. Wherever the value's region does not run, the
+// placeholder comes out instead, and backward does not look at it.
+Value* Tape::Hoist(Value* value, const std::vector<Region*>& path) {
+  Op& outermost = *path.back()->parent;
+  Builder b = Before(outermost);
+  Values sizes = SizesKnownBefore(outermost, value);
+  ir::Type type = value->type;
+  for (int axis = 0; axis < type.rank(); ++axis) {
+    if (sizes[axis] != nullptr) continue;
+    type.shape[axis] = ir::kUnknown;
+    if (type.is_tensor()) sizes[axis] = b.Int(0);
+  }
+  Value* held = type.is_array() ? b.EmptyArray(type.dtype, type.depth, sizes) : b.Zeros(type.dtype, sizes);
+
+  std::vector<Value*> held_before(path.size());
+  for (size_t level = path.size(); level-- > 0;) {
+    held_before[level] = held;
+    if (IsLoopBody(*path[level])) held = b.AddCarried(*path[level]->parent, held, type).in_body;
+  }
+  for (size_t level = 0; level < path.size(); ++level) {
+    Op& op = *path[level]->parent;
+    if (IsLoopBody(*path[level])) {
+      path[level]->results.back() = value;
+      value = op.results.back();
+      continue;
+    }
+    Values yields;
+    for (const Region* branch : op.regions) yields.push_back(branch == path[level] ? value : held_before[level]);
+    value = b.AddBranchResult(op, yields);
+  }
+  return value;
+}
+
+// Makes the value's loop append it to a new array on every trip, and returns the array.
+Value* Tape::Record(Value* value) {
+  Region& body = *value->region;
+  Op& loop = *body.parent;
+  Builder b = Before(loop);
+  Value* empty = b.EmptyArray(value->type.dtype, value->type.depth + 1, SizesKnownBefore(loop, value));
+  const Builder::Carried tape = b.AddCarried(loop, empty, empty->type);
+  body.results[tape.index] = At(at_end_, &body, body, Cause(value)).Apply(OpKind::kArrayAppend, {tape.in_body, value});
+  return tape.result;
+}
+
+Value* Tape::TripCount(Op& loop) {
+  Builder b = Before(loop);
+  Value* zero = b.Int(0);
+  const Builder::Carried count = b.AddCarried(loop, zero, zero->type);
+  Builder end = At(at_end_, &Body(loop), Body(loop), &loop);
+  Body(loop).results[count.index] = end.Add(count.in_body, end.Int(1));
+  return Fetch(count.result);
+}
+
+Tape::SizeSource* Tape::FindSource(ir::Dim symbol, const Region* from) {
+  const auto found = size_sources_.find(symbol);
+  if (found == size_sources_.end()) return nullptr;
+  const auto source =
+      std::ranges::find_if(found->second, [&](const SizeSource& s) { return s.tensor->region->Encloses(from); });
+  return source == found->second.end() ? nullptr : &*source;
+}
+
+// The size is taken right after the tensor is made, because a later use would keep it from being updated in place.
+Value* Tape::ForwardSize(SizeSource& source) {
+  if (source.size != nullptr) return source.size;
+  Value* tensor = source.tensor;
+  Builder b = tensor->op != nullptr ? At(after_, tensor->op, *tensor->region, tensor->op)
+                                    : At(at_start_, tensor->region, *tensor->region, Cause(tensor));
+  return source.size = b.Size(tensor, source.axis);
+}
+
+// Null for a size that is first known within `op`.
+Values Tape::SizesKnownBefore(Op& op, const Value* value) {
+  Values sizes;
+  for (ir::Dim dim : value->type.shape) {
+    SizeSource* source = FindSource(dim, value->region);
+    const bool outside = source != nullptr && source->tensor->region->Encloses(op.parent) && source->tensor->op != &op;
+    sizes.push_back(ir::IsStatic(dim) ? Before(op).Int(dim) : outside ? ForwardSize(*source) : nullptr);
+  }
+  return sizes;
+}
+
+Value* Tape::Size(Value* tensor, int axis) {
+  const ir::Dim dim = tensor->type.shape[axis];
+  if (ir::IsStatic(dim)) return InMirror(tensor).Int(dim);
+  Value* size = ForwardSize(*FindSource(dim, tensor->region));
+  auto& fetched = mirrors_.at(size->region).fetched;
+  if (const auto found = fetched.find(size); found != fetched.end()) return found->second;
+  if (size->region->parent != nullptr) {
+    Value* loaded = Load(size);
+    return fetched[size] = loaded;
+  }
+  // As the size of a tensor without elements it keeps its symbol in the backward program, where a number would not.
+  Builder b = At(at_end_, size->region, *size->region, size->op);
+  Value* carrier = b.Zeros(ir::DType::kBool, {size, b.Int(0)});
+  carriers_.insert(carrier);
+  return fetched[size] = InMirror(size).Size(Load(carrier), 0);
+}
+
+void Tape::Splice(Region& region) {
+  std::vector<Op*> ops;
+  const auto insert = [&](const Insertions& insertions, const void* key) {
+    if (const auto found = insertions.find(key); found != insertions.end()) {
+      ops.insert(ops.end(), found->second.begin(), found->second.end());
+    }
+  };
+  insert(at_start_, &region);
+  for (Op* op : region.ops) {
+    insert(before_, op);
+    ops.push_back(op);
+    insert(after_, op);
+    for (Region* inner : op->regions) Splice(*inner);
+  }
+  insert(at_end_, &region);
+  region.ops = std::move(ops);
+}
+
+}  // namespace eddy::autodiff

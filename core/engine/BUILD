@@ -1,0 +1,19 @@
+cc_library(
+    name = "engine",
+    srcs = [
+        "function.cc",
+        "split_function.cc",
+    ],
+    hdrs = [
+        "function.h",
+        "mask_cache.h",
+        "split_function.h",
+    ],
+    visibility = ["//server:__subpackages__"],
+    deps = [
+        "//core/autodiff",
+        "//core/ir",
+        "//core/passes",
+        "//core/runtime:interpreter",
+    ],
+)

@@ -1,0 +1,58 @@
+// A loaded program.
+#ifndef EDDY_CORE_ENGINE_FUNCTION_H_
+#define EDDY_CORE_ENGINE_FUNCTION_H_
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "core/ir/program.h"
+#include "core/runtime/plan.h"
+
+namespace eddy::engine {
+
+// By position; a value that is not given is absent.
+using Values = std::vector<runtime::Value>;
+
+// Lowers, simplifies and plans a copy of a verified program.
+absl::StatusOr<std::unique_ptr<const runtime::Plan>> Prepare(const ir::Program& program, runtime::Context& context);
+
+// Gives each tensor its own row-major elements, and waits until all are computed.
+absl::Status FinishResults(Values& results, runtime::Context& context);
+
+// Immutable once its parameters are bound, and then safe to share between threads.
+class Function {
+ public:
+  // For a verified program. All that the function holds is charged to the context's account.
+  static absl::StatusOr<std::unique_ptr<Function>> Load(std::unique_ptr<const ir::Program> program,
+                                                        runtime::Context& context);
+
+  // Sets the values of the inputs that a call leaves out.
+  absl::Status BindParameters(Values parameters, runtime::Context& context);
+
+  // As it was submitted, and as it is run.
+  const ir::Program& source() const { return *source_; }
+  const ir::Program& lowered() const { return plan_->program(); }
+
+  int input_count() const { return static_cast<int>(parameters_.size()); }
+  absl::StatusOr<int> FindInput(std::string_view name) const;
+  bool IsParameter(int input) const { return !runtime::IsAbsent(parameters_[input]); }
+
+  // Fills in the parameters, and checks every input.
+  absl::Status CompleteInputs(Values& inputs, runtime::Context& context) const;
+
+  absl::StatusOr<Values> Run(Values inputs, runtime::Context& context, runtime::EmitSink emit) const;
+
+ private:
+  std::unique_ptr<const ir::Program> source_;
+  kernels::Reservation reservation_;
+  std::unique_ptr<const runtime::Plan> plan_;
+  absl::flat_hash_map<std::string_view, int> inputs_by_name_;
+  Values parameters_;
+};
+
+}  // namespace eddy::engine
+
+#endif  // EDDY_CORE_ENGINE_FUNCTION_H_

@@ -1,0 +1,51 @@
+// Remembers what was built for each set of cotangents.
+#ifndef EDDY_CORE_ENGINE_MASK_CACHE_H_
+#define EDDY_CORE_ENGINE_MASK_CACHE_H_
+
+#include <algorithm>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
+
+namespace eddy::engine {
+
+// Thread-safe. It keeps the few that were used last. No caller waits for another's build, so two may build the same.
+template <typename T>
+class MaskCache {
+ public:
+  using Mask = std::vector<bool>;
+  using Entry = std::shared_ptr<const T>;
+
+  absl::StatusOr<Entry> Get(const Mask& mask, absl::FunctionRef<absl::StatusOr<Entry>()> build) {
+    if (Entry found = Find(mask)) return found;
+    absl::StatusOr<Entry> built = build();
+    if (!built.ok()) return built;
+    absl::MutexLock lock(mutex_);
+    if (entries_.size() == kCapacity) entries_.pop_back();
+    entries_.emplace(entries_.begin(), mask, *built);
+    return built;
+  }
+
+ private:
+  static constexpr size_t kCapacity = 16;
+
+  Entry Find(const Mask& mask) {
+    absl::MutexLock lock(mutex_);
+    const auto found = std::ranges::find(entries_, mask, &std::pair<Mask, Entry>::first);
+    if (found == entries_.end()) return nullptr;
+    std::rotate(entries_.begin(), found, found + 1);
+    return entries_.front().second;
+  }
+
+  absl::Mutex mutex_;
+  std::vector<std::pair<Mask, Entry>> entries_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace eddy::engine
+
+#endif  // EDDY_CORE_ENGINE_MASK_CACHE_H_

@@ -1,0 +1,185 @@
+#include "core/engine/split_function.h"
+
+#include <algorithm>
+
+#include "core/runtime/conform.h"
+
+namespace eddy::engine {
+namespace {
+
+using runtime::Array;
+using runtime::Context;
+using runtime::Tensor;
+using runtime::Value;
+
+int64_t Length(const Value& value) { return std::holds_alternative<Array>(value) ? std::get<Array>(value).size() : 0; }
+
+Value Zeros(const ir::Type& type) {
+  if (type.is_array()) return Array(type.dtype, type.depth, type.shape);
+  return Tensor::Repeat(type.dtype, runtime::Scalar(), type.shape);
+}
+
+absl::StatusOr<Value> Ones(const ir::Type& type) {
+  if (type.is_array()) return Error(Reason::kInvalidInput, "output 0 is an array, so it needs a cotangent");
+  const auto one = ir::VisitDType(type.dtype, []<typename T>() { return runtime::Scalar::Of(static_cast<T>(1)); });
+  return Tensor::Repeat(type.dtype, one, type.shape);
+}
+
+absl::Status CheckCotangent(Value& cotangent, const ir::Type& type, int64_t length, Context& context) {
+  const ir::Type given = runtime::TypeOf(cotangent);
+  if (!given.CompatibleWith(type)) {
+    return Error(given.SameKind(type) ? Reason::kShapeMismatch : Reason::kInvalidInput, "it must be ", ToString(type),
+                 ", but is ", ToString(given));
+  }
+  if (Length(cotangent) > length) {
+    return Error(Reason::kShapeMismatch, "it has ", Length(cotangent), " elements, but the output has ", length);
+  }
+  return runtime::Conform(cotangent, type.shape, context);
+}
+
+absl::Status NoEmits(std::string_view, const Value&) {
+  return absl::InternalError("a backward program emitted a value");
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<const SplitFunction>> SplitFunction::Make(std::shared_ptr<const Function> function,
+                                                                         const std::vector<std::string>& wrt,
+                                                                         Context& context) {
+  auto split = std::make_unique<SplitFunction>();
+  const ir::Region& body = function->source().body();
+  std::vector<bool> chosen(body.arguments.size());
+  for (const std::string& name : wrt) {
+    EDDY_ASSIGN_OR_RETURN(const int input, function->FindInput(name));
+    const ir::Type& type = body.arguments[input]->type;
+    if (!ir::IsFloat(type.dtype)) {
+      return Error(Reason::kInvalidInput, "the input ", Quoted(name), " is ", ToString(type),
+                   ", which has no gradient");
+    }
+    if (chosen[input]) return Error(Reason::kInvalidInput, "wrt names ", Quoted(name), " twice");
+    chosen[input] = true;
+    split->wrt_.push_back(input);
+  }
+  for (const ir::Value* output : body.results) split->float_outputs_.push_back(ir::IsFloat(output->type.dtype));
+  split->function_ = std::move(function);
+  EDDY_ASSIGN_OR_RETURN(split->whole_, split->MakeHalves(split->float_outputs_, context));
+  const std::vector<bool> all(split->whole_->seeded.size(), true);
+  EDDY_ASSIGN_OR_RETURN(const auto backward, autodiff::SpecializeBackward(*split->whole_->split.backward, all));
+  split->backward_program_ = backward->Clone();
+  EDDY_ASSIGN_OR_RETURN(split->reservation_,
+                        kernels::Reservation::Make(context.account(), split->backward_program_->ByteSize()));
+  return split;
+}
+
+absl::StatusOr<std::shared_ptr<const SplitFunction::Halves>> SplitFunction::MakeHalves(const std::vector<bool>& seeded,
+                                                                                       Context& context) const {
+  auto halves = std::make_shared<Halves>();
+  for (int i = 0; i < std::ssize(seeded); ++i) {
+    if (seeded[i]) halves->seeded.push_back(i);
+  }
+  EDDY_ASSIGN_OR_RETURN(halves->split, autodiff::MakeSplit(function_->lowered(), wrt_, halves->seeded));
+  const int64_t bytes = halves->split.forward->ByteSize() + halves->split.backward->ByteSize();
+  EDDY_ASSIGN_OR_RETURN(halves->reservation, kernels::Reservation::Make(context.account(), bytes));
+  EDDY_ASSIGN_OR_RETURN(halves->forward, Prepare(*halves->split.forward, context));
+  return halves;
+}
+
+absl::Status SplitFunction::CheckCotangentCount(int64_t count) const {
+  if (count == std::ssize(float_outputs_)) return absl::OkStatus();
+  return Error(Reason::kInvalidInput, "the program has ", float_outputs_.size(), " outputs, but there are ", count,
+               " cotangents");
+}
+
+absl::Status SplitFunction::RequireFloatOutput(int index) const {
+  if (index < std::ssize(float_outputs_) && float_outputs_[index]) return absl::OkStatus();
+  return Error(Reason::kInvalidInput, "output ", index, " is not floating-point, so it takes no cotangent");
+}
+
+absl::StatusOr<Values> SplitFunction::RunForward(const Halves& halves, Values inputs, Context& context,
+                                                 runtime::EmitSink emit, bool measure, SavedState& saved) const {
+  using Role = autodiff::SavedValue::Role;
+  EDDY_RETURN_IF_ERROR(function_->CompleteInputs(inputs, context));
+  const std::vector<autodiff::SavedValue>& table = halves.split.saved;
+  saved.values.resize(table.size());
+  for (size_t i = 0; i < table.size(); ++i) {
+    if (table[i].role == Role::kInput) saved.values[i] = inputs[table[i].index];
+  }
+  // The tally knows buffers by address, so the inputs must stay alive until it is done.
+  const Values given = measure ? inputs : Values();
+  EDDY_ASSIGN_OR_RETURN(Values outputs, halves.forward->Run(std::move(inputs), context, emit));
+  for (size_t i = 0; i < table.size(); ++i) {
+    if (table[i].role != Role::kInput) saved.values[i] = outputs[table[i].index];
+  }
+  outputs.resize(float_outputs_.size());
+  for (const Value& output : outputs) saved.outputs.emplace_back(runtime::TypeOf(output), Length(output));
+  if (measure) {
+    runtime::MemoryTally tally;
+    for (const Value& input : given) tally.Add(input);
+    for (const Value& output : outputs) tally.Add(output);
+    for (const Value& value : saved.values) saved.nbytes += tally.Add(value);
+  }
+  EDDY_RETURN_IF_ERROR(FinishResults(outputs, context));
+  return outputs;
+}
+
+absl::StatusOr<Values> SplitFunction::RunBackward(const Halves& halves, SavedState saved, Values cotangents,
+                                                  Context& context) {
+  std::vector<bool> supplied;
+  for (int index : halves.seeded) {
+    const auto& [type, length] = saved.outputs[index];
+    Value& cotangent = cotangents[index];
+    supplied.push_back(!runtime::IsAbsent(cotangent));
+    if (!supplied.back()) {
+      cotangent = Zeros(type);
+    } else if (const absl::Status fits = CheckCotangent(cotangent, type, length, context); !fits.ok()) {
+      return WithContext(fits, absl::StrCat("the cotangent of output ", index));
+    }
+    saved.values.push_back(std::move(cotangent));
+  }
+  const auto build = [&]() -> absl::StatusOr<std::shared_ptr<const runtime::Plan>> {
+    EDDY_ASSIGN_OR_RETURN(const auto program, autodiff::SpecializeBackward(*halves.split.backward, supplied));
+    return Prepare(*program, context);
+  };
+  EDDY_ASSIGN_OR_RETURN(const auto plan, halves.backward.Get(supplied, build));
+  EDDY_ASSIGN_OR_RETURN(Values gradients, plan->Run(std::move(saved.values), context, NoEmits));
+  EDDY_RETURN_IF_ERROR(FinishResults(gradients, context));
+  return gradients;
+}
+
+absl::StatusOr<Values> SplitFunction::Forward(Values inputs, Context& context, runtime::EmitSink emit,
+                                              SavedState& saved) const {
+  return RunForward(*whole_, std::move(inputs), context, emit, /*measure=*/true, saved);
+}
+
+absl::StatusOr<Values> SplitFunction::Backward(SavedState saved, Values cotangents, Context& context) const {
+  EDDY_RETURN_IF_ERROR(CheckCotangentCount(std::ssize(cotangents)));
+  for (int i = 0; i < std::ssize(cotangents); ++i) {
+    if (!runtime::IsAbsent(cotangents[i])) EDDY_RETURN_IF_ERROR(RequireFloatOutput(i));
+  }
+  return RunBackward(*whole_, std::move(saved), std::move(cotangents), context);
+}
+
+absl::StatusOr<std::pair<Values, Values>> SplitFunction::ValueAndGrad(Values inputs, Values cotangents,
+                                                                      Context& context, runtime::EmitSink emit) const {
+  const bool by_default = cotangents.empty();
+  EDDY_RETURN_IF_ERROR(by_default ? RequireFloatOutput(0) : CheckCotangentCount(std::ssize(cotangents)));
+  cotangents.resize(float_outputs_.size());
+  std::vector<bool> seeded;
+  for (int i = 0; i < std::ssize(cotangents); ++i) {
+    seeded.push_back(by_default ? i == 0 : !runtime::IsAbsent(cotangents[i]));
+    if (seeded.back()) EDDY_RETURN_IF_ERROR(RequireFloatOutput(i));
+  }
+  EDDY_ASSIGN_OR_RETURN(
+      const std::shared_ptr<const Halves> halves,
+      seeded == float_outputs_ ? whole_ : partial_.Get(seeded, [&] { return MakeHalves(seeded, context); }));
+  SavedState saved;
+  EDDY_ASSIGN_OR_RETURN(Values outputs,
+                        RunForward(*halves, std::move(inputs), context, emit, /*measure=*/false, saved));
+  if (by_default) {
+    EDDY_ASSIGN_OR_RETURN(cotangents[0], Ones(saved.outputs[0].first));
+  }
+  EDDY_ASSIGN_OR_RETURN(Values gradients, RunBackward(*halves, std::move(saved), std::move(cotangents), context));
+  return std::pair(std::move(outputs), std::move(gradients));
+}
+
+}  // namespace eddy::engine

@@ -1,0 +1,78 @@
+// A loaded program's forward and backward halves.
+#ifndef EDDY_CORE_ENGINE_SPLIT_FUNCTION_H_
+#define EDDY_CORE_ENGINE_SPLIT_FUNCTION_H_
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/autodiff/split.h"
+#include "core/engine/function.h"
+#include "core/engine/mask_cache.h"
+
+namespace eddy::engine {
+
+// What one forward keeps for its backward.
+struct SavedState {
+  Values values;
+  // The outputs' types in that call, and for an array its length.
+  std::vector<std::pair<ir::Type, int64_t>> outputs;
+  // The bytes that `values` hold beyond the call's inputs and outputs.
+  int64_t nbytes = 0;
+};
+
+// Thread-safe.
+class SplitFunction {
+ public:
+  static absl::StatusOr<std::unique_ptr<const SplitFunction>> Make(std::shared_ptr<const Function> function,
+                                                                   const std::vector<std::string>& wrt,
+                                                                   runtime::Context& context);
+
+  const Function& function() const { return *function_; }
+  const std::vector<autodiff::SavedValue>& saved_values() const { return whole_->split.saved; }
+  const ir::Program& forward_program() const { return *whole_->split.forward; }
+  // For a cotangent of every floating-point output. Its inputs are the saved values, and then those cotangents.
+  const ir::Program& backward_program() const { return *backward_program_; }
+
+  // Returns the outputs.
+  absl::StatusOr<Values> Forward(Values inputs, runtime::Context& context, runtime::EmitSink emit,
+                                 SavedState& saved) const;
+  // Takes a cotangent for each output, which may be absent, and returns the gradients.
+  absl::StatusOr<Values> Backward(SavedState saved, Values cotangents, runtime::Context& context) const;
+  // Both, saving only what the supplied cotangents need. With no cotangents at all, that of output 0 is ones.
+  absl::StatusOr<std::pair<Values, Values>> ValueAndGrad(Values inputs, Values cotangents, runtime::Context& context,
+                                                         runtime::EmitSink emit) const;
+
+  absl::Status CheckCotangentCount(int64_t count) const;
+
+ private:
+  // The split for the outputs that may get a cotangent.
+  struct Halves {
+    std::vector<int> seeded;
+    autodiff::Split split;
+    kernels::Reservation reservation;
+    std::unique_ptr<const runtime::Plan> forward;
+    mutable MaskCache<runtime::Plan> backward;
+  };
+
+  absl::StatusOr<std::shared_ptr<const Halves>> MakeHalves(const std::vector<bool>& seeded,
+                                                           runtime::Context& context) const;
+  absl::StatusOr<Values> RunForward(const Halves& halves, Values inputs, runtime::Context& context,
+                                    runtime::EmitSink emit, bool measure, SavedState& saved) const;
+  static absl::StatusOr<Values> RunBackward(const Halves& halves, SavedState saved, Values cotangents,
+                                            runtime::Context& context);
+  absl::Status RequireFloatOutput(int index) const;
+
+  std::shared_ptr<const Function> function_;
+  std::vector<int> wrt_;
+  std::vector<bool> float_outputs_;
+  std::shared_ptr<const Halves> whole_;
+  std::unique_ptr<const ir::Program> backward_program_;
+  kernels::Reservation reservation_;
+  mutable MaskCache<Halves> partial_;
+};
+
+}  // namespace eddy::engine
+
+#endif  // EDDY_CORE_ENGINE_SPLIT_FUNCTION_H_

@@ -1,0 +1,17 @@
+// The definitions of the composite ops.
+#ifndef EDDY_CORE_PASSES_COMPOSITES_H_
+#define EDDY_CORE_PASSES_COMPOSITES_H_
+
+#include "core/ir/builder.h"
+
+namespace eddy::passes {
+
+// Writes ops that compute the results of a composite op. They may be composite, and may broadcast.
+ir::Values ExpandComposite(ir::Builder& b, const ir::Op& op);
+
+// Rewrites a product of vectors, or of a batch with one matrix, as one of matrices. Returns null for other products.
+ir::Value* ExpandMatMul(ir::Builder& b, const ir::Op& op);
+
+}  // namespace eddy::passes
+
+#endif  // EDDY_CORE_PASSES_COMPOSITES_H_

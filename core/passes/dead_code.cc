@@ -1,0 +1,103 @@
+#include "core/passes/dead_code.h"
+
+#include "absl/container/flat_hash_set.h"
+
+namespace eddy::passes {
+namespace {
+
+using ir::Op;
+using ir::Region;
+using ir::Value;
+
+class Liveness {
+ public:
+  explicit Liveness(const ir::Program& program) : live_(program.value_count()), position_(program.value_count()) {
+    ir::ForEachOp(program.body(), [&](const Op& op) {
+      Number(op.results);
+      for (const Region* region : op.regions) Number(region->arguments);
+      if (op.info().Has(ir::kEffect)) Need(op);
+    });
+    for (const Value* result : program.body().results) Need(result);
+    while (!pending_.empty()) {
+      const Value* value = pending_.back();
+      pending_.pop_back();
+      FollowDefinition(*value);
+    }
+  }
+
+  bool IsLive(const Value* value) const { return live_[value->id]; }
+  bool IsLive(const Op* op) const { return ops_.contains(op); }
+
+ private:
+  void Number(const ir::Values& values) {
+    for (int i = 0; i < std::ssize(values); ++i) position_[values[i]->id] = i;
+  }
+
+  void Need(const Value* value) {
+    if (live_[value->id]) return;
+    live_[value->id] = true;
+    pending_.push_back(value);
+  }
+
+  void Need(const Op& first) {
+    for (const Op* op = &first; op != nullptr && ops_.insert(op).second; op = op->parent->parent) {
+      for (const Value* value : op->kind == ir::OpKind::kWhile ? Condition(*op).results : op->operands) Need(value);
+    }
+  }
+
+  void FollowDefinition(const Value& value) {
+    const Op* op = value.op != nullptr ? value.op : value.region->parent;
+    if (op == nullptr) return;
+    Need(*op);
+    const int index = position_[value.id];
+    if (op->kind != ir::OpKind::kWhile) {
+      for (const Region* branch : op->regions) Need(branch->results[index]);
+      return;
+    }
+    // The loop's result stands for the carried value in all its places.
+    Need(op->results[index]);
+    Need(op->operands[index]);
+    Need(Body(*op).results[index]);
+  }
+
+  std::vector<bool> live_;
+  std::vector<int> position_;
+  absl::flat_hash_set<const Op*> ops_;
+  std::vector<const Value*> pending_;
+};
+
+void Sweep(Region& region, const Liveness& liveness) {
+  std::erase_if(region.ops, [&](const Op* op) { return !liveness.IsLive(op); });
+  for (Op* op : region.ops) {
+    if (op->regions.empty()) continue;
+    const ir::Values results = op->results;
+    const auto keep_live = [&](ir::Values& values) {
+      size_t kept = 0;
+      for (size_t i = 0; i < results.size(); ++i) {
+        if (liveness.IsLive(results[i])) values[kept++] = values[i];
+      }
+      values.resize(kept);
+    };
+    keep_live(op->results);
+    if (op->kind == ir::OpKind::kWhile) {
+      for (ir::Values* values : {&op->operands, &Condition(*op).arguments, &Body(*op).arguments, &Body(*op).results}) {
+        keep_live(*values);
+      }
+    } else {
+      for (Region* branch : op->regions) keep_live(branch->results);
+    }
+    for (Region* inner : op->regions) Sweep(*inner, liveness);
+  }
+}
+
+}  // namespace
+
+std::vector<bool> RemoveDeadCode(ir::Program& program) {
+  const Liveness liveness(program);
+  Sweep(program.body(), liveness);
+  std::vector<bool> used;
+  for (const Value* input : program.body().arguments) used.push_back(liveness.IsLive(input));
+  return used;
+}
+
+}  // namespace eddy::passes

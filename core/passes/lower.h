@@ -1,0 +1,17 @@
+// Brings a program down to what autodiff and the devices know.
+#ifndef EDDY_CORE_PASSES_LOWER_H_
+#define EDDY_CORE_PASSES_LOWER_H_
+
+#include "absl/status/status.h"
+#include "core/ir/program.h"
+
+namespace eddy::passes {
+
+// Expands the composite ops of a verified program, and makes each broadcast explicit unless the sizes are proved equal.
+// Afterwards the operands of an elementwise op have one shape or rank 0, those of a matmul one rank and equal batch
+// sizes, and the indices of a gather or scatter one shape.
+absl::Status Lower(ir::Program& program);
+
+}  // namespace eddy::passes
+
+#endif  // EDDY_CORE_PASSES_LOWER_H_

@@ -1,0 +1,54 @@
+package(default_visibility = [
+    "//core:__subpackages__",
+    "//server:__subpackages__",
+])
+
+cc_library(
+    name = "value",
+    srcs = [
+        "conform.cc",
+        "value.cc",
+        "views.cc",
+    ],
+    hdrs = [
+        "conform.h",
+        "context.h",
+        "value.h",
+        "views.h",
+    ],
+    deps = [
+        "//core/ir",
+        "//kernels:device",
+    ],
+)
+
+cc_library(
+    name = "interpreter",
+    srcs = [
+        "array_ops.cc",
+        "control_ops.cc",
+        "instruction.cc",
+        "kernel_ops.cc",
+        "movement_ops.cc",
+        "plan.cc",
+        "scalar_ops.cc",
+    ],
+    hdrs = [
+        "instruction.h",
+        "plan.h",
+    ],
+    deps = [":value"],
+)
+
+cc_test(
+    name = "runtime_test",
+    size = "small",
+    srcs = ["runtime_test.cc"],
+    deps = [
+        ":interpreter",
+        "//core/passes",
+        "//core/text",
+        "//kernels/cpu:device",
+        "@conda//:gtest_main",
+    ],
+)

@@ -1,0 +1,262 @@
+// Arrays, and the arrays that hold their gradients.
+#include <algorithm>
+
+#include "core/runtime/conform.h"
+#include "core/runtime/instruction.h"
+
+namespace eddy::runtime {
+namespace {
+
+using ir::OpKind;
+
+// Counts a negative index from the end. With `may_append` the length itself is in range.
+absl::StatusOr<int64_t> Position(int64_t index, const Array& array, bool may_append) {
+  const int64_t size = array.size();
+  if (index >= -size && index < size + may_append && index < ir::kMaxElements) return index < 0 ? index + size : index;
+  return Error(Reason::kIndexOutOfRange, "index ", index, " is out of range for an array of ", size, " elements");
+}
+
+absl::StatusOr<int64_t> GradientPosition(int64_t index) {
+  if (index >= 0 && index < ir::kMaxElements) return index;
+  return Error(Reason::kIndexOutOfRange, "index ", index, " is out of range for a gradient array");
+}
+
+absl::Status EmptySlot(int64_t index) {
+  return Error(Reason::kIndexOutOfRange, "slot ", index, " of the array is empty");
+}
+
+absl::Status Store(Array& array, int64_t index, Value element, Context& context) {
+  EDDY_RETURN_IF_ERROR(Conform(element, array.type().shape, context));
+  return array.Set(index, std::move(element), context);
+}
+
+absl::Status New(Frame& frame, const Instruction& instruction) {
+  ir::Shape shape;
+  EDDY_RETURN_IF_ERROR(frame.ResultShape(instruction, shape));
+  const ir::Type& type = instruction.op->result()->type;
+  frame.Put(instruction.out[0], Array(type.dtype, type.depth, std::move(shape)));
+  return absl::OkStatus();
+}
+
+absl::Status Unstack(Frame& frame, const Instruction& instruction) {
+  const Tensor& x = frame.Operand(instruction, 0);
+  Array array(x.dtype, 1, ir::Shape(x.shape.begin() + 1, x.shape.end()));
+  for (int64_t index = 0; index < x.shape[0]; ++index) {
+    EDDY_RETURN_IF_ERROR(frame.context().Poll());
+    Tensor row = Row(x, index);
+    EDDY_RETURN_IF_ERROR(Settle(row, frame.stream()));
+    EDDY_RETURN_IF_ERROR(array.Set(index, std::move(row), frame.context()));
+  }
+  frame.Put(instruction.out[0], std::move(array));
+  return absl::OkStatus();
+}
+
+absl::Status Size(Frame& frame, const Instruction& instruction) {
+  frame.scalar(instruction.out[0]) = Scalar::Of(frame.array(instruction.in[0]).size());
+  return absl::OkStatus();
+}
+
+absl::Status Read(Frame& frame, const Instruction& instruction) {
+  const Array& array = frame.array(instruction.in[0]);
+  EDDY_ASSIGN_OR_RETURN(const int64_t index, Position(frame.Int(instruction.in[1]), array, false));
+  Value element = array.Get(index);
+  if (IsAbsent(element)) return EmptySlot(index);
+  frame.Put(instruction.out[0], std::move(element));
+  return absl::OkStatus();
+}
+
+// array_write and array_append.
+absl::Status Write(Frame& frame, const Instruction& instruction) {
+  Array array = frame.TakeArray(instruction.in[0]);
+  const int64_t wanted = instruction.in.size() == 3 ? frame.Int(instruction.in[1]) : array.size();
+  EDDY_ASSIGN_OR_RETURN(const int64_t index, Position(wanted, array, true));
+  EDDY_RETURN_IF_ERROR(Store(array, index, frame.Take(instruction.in.back()), frame.context()));
+  frame.Put(instruction.out[0], std::move(array));
+  return absl::OkStatus();
+}
+
+absl::Status Pop(Frame& frame, const Instruction& instruction) {
+  Array array = frame.TakeArray(instruction.in[0]);
+  if (array.size() == 0) return Error(Reason::kIndexOutOfRange, "cannot pop from an empty array");
+  EDDY_ASSIGN_OR_RETURN(Value element, array.Pop(frame.context()));
+  if (IsAbsent(element)) return EmptySlot(array.size());
+  frame.Put(instruction.out[0], std::move(array));
+  frame.Put(instruction.out[1], std::move(element));
+  return absl::OkStatus();
+}
+
+// Copies each element into its row of a new tensor of `shape`, and returns how many there were.
+absl::StatusOr<int64_t> CopyRows(const Array& array, const Tensor& result, Context& context) {
+  int64_t copied = 0;
+  const ir::Shape row_shape(result.shape.begin() + 1, result.shape.end());
+  EDDY_RETURN_IF_ERROR(array.ForEach([&](int64_t index, Value element) {
+    EDDY_RETURN_IF_ERROR(context.Poll());
+    if (index >= result.shape[0]) return absl::OkStatus();
+    EDDY_RETURN_IF_ERROR(Conform(element, row_shape, context));
+    ++copied;
+    return result.size() == 0 ? absl::OkStatus() : context.stream().Copy(std::get<Tensor>(element), Row(result, index));
+  }));
+  return copied;
+}
+
+absl::Status Stack(Frame& frame, const Instruction& instruction) {
+  const Array& array = frame.array(instruction.in[0]);
+  const Value first = array.Get(0);
+  Tensor result{.dtype = array.type().dtype, .shape = IsAbsent(first) ? array.type().shape : TypeOf(first).shape};
+  std::ranges::replace(result.shape, ir::kUnknown, 0);
+  result.shape.insert(result.shape.begin(), array.size());
+  EDDY_RETURN_IF_ERROR(ir::CheckShapeFits(result.shape));
+  EDDY_RETURN_IF_ERROR(frame.stream().Allocate(result));
+  EDDY_ASSIGN_OR_RETURN(const int64_t copied, CopyRows(array, result, frame.context()));
+  if (copied != array.size()) return Error(Reason::kIndexOutOfRange, "cannot stack an array with empty slots");
+  return frame.PutTensor(instruction.out[0], std::move(result));
+}
+
+absl::Status AddToSlot(Array& array, int64_t index, Value term, Context& context);
+
+absl::Status Merge(Array& sum, Array term, Context& context) {
+  if (sum.size() == 0) {
+    Value whole = std::move(term);
+    EDDY_RETURN_IF_ERROR(Conform(whole, sum.type().shape, context));
+    // Inner arrays would keep their own, narrower shapes.
+    if (sum.type().depth == 1) {
+      sum = std::get<Array>(std::move(whole)).WithElementShape(sum.type().shape);
+      return absl::OkStatus();
+    }
+    term = std::get<Array>(std::move(whole));
+  }
+  return term.ForEach([&](int64_t index, Value element) {
+    EDDY_RETURN_IF_ERROR(context.Poll());
+    return AddToSlot(sum, index, std::move(element), context);
+  });
+}
+
+absl::Status AddToSlot(Array& array, int64_t index, Value term, Context& context) {
+  EDDY_ASSIGN_OR_RETURN(Value sum, array.Take(index, context));
+  if (auto* inner = std::get_if<Array>(&term)) {
+    if (IsAbsent(sum)) sum = Array(array.type().dtype, array.type().depth - 1, array.type().shape);
+    EDDY_RETURN_IF_ERROR(Merge(std::get<Array>(sum), std::move(*inner), context));
+  } else if (IsAbsent(sum)) {
+    sum = std::move(term);
+  } else {
+    Tensor& tensor = std::get<Tensor>(sum);
+    EDDY_RETURN_IF_ERROR(Conform(term, tensor.shape, context));
+    EDDY_RETURN_IF_ERROR(MakeWritable(tensor, context.stream()));
+    if (tensor.size() > 0) EDDY_RETURN_IF_ERROR(context.stream().Add(std::get<Tensor>(term), tensor));
+    EDDY_RETURN_IF_ERROR(Settle(tensor, context.stream()));
+  }
+  return Store(array, index, std::move(sum), context);
+}
+
+absl::Status Accumulate(Frame& frame, const Instruction& instruction) {
+  Array sum = frame.TakeArray(instruction.in[0]);
+  EDDY_RETURN_IF_ERROR(Merge(sum, frame.TakeArray(instruction.in[1]), frame.context()));
+  frame.Put(instruction.out[0], std::move(sum));
+  return absl::OkStatus();
+}
+
+absl::Status Add(Frame& frame, const Instruction& instruction) {
+  EDDY_ASSIGN_OR_RETURN(const int64_t index, GradientPosition(frame.Int(instruction.in[1])));
+  Array array = frame.TakeArray(instruction.in[0]);
+  EDDY_RETURN_IF_ERROR(AddToSlot(array, index, frame.Take(instruction.in[2]), frame.context()));
+  frame.Put(instruction.out[0], std::move(array));
+  return absl::OkStatus();
+}
+
+absl::Status Get(Frame& frame, const Instruction& instruction) {
+  ir::Shape shape;
+  EDDY_RETURN_IF_ERROR(frame.ResultShape(instruction, shape));
+  EDDY_ASSIGN_OR_RETURN(const int64_t index, GradientPosition(frame.Int(instruction.in[1])));
+  const ir::Type& type = frame.array(instruction.in[0]).type();
+  Value element = frame.array(instruction.in[0]).Get(index);
+  frame.scalar(instruction.out[1]) = Scalar::Of(!IsAbsent(element));
+  if (IsAbsent(element)) {
+    element =
+        type.depth > 1 ? Value(Array(type.dtype, type.depth - 1, shape)) : Tensor::Repeat(type.dtype, Scalar(), shape);
+  }
+  EDDY_RETURN_IF_ERROR(Conform(element, shape, frame.context()));
+  frame.Put(instruction.out[0], std::move(element));
+  return absl::OkStatus();
+}
+
+absl::Status Clear(Frame& frame, const Instruction& instruction) {
+  EDDY_ASSIGN_OR_RETURN(const int64_t index, GradientPosition(frame.Int(instruction.in[1])));
+  Array array = frame.TakeArray(instruction.in[0]);
+  EDDY_RETURN_IF_ERROR(array.Take(index, frame.context()).status());
+  frame.Put(instruction.out[0], std::move(array));
+  return absl::OkStatus();
+}
+
+absl::Status Dense(Frame& frame, const Instruction& instruction) {
+  ir::Shape shape;
+  EDDY_RETURN_IF_ERROR(frame.ResultShape(instruction, shape));
+  Tensor result = Tensor::Repeat(instruction.out[0].dtype, Scalar(), shape);
+  EDDY_RETURN_IF_ERROR(MakeWritable(result, frame.stream()));
+  EDDY_RETURN_IF_ERROR(CopyRows(frame.array(instruction.in[0]), result, frame.context()).status());
+  return frame.PutTensor(instruction.out[0], std::move(result));
+}
+
+// `gradient` may be absent.
+absl::StatusOr<Value> Filled(Value gradient, const Value& like, const ir::Shape& element_shape, Context& context) {
+  if (const auto* tensor = std::get_if<Tensor>(&like)) {
+    if (IsAbsent(gradient)) return Tensor::Repeat(tensor->dtype, Scalar(), tensor->shape);
+    EDDY_RETURN_IF_ERROR(Conform(gradient, tensor->shape, context));
+    return gradient;
+  }
+  const Array& model = std::get<Array>(like);
+  Array filled(model.type().dtype, model.type().depth, element_shape);
+  EDDY_RETURN_IF_ERROR(model.ForEach([&](int64_t index, const Value& element) -> absl::Status {
+    EDDY_RETURN_IF_ERROR(context.Poll());
+    Value slot = IsAbsent(gradient) ? Value() : std::get<Array>(gradient).Get(index);
+    EDDY_ASSIGN_OR_RETURN(slot, Filled(std::move(slot), element, element_shape, context));
+    return Store(filled, index, std::move(slot), context);
+  }));
+  if (filled.size() < model.size()) EDDY_RETURN_IF_ERROR(filled.Set(model.size() - 1, Value(), context));
+  return filled;
+}
+
+absl::Status Fill(Frame& frame, const Instruction& instruction) {
+  const ir::Shape shape = frame.array(instruction.in[0]).type().shape;
+  EDDY_ASSIGN_OR_RETURN(Value filled,
+                        Filled(frame.Take(instruction.in[0]), frame.Take(instruction.in[1]), shape, frame.context()));
+  frame.Put(instruction.out[0], std::move(filled));
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Handler ArrayHandler(const ir::Op& op) {
+  switch (op.kind) {
+    case OpKind::kArrayNew:
+      return New;
+    case OpKind::kArrayUnstack:
+      return Unstack;
+    case OpKind::kArraySize:
+      return Size;
+    case OpKind::kArrayRead:
+      return Read;
+    case OpKind::kArrayWrite:
+    case OpKind::kArrayAppend:
+      return Write;
+    case OpKind::kArrayPop:
+      return Pop;
+    case OpKind::kArrayStack:
+      return Stack;
+    case OpKind::kAccumulate:
+      return op.result()->type.is_array() ? Accumulate : nullptr;
+    case OpKind::kArrayAdd:
+      return Add;
+    case OpKind::kArrayGet:
+      return Get;
+    case OpKind::kArrayClear:
+      return Clear;
+    case OpKind::kArrayDense:
+      return Dense;
+    case OpKind::kArrayFill:
+      return Fill;
+    default:
+      return nullptr;
+  }
+}
+
+}  // namespace eddy::runtime

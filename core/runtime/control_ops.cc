@@ -1,0 +1,79 @@
+// Branches, loops and effects.
+#include "core/runtime/instruction.h"
+
+namespace eddy::runtime {
+namespace {
+
+void TransferAll(Frame& frame, const Slots& from, const Slots& to) {
+  for (size_t i = 0; i < from.size(); ++i) frame.Transfer(from[i], to[i]);
+}
+
+absl::Status RunInto(Frame& frame, const Block& block, const Slots& results) {
+  EDDY_RETURN_IF_ERROR(frame.Run(block));
+  TransferAll(frame, block.results, results);
+  return absl::OkStatus();
+}
+
+absl::Status If(Frame& frame, const Instruction& instruction) {
+  return RunInto(frame, instruction.blocks[frame.scalar(instruction.in[0]).As<bool>() ? 0 : 1], instruction.out);
+}
+
+absl::Status Switch(Frame& frame, const Instruction& instruction) {
+  const int64_t index = frame.Int(instruction.in[0]), count = std::ssize(instruction.blocks);
+  if (index < -count || index >= count) {
+    return Error(Reason::kIndexOutOfRange, "index ", index, " is out of range for ", count, " branches");
+  }
+  return RunInto(frame, instruction.blocks[index < 0 ? index + count : index], instruction.out);
+}
+
+// The next state waits in the result slots, because a body may yield its arguments in another order.
+absl::Status While(Frame& frame, const Instruction& instruction) {
+  const Block& condition = instruction.blocks[0];
+  TransferAll(frame, instruction.in, instruction.state);
+  while (true) {
+    EDDY_RETURN_IF_ERROR(frame.context().Poll());
+    EDDY_RETURN_IF_ERROR(frame.Run(condition));
+    if (!frame.scalar(condition.results[0]).As<bool>()) break;
+    EDDY_RETURN_IF_ERROR(RunInto(frame, instruction.blocks[1], instruction.out));
+    TransferAll(frame, instruction.out, instruction.state);
+  }
+  TransferAll(frame, instruction.state, instruction.out);
+  return absl::OkStatus();
+}
+
+absl::Status Emit(Frame& frame, const Instruction& instruction) {
+  return frame.emit()(instruction.op->Text(ir::Attr::kName), frame.Take(instruction.in[0]));
+}
+
+absl::Status Check(Frame& frame, const Instruction& instruction) {
+  if (frame.scalar(instruction.in[0]).As<bool>()) return absl::OkStatus();
+  return Error(Reason::kCheckFailed, Printable(instruction.op->Text(ir::Attr::kMessage), 1000));
+}
+
+absl::Status Identity(Frame& frame, const Instruction& instruction) {
+  frame.Transfer(instruction.in[0], instruction.out[0]);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Handler ControlHandler(const ir::Op& op) {
+  switch (op.kind) {
+    case ir::OpKind::kIf:
+      return If;
+    case ir::OpKind::kSwitch:
+      return Switch;
+    case ir::OpKind::kWhile:
+      return While;
+    case ir::OpKind::kEmit:
+      return Emit;
+    case ir::OpKind::kCheck:
+      return Check;
+    case ir::OpKind::kStopGradient:
+      return Identity;
+    default:
+      return nullptr;
+  }
+}
+
+}  // namespace eddy::runtime

@@ -1,0 +1,110 @@
+// Ops that a device computes.
+#include <algorithm>
+
+#include "core/runtime/instruction.h"
+
+namespace eddy::runtime {
+namespace {
+
+using ir::OpKind;
+
+absl::Status Launch(Frame& frame, const Instruction& instruction, Tensor& result) {
+  result.dtype = instruction.out[0].dtype;
+  if (result.size() == 0)
+    return frame.PutTensor(instruction.out[0], Tensor::Repeat(result.dtype, Scalar(), result.shape));
+  absl::InlinedVector<const Tensor*, 8> operands;
+  uint64_t donated = 0;
+  for (int i = 0; i < instruction.first_size; ++i) {
+    operands.push_back(&frame.Operand(instruction, i));
+    donated |= uint64_t{instruction.in[i].last} << i;
+  }
+  EDDY_RETURN_IF_ERROR(instruction.kernel->Run(frame.stream(), {operands, donated, absl::MakeSpan(&result, 1)}));
+  return frame.PutTensor(instruction.out[0], std::move(result));
+}
+
+// Lowering has made these shapes equal. They are compared all the same, so that memory safety rests on no proof.
+absl::Status RequireEqual(absl::Span<const ir::Dim> a, absl::Span<const ir::Dim> b) {
+  if (a == b) return absl::OkStatus();
+  return Error(Reason::kShapeMismatch, "shapes ", ir::ShapeToString(a), " and ", ir::ShapeToString(b), " differ");
+}
+
+absl::Status General(Frame& frame, const Instruction& instruction) {
+  Tensor result;
+  EDDY_RETURN_IF_ERROR(frame.ResultShape(instruction, result.shape));
+  return Launch(frame, instruction, result);
+}
+
+absl::Status Elementwise(Frame& frame, const Instruction& instruction) {
+  Tensor result;
+  for (int i = 0; i < std::ssize(instruction.in); ++i) {
+    if (instruction.in[i].scalar) continue;
+    const ir::Shape& shape = frame.Operand(instruction, i).shape;
+    if (result.shape.empty()) {
+      result.shape = shape;
+    } else {
+      EDDY_RETURN_IF_ERROR(RequireEqual(result.shape, shape));
+    }
+  }
+  return Launch(frame, instruction, result);
+}
+
+absl::Status MatMul(Frame& frame, const Instruction& instruction) {
+  const auto batch = [&](int operand) {
+    const ir::Shape& shape = frame.Operand(instruction, operand).shape;
+    return absl::MakeConstSpan(shape).first(shape.size() - 2);
+  };
+  EDDY_RETURN_IF_ERROR(RequireEqual(batch(0), batch(1)));
+  return General(frame, instruction);
+}
+
+absl::Status Indexed(Frame& frame, const Instruction& instruction) {
+  const int first = instruction.op->kind == OpKind::kGather ? 1 : 2;
+  for (int i = first + 1; i < std::ssize(instruction.in); ++i) {
+    EDDY_RETURN_IF_ERROR(RequireEqual(frame.Operand(instruction, first).shape, frame.Operand(instruction, i).shape));
+  }
+  return General(frame, instruction);
+}
+
+// Most broadcasts of sizes that were not proved equal turn out to be none.
+absl::Status SumTo(Frame& frame, const Instruction& instruction) {
+  Tensor result;
+  EDDY_RETURN_IF_ERROR(frame.ResultShape(instruction, result.shape));
+  if (result.shape != frame.Operand(instruction, 0).shape) return Launch(frame, instruction, result);
+  frame.Transfer(instruction.in[0], instruction.out[0]);
+  return absl::OkStatus();
+}
+
+// An accumulator that is still all zeros costs nothing to add.
+absl::Status Accumulate(Frame& frame, const Instruction& instruction) {
+  EDDY_RETURN_IF_ERROR(RequireEqual(frame.Operand(instruction, 0).shape, frame.Operand(instruction, 1).shape));
+  for (int i = 0; i < 2; ++i) {
+    const Tensor& term = frame.Operand(instruction, i);
+    if (term.is_immediate() && term.immediate.bits == 0) {
+      frame.Transfer(instruction.in[1 - i], instruction.out[0]);
+      return absl::OkStatus();
+    }
+  }
+  return Elementwise(frame, instruction);
+}
+
+}  // namespace
+
+Handler KernelHandler(const ir::Op& op) {
+  switch (op.info().rule) {
+    case ir::TypeRule::kElementwise:
+      return Elementwise;
+    case ir::TypeRule::kMatMul:
+      return MatMul;
+    case ir::TypeRule::kGather:
+    case ir::TypeRule::kScatter:
+      return Indexed;
+    case ir::TypeRule::kSumTo:
+      return SumTo;
+    case ir::TypeRule::kAccumulate:
+      return Accumulate;
+    default:
+      return General;
+  }
+}
+
+}  // namespace eddy::runtime

@@ -1,0 +1,153 @@
+// Ops that are views, or copies between views.
+#include <algorithm>
+
+#include "core/runtime/instruction.h"
+
+namespace eddy::runtime {
+namespace {
+
+using ir::Attr;
+using ir::OpKind;
+
+// A view keeps its whole buffer alive, and keeps it from being updated in place. So a small part is copied instead,
+// which bounds both costs by a multiple of the part's own size.
+absl::Status PutPart(Frame& frame, const Instruction& instruction, Tensor part, int64_t whole_size) {
+  constexpr int64_t kLargestCopiedShare = 8;
+  if (part.size() == 0) {
+    part = Tensor::Repeat(part.dtype, Scalar(), part.shape);
+  } else if (part.rank() > 0 && !part.is_immediate() && part.size() * kLargestCopiedShare < whole_size) {
+    Tensor copy{.dtype = part.dtype, .shape = part.shape};
+    EDDY_RETURN_IF_ERROR(frame.stream().Allocate(copy));
+    EDDY_RETURN_IF_ERROR(frame.stream().Copy(part, copy));
+    part = std::move(copy);
+  }
+  return frame.PutTensor(instruction.out[0], std::move(part));
+}
+
+// Cuts `x` down to the op's slice, whose starts begin at the operand `first`.
+absl::Status CutSlice(Frame& frame, const Instruction& instruction, int first, const ir::Shape& shape, Tensor& x) {
+  const ir::Ints& axes = instruction.op->List(Attr::kAxes);
+  const ir::Ints& steps = instruction.op->List(Attr::kSteps);
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const int axis = static_cast<int>(axes[i]);
+    EDDY_RETURN_IF_ERROR(SliceAxis(x, axis, frame.Int(instruction.in[first + i]), shape[axis], steps[i]));
+  }
+  return absl::OkStatus();
+}
+
+// Cuts `x` down to what the op's scalar indices pick, which begin at the operand `first`.
+absl::Status CutIndexed(Frame& frame, const Instruction& instruction, int first, Tensor& x) {
+  const int axis = instruction.op->axis();
+  for (int i = first; i < std::ssize(instruction.in); ++i) {
+    EDDY_RETURN_IF_ERROR(IndexAxis(x, axis, frame.Int(instruction.in[i]), axis + i - first));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Constant(Frame& frame, const Instruction& instruction) {
+  frame.Put(instruction.out[0], *instruction.constant);
+  return absl::OkStatus();
+}
+
+absl::Status BroadcastOp(Frame& frame, const Instruction& instruction) {
+  ir::Shape shape;
+  EDDY_RETURN_IF_ERROR(frame.ResultShape(instruction, shape));
+  return frame.PutTensor(instruction.out[0], Broadcast(frame.TakeTensor(instruction.in[0]), shape));
+}
+
+absl::Status TransposeOp(Frame& frame, const Instruction& instruction) {
+  const ir::Ints& permutation = instruction.op->List(Attr::kPermutation);
+  return frame.PutTensor(instruction.out[0], Transpose(frame.TakeTensor(instruction.in[0]), permutation));
+}
+
+absl::Status ReshapeOp(Frame& frame, const Instruction& instruction) {
+  ir::Shape shape;
+  EDDY_RETURN_IF_ERROR(frame.ResultShape(instruction, shape));
+  EDDY_ASSIGN_OR_RETURN(Tensor result, Reshape(frame.TakeTensor(instruction.in[0]), shape, frame.stream()));
+  return frame.PutTensor(instruction.out[0], std::move(result));
+}
+
+absl::Status Slice(Frame& frame, const Instruction& instruction) {
+  ir::Shape shape;
+  EDDY_RETURN_IF_ERROR(frame.ResultShape(instruction, shape));
+  Tensor x = frame.TakeTensor(instruction.in[0]);
+  const int64_t whole_size = x.size();
+  EDDY_RETURN_IF_ERROR(CutSlice(frame, instruction, 1, shape, x));
+  return PutPart(frame, instruction, std::move(x), whole_size);
+}
+
+absl::Status Index(Frame& frame, const Instruction& instruction) {
+  Tensor x = frame.TakeTensor(instruction.in[0]);
+  const int64_t whole_size = x.size();
+  EDDY_RETURN_IF_ERROR(CutIndexed(frame, instruction, 1, x));
+  return PutPart(frame, instruction, std::move(x), whole_size);
+}
+
+// slice_update and slice_add, and scatter and scatter_add at scalar indices.
+absl::Status Update(Frame& frame, const Instruction& instruction) {
+  ir::Shape shape;
+  EDDY_RETURN_IF_ERROR(frame.ResultShape(instruction, shape));
+  Tensor x = frame.TakeTensor(instruction.in[0]);
+  const Tensor& update = frame.Operand(instruction, 1);
+  EDDY_RETURN_IF_ERROR(MakeWritable(x, frame.stream()));
+  Tensor part = x;
+  const OpKind kind = instruction.op->kind;
+  const bool sliced = kind == OpKind::kSliceUpdate || kind == OpKind::kSliceAdd;
+  EDDY_RETURN_IF_ERROR(sliced ? CutSlice(frame, instruction, 2, update.shape, part)
+                              : CutIndexed(frame, instruction, 2, part));
+  if (part.size() > 0) {
+    const bool adds = kind == OpKind::kSliceAdd || kind == OpKind::kScatterAdd;
+    EDDY_RETURN_IF_ERROR(adds ? frame.stream().Add(update, part) : frame.stream().Copy(update, part));
+  }
+  return frame.PutTensor(instruction.out[0], std::move(x));
+}
+
+absl::Status Concat(Frame& frame, const Instruction& instruction) {
+  Tensor result{.dtype = instruction.out[0].dtype};
+  EDDY_RETURN_IF_ERROR(frame.ResultShape(instruction, result.shape));
+  EDDY_RETURN_IF_ERROR(frame.stream().Allocate(result));
+  const int axis = instruction.op->axis();
+  Tensor place = result;
+  for (int i = 0; i < std::ssize(instruction.in); ++i) {
+    const Tensor& part = frame.Operand(instruction, i);
+    place.shape[axis] = part.shape[axis];
+    if (part.size() > 0) EDDY_RETURN_IF_ERROR(frame.stream().Copy(part, place));
+    place.offset += part.shape[axis] * place.strides[axis];
+  }
+  return frame.PutTensor(instruction.out[0], std::move(result));
+}
+
+}  // namespace
+
+Handler MovementHandler(const ir::Op& op) {
+  const auto scalars_from = [&](int first) {
+    return std::all_of(op.operands.begin() + first, op.operands.end(),
+                       [](ir::Value* v) { return v->type.is_scalar(); });
+  };
+  switch (op.kind) {
+    case OpKind::kConstant:
+      return Constant;
+    case OpKind::kBroadcast:
+      return BroadcastOp;
+    case OpKind::kTranspose:
+      return TransposeOp;
+    case OpKind::kReshape:
+      return ReshapeOp;
+    case OpKind::kSlice:
+      return Slice;
+    case OpKind::kSliceUpdate:
+    case OpKind::kSliceAdd:
+      return Update;
+    case OpKind::kConcat:
+      return Concat;
+    case OpKind::kGather:
+      return scalars_from(1) ? Index : nullptr;
+    case OpKind::kScatter:
+    case OpKind::kScatterAdd:
+      return scalars_from(2) ? Update : nullptr;
+    default:
+      return nullptr;
+  }
+}
+
+}  // namespace eddy::runtime

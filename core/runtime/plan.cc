@@ -1,0 +1,184 @@
+#include "core/runtime/plan.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+
+namespace eddy::runtime {
+
+// A block owns the values that it defines, and a branch also those whose last use is that branch's op. It drops each
+// right after its last use, which is then free to move it. Scalars are never dropped.
+class Planner {
+ public:
+  Planner(Plan& plan, Context& context) : plan_(plan), context_(context), slots_(plan.program_->value_count()) {}
+
+  absl::Status Run() {
+    const ir::Region& body = plan_.program_->body();
+    for (const ir::Value* input : body.arguments) plan_.inputs_.push_back(Assign(*input));
+    EDDY_ASSIGN_OR_RETURN(plan_.body_, PlanBlock(body, body.arguments));
+    return absl::OkStatus();
+  }
+
+ private:
+  using ValueSet = absl::flat_hash_set<const ir::Value*>;
+
+  Slot Assign(const ir::Value& value) {
+    Slot slot{.scalar = value.type.is_scalar(), .dtype = value.type.dtype};
+    if (slot.scalar) {
+      slot.index = static_cast<int>(plan_.scalars_.size());
+      plan_.scalars_.emplace_back();
+    } else if (free_.empty()) {
+      slot.index = plan_.value_count_++;
+    } else {
+      slot.index = free_.back();
+      free_.pop_back();
+    }
+    return slots_[value.id] = slot;
+  }
+
+  // Uses that happen one after another: the last of each dying value may move it.
+  Slots UsesInOrder(const ir::Values& values, ValueSet movable) const {
+    Slots uses(values.size());
+    for (size_t i = values.size(); i-- > 0;) {
+      uses[i] = slots_[values[i]->id];
+      uses[i].last = movable.erase(values[i]) > 0;
+    }
+    return uses;
+  }
+
+  // Uses that happen at once: a dying value may be moved only if it is used once.
+  Slots UsesTogether(const ir::Values& values, ValueSet movable) const {
+    ValueSet seen;
+    for (const ir::Value* value : values) {
+      if (!seen.insert(value).second) movable.erase(value);
+    }
+    return UsesInOrder(values, std::move(movable));
+  }
+
+  absl::StatusOr<Block> PlanBlock(const ir::Region& region, const ir::Values& given) {
+    const ValueSet inherited(given.begin(), given.end());
+    const auto owned = [&](const ir::Value* value) {
+      return !value->type.is_scalar() &&
+             (inherited.contains(value) || (value->region == &region && value->op != nullptr));
+    };
+
+    // Walking backwards, the first use of a value that is met is its last.
+    ValueSet used;
+    const auto note_uses = [&](const ir::Values& values, ir::Values& dying) {
+      for (ir::Value* value : values) {
+        if (owned(value) && used.insert(value).second) dying.push_back(value);
+      }
+    };
+    ir::Values yielded;
+    note_uses(region.results, yielded);
+    std::vector<ir::Values> dying(region.ops.size()), captured(region.ops.size());
+    for (size_t i = region.ops.size(); i-- > 0;) {
+      if (!region.ops[i]->regions.empty()) captured[i] = ir::Captures(*region.ops[i]);
+      note_uses(captured[i], dying[i]);
+      note_uses(region.ops[i]->operands, dying[i]);
+    }
+
+    Block block;
+    for (const ir::Value* value : given) {
+      if (owned(value) && !used.contains(value)) block.dead_on_entry.push_back(slots_[value->id].index);
+    }
+    block.code.reserve(region.ops.size());
+    for (size_t i = 0; i < region.ops.size(); ++i) {
+      const ir::Op& op = *region.ops[i];
+      EDDY_RETURN_IF_ERROR(context_.Poll());
+      EDDY_RETURN_IF_ERROR(ir::AtOp(PlanOp(op, dying[i], captured[i], block), op));
+      for (ir::Value* result : op.results) {
+        if (owned(result) && !used.contains(result)) dying[i].push_back(result);
+      }
+      for (const ir::Value* value : dying[i]) {
+        block.code.back().dead.push_back(slots_[value->id].index);
+        if (value->region == &region && value->op != nullptr) free_.push_back(slots_[value->id].index);
+      }
+    }
+    block.results = UsesInOrder(region.results, ValueSet(yielded.begin(), yielded.end()));
+    return block;
+  }
+
+  absl::Status PlanOp(const ir::Op& op, const ir::Values& dying, const ir::Values& captured, Block& block) {
+    Instruction instruction{.op = &op};
+    for (const ir::Value* result : op.results) instruction.out.push_back(Assign(*result));
+    ValueSet movable(dying.begin(), dying.end());
+    if (op.kind == ir::OpKind::kConstant) {
+      const ir::Literal& literal = op.literal();
+      EDDY_ASSIGN_OR_RETURN(Tensor tensor,
+                            TensorFromBytes(literal.dtype(), literal.shape(), literal.bytes(), context_.stream()));
+      if (instruction.out[0].scalar) {
+        plan_.scalars_[instruction.out[0].index] = tensor.immediate;
+        return absl::OkStatus();
+      }
+      instruction.constant = std::make_unique<Tensor>(std::move(tensor));
+    } else if (op.kind == ir::OpKind::kWhile) {
+      for (const ir::Value* value : captured) movable.erase(value);
+      instruction.in = UsesInOrder(op.operands, std::move(movable));
+      EDDY_RETURN_IF_ERROR(PlanLoop(op, instruction));
+    } else {
+      instruction.in = UsesTogether(op.operands, std::move(movable));
+      for (const ir::Region* branch : op.regions) {
+        EDDY_ASSIGN_OR_RETURN(instruction.blocks.emplace_back(), PlanBlock(*branch, dying));
+      }
+    }
+    EDDY_RETURN_IF_ERROR(Resolve(op, instruction));
+    block.code.push_back(std::move(instruction));
+    return absl::OkStatus();
+  }
+
+  // Both regions find the state in the same slots. The body owns it; the condition only borrows it.
+  absl::Status PlanLoop(const ir::Op& loop, Instruction& instruction) {
+    for (size_t i = 0; i < loop.operands.size(); ++i) {
+      instruction.state.push_back(slots_[Condition(loop).arguments[i]->id] = Assign(*Body(loop).arguments[i]));
+      instruction.state[i].last = instruction.out[i].last = true;
+    }
+    EDDY_ASSIGN_OR_RETURN(instruction.blocks.emplace_back(), PlanBlock(Condition(loop), {}));
+    EDDY_ASSIGN_OR_RETURN(instruction.blocks.emplace_back(), PlanBlock(Body(loop), Body(loop).arguments));
+    return absl::OkStatus();
+  }
+
+  absl::Status Resolve(const ir::Op& op, Instruction& instruction) {
+    instruction.first_size = static_cast<int>(op.operands.size() - op.SizeOperands().size());
+    if (op.regions.empty()) plan_.most_operands_ = std::max(plan_.most_operands_, instruction.first_size);
+    for (auto family : {ControlHandler, ArrayHandler, MovementHandler, ScalarHandler}) {
+      instruction.run = family(op);
+      if (instruction.run != nullptr) return absl::OkStatus();
+    }
+    instruction.run = KernelHandler(op);
+    if (op.kind == ir::OpKind::kAccumulate) {
+      instruction.kernel_op = std::make_unique<ir::Op>(op);
+      instruction.kernel_op->kind = ir::OpKind::kAdd;
+    }
+    EDDY_ASSIGN_OR_RETURN(instruction.kernel,
+                          context_.device().Resolve(instruction.kernel_op ? *instruction.kernel_op : op));
+    return absl::OkStatus();
+  }
+
+  Plan& plan_;
+  Context& context_;
+  std::vector<Slot> slots_;
+  std::vector<int> free_;
+};
+
+absl::StatusOr<std::unique_ptr<const Plan>> Plan::Make(std::unique_ptr<const ir::Program> program, Context& context) {
+  auto plan = std::make_unique<Plan>();
+  const int64_t bytes = program->ByteSize() + program->value_count() * int64_t{sizeof(Instruction)};
+  EDDY_ASSIGN_OR_RETURN(plan->reservation_, kernels::Reservation::Make(context.account(), bytes));
+  plan->program_ = std::move(program);
+  EDDY_RETURN_IF_ERROR(Planner(*plan, context).Run());
+  return plan;
+}
+
+absl::StatusOr<std::vector<Value>> Plan::Run(std::vector<Value> inputs, Context& context, EmitSink emit) const {
+  Frame frame(scalars_, value_count_, most_operands_, context, emit);
+  for (size_t i = 0; i < inputs.size(); ++i) frame.Put(inputs_[i], std::move(inputs[i]));
+  EDDY_RETURN_IF_ERROR(frame.Run(body_));
+  std::vector<Value> outputs;
+  outputs.reserve(body_.results.size());
+  for (Slot result : body_.results) outputs.push_back(frame.Take(result));
+  return outputs;
+}
+
+}  // namespace eddy::runtime

@@ -1,0 +1,40 @@
+// A program made ready to run: its values have slots, their last uses are known, and its kernels are resolved.
+#ifndef EDDY_CORE_RUNTIME_PLAN_H_
+#define EDDY_CORE_RUNTIME_PLAN_H_
+
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/ir/program.h"
+#include "core/runtime/instruction.h"
+
+namespace eddy::runtime {
+
+// Immutable, so any number of threads may run it at once.
+class Plan {
+ public:
+  // The program has been verified and lowered. The plan and its constants are charged to the context's account.
+  static absl::StatusOr<std::unique_ptr<const Plan>> Make(std::unique_ptr<const ir::Program> program, Context& context);
+
+  const ir::Program& program() const { return *program_; }
+
+  // The inputs must conform to the program's types. One that nothing else refers to may be updated in place.
+  absl::StatusOr<std::vector<Value>> Run(std::vector<Value> inputs, Context& context, EmitSink emit) const;
+
+ private:
+  friend class Planner;
+
+  std::unique_ptr<const ir::Program> program_;
+  kernels::Reservation reservation_;
+  Slots inputs_;
+  Block body_;
+  // The scalar registers at the start of a run, with the constants in place.
+  std::vector<Scalar> scalars_;
+  int value_count_ = 0;
+  int most_operands_ = 0;
+};
+
+}  // namespace eddy::runtime
+
+#endif  // EDDY_CORE_RUNTIME_PLAN_H_

@@ -1,0 +1,22 @@
+cc_library(
+    name = "wire",
+    srcs = [
+        "pieces.cc",
+        "program.cc",
+        "types.cc",
+        "value.cc",
+    ],
+    hdrs = [
+        "pieces.h",
+        "program.h",
+        "types.h",
+        "value.h",
+    ],
+    visibility = ["//server:__subpackages__"],
+    deps = [
+        "//core/ir",
+        "//core/runtime:value",
+        "//proto:program",
+        "//proto:tensor",
+    ],
+)

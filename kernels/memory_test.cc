@@ -1,0 +1,68 @@
+#include "kernels/memory.h"
+
+#include <thread>
+#include <vector>
+
+#include "gtest/gtest.h"
+
+namespace eddy::kernels {
+namespace {
+
+TEST(Memory, AChargeCoversTheBytesAndWastesLittle) {
+  Account account(int64_t{1} << 40);
+  MemoryPool pool(NewHostMemory(), 0);
+  const MemoryPool::Loan arena = pool.Borrow();
+  for (int64_t bytes = 1; bytes < int64_t{1} << 29; bytes += bytes / 7 + 1) {
+    const Buffer buffer = arena->Allocate(bytes, account).value();
+    static_cast<char*>(buffer.address())[bytes - 1] = 1;
+    EXPECT_EQ(reinterpret_cast<uintptr_t>(buffer.address()) % 64, 0);
+    EXPECT_GE(account.used(), bytes);
+    EXPECT_LE(account.used(), bytes + bytes / 8 + 128);
+  }
+  EXPECT_EQ(account.used(), 0);
+}
+
+TEST(Memory, ARefusedAllocationChargesNothing) {
+  Account account(1000);
+  MemoryPool pool(NewHostMemory(), 0);
+  EXPECT_EQ(pool.Borrow()->Allocate(1001, account).status().code(), absl::StatusCode::kResourceExhausted);
+  EXPECT_EQ(account.used(), 0);
+}
+
+TEST(Memory, AFreedBlockIsReusedByALaterRunUntilTheCacheIsTrimmed) {
+  Account account(1 << 20);
+  MemoryPool pool(NewHostMemory(), 1 << 20);
+  const void* first = pool.Borrow()->Allocate(4000, account)->address();
+  EXPECT_EQ(pool.Borrow()->Allocate(4001, account)->address(), first);
+  EXPECT_EQ(pool.cached_bytes(), 4096);
+  pool.Trim();
+  EXPECT_EQ(pool.cached_bytes(), 0);
+}
+
+TEST(Memory, TheCacheKeepsWithinItsLimit) {
+  Account account(1 << 20);
+  MemoryPool pool(NewHostMemory(), 10'000);
+  std::vector<Buffer> buffers;
+  for (int i = 0; i < 10; ++i) buffers.push_back(pool.Borrow()->Allocate(4096, account).value());
+  buffers.clear();
+  EXPECT_EQ(pool.cached_bytes(), 2 * 4096);
+}
+
+TEST(Memory, BlocksComeBackFromOtherThreadsWhileTheArenaIsInUse) {
+  Account account(1 << 30);
+  MemoryPool pool(NewHostMemory(), 1 << 30);
+  const MemoryPool::Loan arena = pool.Borrow();
+  std::jthread freeing;
+  for (int round = 0; round < 100; ++round) {
+    std::vector<Buffer> buffers;
+    for (int i = 0; i < 1000; ++i)
+      *static_cast<int*>(buffers.emplace_back(arena->Allocate(64, account).value()).address()) = i;
+    for (int i = 0; i < 1000; ++i) ASSERT_EQ(*static_cast<int*>(buffers[i].address()), i);
+    freeing = std::jthread([buffers = std::move(buffers)]() mutable { buffers.clear(); });
+  }
+  freeing.join();
+  EXPECT_EQ(account.used(), 0);
+}
+
+}  // namespace
+}  // namespace eddy::kernels

@@ -1,0 +1,79 @@
+#include "server/call.h"
+
+#include "core/wire/types.h"
+#include "core/wire/value.h"
+
+namespace eddy::server {
+
+Call::~Call() {
+  for (const std::string& handle : made_) resources_.handles.Release(owner_, handle);
+}
+
+Scheduler::Run& Call::run() {
+  if (!run_.has_value()) run_.emplace(resources_.scheduler, liveness_);
+  return *run_;
+}
+
+runtime::Context& Call::context() {
+  if (!context_.has_value()) {
+    resources_.active.store(true, std::memory_order_relaxed);
+    context_.emplace(*resources_.device, resources_.host_memory, resources_.account, run());
+  }
+  return *context_;
+}
+
+absl::StatusOr<std::string> Call::Store(Stored stored) {
+  EDDY_ASSIGN_OR_RETURN(std::string handle, resources_.handles.Add(owner_, std::move(stored), resources_.account));
+  return made_.emplace_back(std::move(handle));
+}
+
+void Call::Release(const google::protobuf::RepeatedPtrField<std::string>& handles) {
+  for (const std::string& handle : handles) resources_.handles.Release(owner_, handle);
+}
+
+void Call::Commit() {
+  made_.clear();
+  for (const std::string& handle : std::exchange(used_up_, {})) resources_.handles.Release(owner_, handle);
+}
+
+absl::StatusOr<runtime::Value> Call::Decode(const v1::Value& value, const ir::Type& expected) {
+  if (!value.has_remote()) return wire::DecodeValue(value, &expected, context());
+  EDDY_ASSIGN_OR_RETURN(StoredValue stored, Find<StoredValue>(value.remote().handle()));
+  return std::move(stored.value);
+}
+
+absl::StatusOr<engine::Values> Call::DecodeInputs(const google::protobuf::Map<std::string, v1::Value>& inputs,
+                                                  const engine::Function& function) {
+  engine::Values values(function.input_count());
+  for (const auto& [name, message] : inputs) {
+    EDDY_ASSIGN_OR_RETURN(const int index, function.FindInput(name));
+    absl::StatusOr<runtime::Value> value = Decode(message, function.source().body().arguments[index]->type);
+    if (value.ok() && runtime::IsAbsent(*value)) value = Error(Reason::kInvalidInput, "it has no value");
+    if (!value.ok()) return WithContext(value.status(), absl::StrCat("input ", Quoted(name)));
+    values[index] = *std::move(value);
+  }
+  return values;
+}
+
+absl::Status Call::Encode(runtime::Value value, const v1::CallOptions& options, int64_t& room, v1::Value& out) {
+  constexpr int64_t kLargestCopy = 256;
+  const auto* tensor = std::get_if<runtime::Tensor>(&value);
+  const bool copied = options.resident() && tensor != nullptr && tensor->bytes() <= kLargestCopy;
+  const std::optional<int64_t> size =
+      !options.resident() || copied ? wire::EncodedSize(value, options.numbers(), room) : std::nullopt;
+  if (size.has_value()) {
+    room -= *size;
+    if (!copied) return wire::EncodeValue(value, options.numbers(), context(), out);
+    EDDY_RETURN_IF_ERROR(
+        wire::EncodeTensor(*tensor, options.numbers(), context(), *out.mutable_remote()->mutable_copy()));
+  }
+  return EncodeRemote(std::move(value), *out.mutable_remote());
+}
+
+absl::Status Call::EncodeRemote(runtime::Value value, v1::RemoteValue& out) {
+  wire::EncodeType(runtime::TypeOf(value), nullptr, *out.mutable_type());
+  EDDY_ASSIGN_OR_RETURN(*out.mutable_handle(), Store(StoredValue{std::move(value)}));
+  return absl::OkStatus();
+}
+
+}  // namespace eddy::server

@@ -1,0 +1,113 @@
+// Run, forward, backward, and value and gradient.
+#include "server/methods.h"
+
+namespace eddy::server {
+namespace {
+
+using Messages = google::protobuf::RepeatedPtrField<v1::Value>;
+
+// How much of a message values may fill. The rest is for the handles of those that do not fit.
+constexpr int64_t kInlineBytes = kMaxResponseBytes / 4 * 3;
+
+// One execution's conversions between messages and values.
+class Execution {
+ public:
+  Execution(Call& call, const v1::CallOptions& options, const Send<v1::Event>& send)
+      : call_(call), options_(options), send_(send) {
+    call.Release(options.release());
+  }
+
+  absl::StatusOr<engine::Values> Cotangents(const Messages& messages, const engine::SplitFunction& split) {
+    EDDY_RETURN_IF_ERROR(split.CheckCotangentCount(messages.size()));
+    engine::Values cotangents;
+    for (int i = 0; i < messages.size(); ++i) {
+      absl::StatusOr<runtime::Value> cotangent =
+          call_.Decode(messages[i], split.function().source().body().results[i]->type);
+      if (!cotangent.ok()) return WithContext(cotangent.status(), absl::StrCat("the cotangent of output ", i));
+      cotangents.push_back(*std::move(cotangent));
+    }
+    return cotangents;
+  }
+
+  // As an EmitSink. A reader that is slow holds up this run, but no core.
+  absl::Status operator()(std::string_view name, runtime::Value value) const {
+    if (!send_) return absl::OkStatus();
+    v1::Event event;
+    event.mutable_emit()->set_name(name);
+    v1::CallOptions options;
+    options.set_numbers(options_.numbers());
+    int64_t room = kInlineBytes;
+    EDDY_RETURN_IF_ERROR(call_.Encode(std::move(value), options, room, *event.mutable_emit()->mutable_value()));
+    call_.ReleaseCore();
+    EDDY_RETURN_IF_ERROR(send_(event));
+    // The caller has the handle now, if there is one, whatever becomes of the run.
+    call_.Commit();
+    return call_.AcquireCore();
+  }
+
+  absl::Status Return(engine::Values values, Messages& out) {
+    for (runtime::Value& value : values)
+      EDDY_RETURN_IF_ERROR(call_.Encode(std::move(value), options_, room_, *out.Add()));
+    return absl::OkStatus();
+  }
+
+ private:
+  Call& call_;
+  const v1::CallOptions& options_;
+  const Send<v1::Event>& send_;
+  int64_t room_ = kInlineBytes;
+};
+
+}  // namespace
+
+absl::Status Execute(Call& call, const v1::RunRequest& request, const Send<v1::Event>& send, v1::Results& results) {
+  Execution execution(call, request.options(), send);
+  EDDY_ASSIGN_OR_RETURN(const StoredProgram stored, call.Find<StoredProgram>(request.program()));
+  EDDY_ASSIGN_OR_RETURN(engine::Values inputs, call.DecodeInputs(request.inputs(), *stored.function));
+  EDDY_RETURN_IF_ERROR(call.AcquireCore());
+  EDDY_ASSIGN_OR_RETURN(engine::Values outputs, stored.function->Run(std::move(inputs), call.context(), execution));
+  return execution.Return(std::move(outputs), *results.mutable_outputs());
+}
+
+absl::Status Execute(Call& call, const v1::ForwardRequest& request, const Send<v1::Event>& send, v1::Results& results) {
+  Execution execution(call, request.options(), send);
+  EDDY_ASSIGN_OR_RETURN(const StoredSplit stored, call.Find<StoredSplit>(request.split()));
+  EDDY_ASSIGN_OR_RETURN(engine::Values inputs, call.DecodeInputs(request.inputs(), stored.split->function()));
+  EDDY_RETURN_IF_ERROR(call.AcquireCore());
+  const auto state = std::make_shared<engine::SavedState>();
+  EDDY_ASSIGN_OR_RETURN(engine::Values outputs,
+                        stored.split->Forward(std::move(inputs), call.context(), execution, *state));
+  results.mutable_saved()->set_nbytes(state->nbytes);
+  EDDY_ASSIGN_OR_RETURN(*results.mutable_saved()->mutable_handle(), call.Store(StoredState{stored.split, state}));
+  return execution.Return(std::move(outputs), *results.mutable_outputs());
+}
+
+absl::Status Execute(Call& call, const v1::BackwardRequest& request, const Send<v1::Event>& send,
+                     v1::Results& results) {
+  Execution execution(call, request.options(), send);
+  EDDY_ASSIGN_OR_RETURN(const StoredState stored, call.Find<StoredState>(request.saved()));
+  EDDY_ASSIGN_OR_RETURN(engine::Values cotangents, execution.Cotangents(request.cotangents(), *stored.split));
+  EDDY_RETURN_IF_ERROR(call.AcquireCore());
+  EDDY_ASSIGN_OR_RETURN(engine::Values gradients,
+                        stored.split->Backward(*stored.state, std::move(cotangents), call.context()));
+  if (!request.retain()) call.UseUp(request.saved());
+  return execution.Return(std::move(gradients), *results.mutable_gradients());
+}
+
+absl::Status Execute(Call& call, const v1::ValueAndGradRequest& request, const Send<v1::Event>& send,
+                     v1::Results& results) {
+  Execution execution(call, request.options(), send);
+  EDDY_ASSIGN_OR_RETURN(const StoredSplit stored, call.Find<StoredSplit>(request.split()));
+  EDDY_ASSIGN_OR_RETURN(engine::Values inputs, call.DecodeInputs(request.inputs(), stored.split->function()));
+  engine::Values cotangents;
+  if (!request.cotangents().empty()) {
+    EDDY_ASSIGN_OR_RETURN(cotangents, execution.Cotangents(request.cotangents(), *stored.split));
+  }
+  EDDY_RETURN_IF_ERROR(call.AcquireCore());
+  EDDY_ASSIGN_OR_RETURN(
+      auto both, stored.split->ValueAndGrad(std::move(inputs), std::move(cotangents), call.context(), execution));
+  EDDY_RETURN_IF_ERROR(execution.Return(std::move(both.first), *results.mutable_outputs()));
+  return execution.Return(std::move(both.second), *results.mutable_gradients());
+}
+
+}  // namespace eddy::server

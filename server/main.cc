@@ -1,0 +1,131 @@
+// eddyd: the Eddy server.
+#include <poll.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <filesystem>
+#include <iostream>
+
+#include "absl/flags/flag.h"
+#include "absl/flags/parse.h"
+#include "absl/flags/usage.h"
+#include "absl/flags/usage_config.h"
+#include "absl/log/initialize.h"
+#include "absl/strings/numbers.h"
+#include "kernels/cpu/cpu_device.h"
+#include "server/grpc_server.h"
+#include "server/machine.h"
+#include "server/resources.h"
+#include "server/version.h"
+
+ABSL_FLAG(std::string, listen, "127.0.0.1:50151", "HOST:PORT to serve on. With port 0 the system picks one.");
+ABSL_FLAG(bool, allow_insecure_remote, false,
+          "Allow a host other than loopback, although the server has neither encryption nor authentication.");
+ABSL_FLAG(std::string, state_dir, "", "The folder for durable state, which is created if need be.");
+ABSL_FLAG(int, threads, 0, "How many cores to compute on. 0 means all.");
+ABSL_FLAG(std::string, device, "auto", "auto, cpu, cuda or cuda:N.");
+ABSL_FLAG(int64_t, memory_limit, 0,
+          "The bytes that callers may use. 0 means two thirds of the machine's or the container's.");
+ABSL_FLAG(absl::Duration, lease, absl::Minutes(5), "How long a handle lives after its last use or renewal.");
+ABSL_FLAG(absl::Duration, shutdown_grace, absl::Seconds(2),
+          "How long calls may go on after SIGTERM before they are cancelled.");
+ABSL_FLAG(bool, exit_on_stdin_close, false, "End when standard input does, as a private server ends with its parent.");
+
+namespace eddy::server {
+namespace {
+
+template <typename... Parts>
+absl::Status BadFlag(const Parts&... parts) {
+  return absl::InvalidArgumentError(absl::StrCat(parts...));
+}
+
+absl::StatusOr<Limits> LimitsFromFlags() {
+  constexpr int kMaxThreads = 1024;
+  const int threads = absl::GetFlag(FLAGS_threads);
+  const int64_t memory = absl::GetFlag(FLAGS_memory_limit);
+  const absl::Duration lease = absl::GetFlag(FLAGS_lease);
+  if (threads < 0 || threads > kMaxThreads) return BadFlag("--threads must be from 0 to ", kMaxThreads);
+  if (memory < 0) return BadFlag("--memory_limit must not be negative");
+  if (lease < absl::Milliseconds(10) || lease > absl::Hours(24 * 365))
+    return BadFlag("--lease must be from 10ms to 8760h");
+  return Limits{threads > 0 ? threads : AvailableCores(), memory > 0 ? memory : AvailableMemory() / 3 * 2,
+                absl::ToChronoNanoseconds(lease)};
+}
+
+absl::StatusOr<std::unique_ptr<kernels::Device>> DeviceFromFlags(const Limits& limits) {
+  const std::string name = absl::GetFlag(FLAGS_device);
+  if (name == "auto" || name == "cpu") return kernels::cpu::NewDevice(limits.threads, limits.memory_cache());
+  if (name == "cuda" || name.starts_with("cuda:")) return BadFlag("this eddyd has no CUDA device; use --device=cpu");
+  return BadFlag("--device must be auto, cpu, cuda or cuda:N, not ", Quoted(name));
+}
+
+absl::StatusOr<std::string> HostFromFlags() {
+  const std::string address = absl::GetFlag(FLAGS_listen);
+  const size_t colon = address.rfind(':');
+  int port = 0;
+  if (colon == 0 || colon == std::string::npos || !absl::SimpleAtoi(address.substr(colon + 1), &port) || port < 0 ||
+      port > 65535) {
+    return BadFlag("--listen must be HOST:PORT, not ", Quoted(address));
+  }
+  std::string host = address.substr(0, colon);
+  if (IsLoopback(host) || absl::GetFlag(FLAGS_allow_insecure_remote)) return host;
+  return BadFlag("anyone who can reach ", Quoted(address),
+                 " could use this server; listen on 127.0.0.1, or pass --allow_insecure_remote");
+}
+
+absl::Status PrepareStateDir() {
+  const std::string path = absl::GetFlag(FLAGS_state_dir);
+  std::error_code error;
+  if (!path.empty()) std::filesystem::create_directories(path, error);
+  return error ? BadFlag("cannot use --state_dir ", Quoted(path), ": ", error.message()) : absl::OkStatus();
+}
+
+// Returns how long the calls under way may go on. Nobody is left to want them if the parent has gone.
+absl::Duration AwaitEnd(const sigset_t& signals) {
+  pollfd sources[] = {{signalfd(-1, &signals, SFD_CLOEXEC), POLLIN},
+                      {absl::GetFlag(FLAGS_exit_on_stdin_close) ? STDIN_FILENO : -1, POLLIN}};
+  while (true) {
+    if (poll(sources, 2, -1) <= 0) continue;
+    if (sources[0].revents != 0) return absl::GetFlag(FLAGS_shutdown_grace);
+    if (char ignored[256]; read(STDIN_FILENO, ignored, sizeof(ignored)) <= 0) return absl::ZeroDuration();
+  }
+}
+
+absl::Status Serve() {
+  // Blocked before any thread starts, so that only AwaitEnd sees them.
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGTERM);
+  sigaddset(&signals, SIGINT);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  std::signal(SIGPIPE, SIG_IGN);
+
+  EDDY_ASSIGN_OR_RETURN(const std::string host, HostFromFlags());
+  EDDY_ASSIGN_OR_RETURN(const Limits limits, LimitsFromFlags());
+  EDDY_ASSIGN_OR_RETURN(auto device, DeviceFromFlags(limits));
+  EDDY_RETURN_IF_ERROR(PrepareStateDir());
+  Resources resources(limits, std::move(device));
+  EDDY_ASSIGN_OR_RETURN(const auto server, GrpcServer::Start(absl::GetFlag(FLAGS_listen), resources));
+  std::cout << "listening on " << host << ":" << server->port() << std::endl;
+  server->Stop(std::clamp(AwaitEnd(signals), absl::ZeroDuration(), absl::Hours(24)));
+  return absl::OkStatus();
+}
+
+}  // namespace
+}  // namespace eddy::server
+
+int main(int argc, char** argv) {
+  absl::FlagsUsageConfig usage;
+  usage.contains_help_flags = [](std::string_view file) { return file.ends_with("server/main.cc"); };
+  usage.version_string = [] { return absl::StrCat("eddyd ", eddy::server::kVersion, "\n"); };
+  absl::SetFlagsUsageConfig(usage);
+  absl::SetProgramUsageMessage("Runs and differentiates tensor programs for gRPC clients.");
+  const std::vector<char*> positional = absl::ParseCommandLine(argc, argv);
+  absl::InitializeLog();
+  const absl::Status status = positional.size() > 1
+                                  ? eddy::server::BadFlag("unexpected argument ", eddy::Quoted(positional[1]))
+                                  : eddy::server::Serve();
+  if (!status.ok()) std::cerr << "eddyd: " << status.message() << "\n";
+  return status.ok() ? 0 : 1;
+}

@@ -1,0 +1,53 @@
+#include "server/replay_cache.h"
+
+#include "core/ir/error.h"
+
+namespace eddy::server {
+
+absl::StatusOr<std::string> ReplayCache::Once(std::string_view owner, std::string_view request_id, uint64_t fingerprint,
+                                              const Liveness& liveness,
+                                              absl::FunctionRef<absl::StatusOr<std::string>()> answer) {
+  constexpr size_t kLongestId = 128;
+  if (request_id.size() > kLongestId)
+    return Error(Reason::kLimitExceeded, "a request id may have at most ", kLongestId, " bytes");
+  Key key(owner, request_id);
+  {
+    absl::MutexLock lock(mutex_);
+    while (true) {
+      const auto [entry, first] = entries_.try_emplace(key, Entry{fingerprint});
+      if (first) break;
+      if (entry->second.fingerprint != fingerprint) {
+        return Error(Reason::kRequestIdReused, "the request id ", Quoted(request_id), " was used for another request");
+      }
+      if (entry->second.answer.has_value()) return *entry->second.answer;
+      EDDY_RETURN_IF_ERROR(liveness());
+      settled_.WaitWithTimeout(&mutex_, absl::Milliseconds(20));
+    }
+  }
+
+  absl::StatusOr<std::string> result = answer();
+  absl::MutexLock lock(mutex_);
+  settled_.SignalAll();
+  if (!result.ok()) {
+    entries_.erase(key);
+    return result;
+  }
+  entries_.at(key).answer = *result;
+  const auto bytes = static_cast<int64_t>(result->size() + 2 * (sizeof(Kept) + owner.size() + request_id.size()));
+  kept_.push_back({std::move(key), bytes, Clock::now() + window_});
+  for (bytes_ += bytes; bytes_ > capacity_;) DropOldest();
+  return result;
+}
+
+void ReplayCache::Expire(Clock::time_point now) {
+  absl::MutexLock lock(mutex_);
+  while (!kept_.empty() && kept_.front().expiry <= now) DropOldest();
+}
+
+void ReplayCache::DropOldest() {
+  entries_.erase(kept_.front().key);
+  bytes_ -= kept_.front().bytes;
+  kept_.pop_front();
+}
+
+}  // namespace eddy::server

@@ -1,0 +1,42 @@
+#include "server/resources.h"
+
+#include <algorithm>
+
+namespace eddy::server {
+namespace {
+
+constexpr int64_t kReplayBytes = int64_t{64} << 20;
+constexpr std::chrono::seconds kIdleBeforeTrim{10};
+
+}  // namespace
+
+Resources::Resources(const Limits& limits, std::unique_ptr<kernels::Device> device)
+    : limits(limits),
+      account(limits.memory),
+      device(std::move(device)),
+      host_memory(kernels::NewHostMemory(), limits.memory_cache()),
+      handles(limits.lease),
+      replays(limits.lease, kReplayBytes),
+      scheduler(limits.threads),
+      sweeper_([this] { Sweep(); }) {}
+
+Resources::~Resources() {
+  closing_.Notify();
+  sweeper_.join();
+}
+
+void Resources::Sweep() {
+  const absl::Duration period = std::min(absl::Seconds(1), absl::FromChrono(limits.lease) / 4);
+  auto last_active = std::chrono::steady_clock::now();
+  while (!closing_.WaitForNotificationWithTimeout(period)) {
+    const auto now = std::chrono::steady_clock::now();
+    handles.Expire(now);
+    replays.Expire(now);
+    if (active.exchange(false, std::memory_order_relaxed)) last_active = now;
+    if (now - last_active < kIdleBeforeTrim) continue;
+    device->memory().Trim();
+    host_memory.Trim();
+  }
+}
+
+}  // namespace eddy::server
