@@ -1,6 +1,7 @@
 #include "kernels/cpu/convolution.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/ir/error.h"
 #include "kernels/cpu/elementwise.h"
@@ -150,28 +151,65 @@ bool IsOrdinary(const Slide& slide) {
          std::max(slide.pad_low, slide.pad_high) <= slide.reach();
 }
 
-// Takes some images at a time. Returns false if oneDNN does not suit the convolution.
+// Some whole images.
+Convolution Images(Convolution conv, int64_t first, int64_t count) {
+  conv.batch = count;
+  conv.x += first * Pixels(conv) * conv.groups * conv.inputs * int64_t{sizeof(float)};
+  conv.y += first * Places(conv) * conv.groups * conv.outputs * int64_t{sizeof(float)};
+  return conv;
+}
+
+// Some rows of y, in a single image, with the rows of x that they depend on.
+Convolution Band(Convolution conv, int64_t first, int64_t last) {
+  auto& [height, width] = conv.space;
+  const int64_t top = first * height.stride - height.pad_low;
+  const int64_t bottom = (last - 1) * height.stride - height.pad_low + height.reach() + 1;
+  height.pad_low = std::max<int64_t>(0, -top);
+  height.pad_high = std::max<int64_t>(0, bottom - height.input);
+  height.input = bottom - top - height.pad_low - height.pad_high;
+  height.output = last - first;
+  conv.x += (top + height.pad_low) * width.input * conv.groups * conv.inputs * int64_t{sizeof(float)};
+  conv.y += first * width.output * conv.groups * conv.outputs * int64_t{sizeof(float)};
+  return conv;
+}
+
+// Adds the gradient that `part` computes to its place in `result`.
+absl::StatusOr<bool> AddWithOneDnn(CpuStream& stream, Convolution part, const Tensor& result) {
+  const bool is_x = part.kind == kConvInputGrad;
+  char*& array = is_x ? part.x : part.w;
+  Tensor addend = {.dtype = result.dtype, .shape = {is_x ? Pixels(part) * part.groups * part.inputs : result.size()}};
+  EDDY_RETURN_IF_ERROR(stream.Allocate(addend));
+  Tensor target = addend;
+  target.buffer = result.buffer;
+  target.offset = (array - Data(result)) / int64_t{sizeof(float)};
+  array = Data(addend);
+  EDDY_ASSIGN_OR_RETURN(const bool done, stream.onednn().Convolve(stream, part));
+  if (done) EDDY_RETURN_IF_ERROR(stream.Add(addend, target));
+  return done;
+}
+
+// Takes some images, or a band of one, at a time. Returns false if oneDNN does not suit the convolution.
 absl::StatusOr<bool> ConvolveWithOneDnn(CpuStream& stream, const Convolution& conv, const Tensor& result) {
   const double terms = TermsPerImage(conv), limit = kOneDnnTermsPerThread * stream.threads();
+  const int64_t rows = conv.space.height.output;
   if (result.dtype != ir::DType::kF32 || !IsOrdinary(conv.space.height) || !IsOrdinary(conv.space.width) ||
-      terms > limit || terms * static_cast<double>(conv.batch) < kLeastOneDnnTerms) {
+      terms > limit * static_cast<double>(rows) || terms * static_cast<double>(conv.batch) < kLeastOneDnnTerms) {
     return false;
   }
-  const int64_t images = EvenPart(conv.batch, static_cast<int64_t>(limit / terms));
-  Tensor addend = {.dtype = result.dtype, .shape = result.shape};
+  const int64_t bands = static_cast<int64_t>(std::ceil(terms / limit));
+  const int64_t images = bands > 1 ? 1 : EvenPart(conv.batch, static_cast<int64_t>(limit / terms));
+  // Bands overlap in x, and all parts share w.
+  const bool adds = conv.kind != kConv && (bands > 1 || (conv.kind == kConvWeightGrad && images < conv.batch));
+  if (adds) EDDY_RETURN_IF_ERROR(Fill(stream, result));
   for (int64_t first = 0; first < conv.batch; first += images) {
-    Convolution part = conv;
-    part.batch = std::min(images, conv.batch - first);
-    part.x += first * Pixels(conv) * conv.groups * conv.inputs * int64_t{sizeof(float)};
-    part.y += first * Places(conv) * conv.groups * conv.outputs * int64_t{sizeof(float)};
-    const bool adds = conv.kind == kConvWeightGrad && first > 0;
-    if (adds) {
-      if (!addend.buffer) EDDY_RETURN_IF_ERROR(Allocate(stream, addend, ChannelsLastOrder(result.rank())));
-      part.w = Data(addend);
+    const Convolution whole = Images(conv, first, std::min(images, conv.batch - first));
+    for (int64_t band = 0; band < bands; ++band) {
+      const Convolution part = bands == 1 ? whole : Band(whole, rows * band / bands, rows * (band + 1) / bands);
+      if (!IsOrdinary(part.space.height)) return false;
+      EDDY_ASSIGN_OR_RETURN(const bool done,
+                            adds ? AddWithOneDnn(stream, part, result) : stream.onednn().Convolve(stream, part));
+      if (!done) return false;
     }
-    EDDY_ASSIGN_OR_RETURN(const bool done, stream.onednn().Convolve(stream, part));
-    if (!done) return false;
-    if (adds) EDDY_RETURN_IF_ERROR(stream.Add(addend, result));
   }
   return true;
 }

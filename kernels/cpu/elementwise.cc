@@ -23,6 +23,8 @@ constexpr int64_t kDirectTile = 4096;
 constexpr int64_t kShortestRow = 8;
 // The columns of a tile in which some tensor runs along the rows.
 constexpr int64_t kTransposedColumns = 32;
+// A larger result is written at the pace of memory, and often of page faults.
+constexpr int64_t kCachedElements = int64_t{1} << 21;
 constexpr int kStagingCost = 3;
 constexpr int kHalfConversionCost = 48;
 
@@ -56,8 +58,9 @@ class TiledMap {
 
   absl::Status Run(CpuStream& stream) const {
     std::atomic<bool> rejected = false;
-    const int64_t cost =
-        tile_rows_ * (tile_columns_ * (op_.cost + (any_staged_ ? kStagingCost : 0)) + (joined_ ? 0 : 8));
+    const bool beyond_caches = tiles_.size() * tile_rows_ * tile_columns_ > kCachedElements;
+    const int64_t element_cost = op_.cost + (any_staged_ ? kStagingCost : 0) + (beyond_caches ? widths_[0] : 0);
+    const int64_t cost = tile_rows_ * (tile_columns_ * element_cost + (joined_ ? 0 : 8));
     EDDY_RETURN_IF_ERROR(
         stream.ForEach(tiles_.size(), static_cast<double>(cost), [&](int64_t begin, int64_t end, Worker&) {
           for (Cursor at(tiles_, begin); begin < end; ++begin, at.Next()) {

@@ -1,5 +1,6 @@
 #include <cmath>
 #include <optional>
+#include <tuple>
 
 #include "kernels/cpu/test_rig.h"
 
@@ -107,16 +108,24 @@ TEST_P(SlidingWindowTest, LargeConvolutionsAndTheirTransposesAgreeWithPlainLoops
   }
 }
 
-TEST_P(SlidingWindowTest, ABatchTooLargeForOneCallIsConvolvedInParts) {
-  for (ir::DType dtype : {kF32, kF64}) {
-    const int64_t batch = dtype == kF32 ? 101 : 5;
-    const auto ones = [&](const ir::Shape& shape) {
-      return Tensor::Repeat(dtype, dtype == kF32 ? Scalar::Of(1.0f) : Scalar::Of(1.0), shape);
-    };
-    const Tensor x = ones({batch, 64, 18, 18}), w = ones({64, 64, 3, 3}), dy = ones({batch, 64, 16, 16});
-    EXPECT_TRUE(Holds(rig_.Run({kConv, {x, w}}), Numbers(dy.size(), 64 * 9)));
-    EXPECT_TRUE(
-        Holds(rig_.Run({kConvWeightGrad, {x, dy}, {}, {3, 3}}), Numbers(w.size(), static_cast<double>(batch) * 256)));
+// Plain loops would be too slow, so the oracle is f64, which shares no tiling with f32 and is held to them above.
+TEST(ConvolutionTest, BatchesAndImagesTooLargeForOneCallAreConvolvedInParts) {
+  const std::unique_ptr<Device> device = NewDevice(1, 0);
+  Rig rig(*device);
+  const auto expect_as_f64 = [&](Call call) {
+    const absl::StatusOr<Tensor> result = rig.Run(call);
+    for (Tensor& operand : call.operands) operand = *rig.Run({kCast, {operand}, {{Attr::kDType, kF64}}});
+    EXPECT_TRUE(Holds(result, ToNumbers(*rig.Run(call)))) << ir::Info(call.kind).name;
+  };
+  for (const auto& [batch, height, stride] : {std::tuple(29, 8, 1), std::tuple(2, 251, 1), std::tuple(1, 502, 2)}) {
+    const Settings settings = {{3, 3}, {stride, 1}, {stride, 1}, {1, 1}, {2, 0}};
+    const ir::Attributes attributes = settings.With(Attr::kGroups, int64_t{1});
+    const Tensor x = rig.AnyView(kF32, {batch, 64, height, 40}, -2, 2, false);
+    const Tensor w = rig.AnyView(kF32, {64, 64, 3, 3}, -2, 2, false);
+    const Tensor dy = rig.AnyView(kF32, rig.Run({kConv, {x, w}, attributes})->shape, -2, 2, false);
+    expect_as_f64({kConv, {x, w}, attributes});
+    expect_as_f64({kConvInputGrad, {dy, w}, attributes, {height, 40}});
+    expect_as_f64({kConvWeightGrad, {x, dy}, attributes, {3, 3}});
   }
 }
 
