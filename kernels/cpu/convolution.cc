@@ -151,6 +151,13 @@ bool IsOrdinary(const Slide& slide) {
          std::max(slide.pad_low, slide.pad_high) <= slide.reach();
 }
 
+// On AVX2, oneDNN 3.13 gives wrong weight gradients for some strided windows of one tap. Patches do those well.
+bool IsOrdinary(const SlidingWindow& space) {
+  const auto& [height, width] = space;
+  return IsOrdinary(height) && IsOrdinary(width) &&
+         (height.window * width.window > 1 || height.stride * width.stride == 1);
+}
+
 // Some whole images.
 Convolution Images(Convolution conv, int64_t first, int64_t count) {
   conv.batch = count;
@@ -192,8 +199,8 @@ absl::StatusOr<bool> AddWithOneDnn(CpuStream& stream, Convolution part, const Te
 absl::StatusOr<bool> ConvolveWithOneDnn(CpuStream& stream, const Convolution& conv, const Tensor& result) {
   const double terms = TermsPerImage(conv), limit = kOneDnnTermsPerThread * stream.threads();
   const int64_t rows = conv.space.height.output;
-  if (result.dtype != ir::DType::kF32 || !IsOrdinary(conv.space.height) || !IsOrdinary(conv.space.width) ||
-      terms > limit * static_cast<double>(rows) || terms * static_cast<double>(conv.batch) < kLeastOneDnnTerms) {
+  if (result.dtype != ir::DType::kF32 || !IsOrdinary(conv.space) || terms > limit * static_cast<double>(rows) ||
+      terms * static_cast<double>(conv.batch) < kLeastOneDnnTerms) {
     return false;
   }
   const int64_t bands = static_cast<int64_t>(std::ceil(terms / limit));
@@ -205,7 +212,7 @@ absl::StatusOr<bool> ConvolveWithOneDnn(CpuStream& stream, const Convolution& co
     const Convolution whole = Images(conv, first, std::min(images, conv.batch - first));
     for (int64_t band = 0; band < bands; ++band) {
       const Convolution part = bands == 1 ? whole : Band(whole, rows * band / bands, rows * (band + 1) / bands);
-      if (!IsOrdinary(part.space.height)) return false;
+      if (!IsOrdinary(part.space)) return false;
       EDDY_ASSIGN_OR_RETURN(const bool done,
                             adds ? AddWithOneDnn(stream, part, result) : stream.onednn().Convolve(stream, part));
       if (!done) return false;

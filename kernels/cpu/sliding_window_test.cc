@@ -108,6 +108,10 @@ TEST_P(SlidingWindowTest, LargeConvolutionsAndTheirTransposesAgreeWithPlainLoops
   }
 }
 
+TEST_P(SlidingWindowTest, StridedWindowsOfOneTapHaveTheRightWeightGradient) {
+  CheckConvolution(rig_, kF32, {{1}, {2}, {1}, {0}, {0}}, 8, 1, 3, 35, {100});
+}
+
 // Plain loops would be too slow, so the oracle is f64, which shares no tiling with f32 and is held to them above.
 TEST(ConvolutionTest, BatchesAndImagesTooLargeForOneCallAreConvolvedInParts) {
   const std::unique_ptr<Device> device = NewDevice(1, 0);
