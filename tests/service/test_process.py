@@ -1,0 +1,106 @@
+"""eddyd as a process, and as standard gRPC tools see it."""
+
+import json
+import re
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import eddy
+
+ROOT = Path(__file__).parents[2]
+
+
+def run_eddyd(*flags):
+    command = ["eddyd", "--listen=127.0.0.1:0", "--exit_on_stdin_close", *flags]
+    return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=60)
+
+
+def code_block(page, language, containing):
+    blocks = re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
+    (block,) = (block for block in blocks if containing in block)
+    return block
+
+
+def test_sigterm_cancels_a_running_loop_and_exits_cleanly(start_server, endless):
+    server = start_server("--shutdown_grace=100ms")
+    stream = server.client.load(endless).stream({"n": 10})
+    next(stream)
+    server.process.send_signal(signal.SIGTERM)
+    assert server.process.wait(timeout=60) == 0
+    with pytest.raises(eddy.Error):
+        next(stream)
+
+
+def test_a_private_server_ends_with_a_parent_that_is_killed(server):
+    script = "import eddy, time; client = eddy.connect(); print(client.address, flush=True); time.sleep(600)"
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True) as parent:
+        host, port = parent.stdout.readline().split(":")
+
+        def listening():
+            with socket.socket() as probe:
+                return probe.connect_ex((host, int(port))) == 0
+
+        was_listening = listening()
+        parent.kill()
+    assert was_listening
+    server.eventually(lambda: not listening())
+
+
+@pytest.mark.parametrize(
+    ("flag", "cause"),
+    [
+        ("--device=cuda", "no CUDA device"),
+        ("--device=tpu", "must be auto, cpu"),
+        ("--threads=-1", "--threads must be"),
+        ("--listen=nonsense", "HOST:PORT"),
+        ("--listen=0.0.0.0:0", "--allow_insecure_remote"),
+        ("--state_dir=/dev/null/state", "cannot use --state_dir"),
+        ("stray", "unexpected argument"),
+    ],
+)
+def test_a_bad_flag_is_named(flag, cause):
+    ended = run_eddyd(flag)
+    assert (ended.returncode, ended.stdout) == (1, "")
+    assert cause in ended.stderr
+
+
+def test_two_servers_cannot_share_a_port(server):
+    ended = run_eddyd(f"--listen={server.address}")
+    assert ended.returncode == 1
+    assert "the port is in use" in ended.stderr
+
+
+def test_the_contracts_flags_are_taken(start_server, tmp_path):
+    info = start_server(f"--state_dir={tmp_path}/state", "--threads=3", "--device=cpu").info()
+    assert (info.threads, info.device, info.version) == (3, "cpu", eddy.__version__)
+    assert (tmp_path / "state").is_dir()
+
+
+def test_the_health_service_answers(server):
+    check = server.channel.unary_unary("/grpc.health.v1.Health/Check")
+    name = b"eddy.v1.EddyService"
+    serving = b"\x08\x01"
+    assert check(b"") == check(bytes([0x0A, len(name)]) + name) == serving
+
+
+def test_the_documented_grpcurl_commands_load_and_run_a_text_program(server):
+    script = code_block("docs/api.md", "sh", "LoadProgram").replace("127.0.0.1:50151", server.address)
+    answer = subprocess.run(["bash", "-euc", script], capture_output=True, text=True, check=True, timeout=60).stdout
+    assert json.loads(answer) == json.loads(code_block("docs/api.md", "json", "outputs"))
+    assert json.loads(answer)["outputs"][0]["tensor"]["floats"] == [1 + 4 + 9]
+
+
+def test_the_readmes_example_prints_what_it_says():
+    example = code_block("README.md", "python", "eddy.connect")
+    printed = subprocess.run([sys.executable, "-c", example], capture_output=True, text=True, check=True).stdout
+    assert printed.strip() == example.rpartition("# ")[2].strip()
+
+
+def test_the_documented_text_program_runs(server):
+    loaded = server.client.load(code_block("docs/ir.md", "eddy", "while"))
+    assert loaded.run({"x": [1.0, 2.0], "w": 2.0}) == (8 + 16, 3)
