@@ -7,7 +7,6 @@ namespace {
 
 using enum ir::DType;
 using enum ir::OpKind;
-using ir::Attr;
 
 EDDY_TEST_ON_EACH_TARGET(MatMulTest);
 
