@@ -15,7 +15,7 @@ def check(client, request):
     """Checks `function(e, **inputs)` by every route, with static, with named and with unknown sizes.
 
     `outputs` and `gradients` come from arithmetic, for cotangents that are by default ones. Without them, eager PyTorch
-    gives the answer. `as_text=False` is for an absent cotangent that zeros cannot stand in for.
+    gives the answer. `as_text=False` is for a long tape, or an absent cotangent that zeros cannot stand in for.
     """
 
     def check(function, inputs, outputs=None, gradients=None, *, cotangents=None, as_text=True):
