@@ -23,7 +23,7 @@ FUNCTIONS = {
     "asarray": lambda xp, x: (xp.asarray([x[0], x[1]]), xp.asarray([1.9, -1.9], dtype=xp.int32)),
     "triangles": lambda xp, x: (xp.tril(x), xp.triu(x, k=1), xp.tril(x > 0, k=-1)),
     "meshgrid": lambda xp, x: (*xp.meshgrid(x[0, 0], x[0, :, 0], x[:, 0, 0]), *xp.meshgrid(x[0, 0], indexing="ij")),
-    "clip": lambda xp, x: (xp.clip(x, -1, 0.5), xp.clip(x, max=x[0]), xp.clip(x, min=x[1, 0]), xp.clip(x, xp.nan)),
+    "clip": lambda xp, x: (xp.clip(x, -1, 0.5), xp.clip(x, max=x[0]), xp.clip(x, min=x[1, 0]), xp.clip(x, 0, xp.nan)),
     "logarithms": lambda xp, x: (xp.log2(x + 2), xp.log10(x + 2), xp.reciprocal(x + 2), xp.square(x), x**2, +x),
     "logic": lambda xp, x: (xp.logical_and(x, x[0]), xp.logical_or(x > 0, x[0]), xp.logical_xor(x, 1), ~(x > 0)),
     "reflected": lambda xp, x: (2**x, 1 - x, 3 // (x + 2), 3 % (x + 2), np.ones((5, 3)) @ x, np.ones(4) < x),
@@ -80,9 +80,9 @@ def test_values_match_numpy(client, name, dynamic):
 
 def test_infinities_nans_and_signed_zeros_match_numpy(client):
     def function(xp, x):
-        pairs = [f(x[:, None], x) for f in (xp.hypot, xp.logaddexp, xp.copysign, xp.clip)]
+        pairs = [f(x[:, None], x) for f in (xp.hypot, xp.logaddexp, xp.copysign)]
         sides = [xp.searchsorted(x, x, side=side) for side in ("left", "right")]
-        return *pairs, *sides, xp.isinf(x), xp.signbit(xp.copysign(0.0, x))
+        return *pairs, *sides, xp.clip(x[:, None], min=x), xp.isinf(x), xp.signbit(xp.copysign(0.0, x))
 
     assert_matches_numpy(client, function, SPECIAL, dynamic=False)
 

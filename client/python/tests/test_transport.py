@@ -3,6 +3,7 @@
 import concurrent.futures
 import signal
 import threading
+import time
 
 import grpc
 import pytest
@@ -43,6 +44,7 @@ class Recorder(service_pb2_grpc.EddyServiceServicer):
 
     def Run(self, request, context):
         context.add_callback(self.run_ended.set)
+        time.sleep(0.5)  # Until the caller is waiting, and no longer starting the call.
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         self.run_ended.wait(20)
         return service_pb2.Results()

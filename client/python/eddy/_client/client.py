@@ -31,7 +31,7 @@ class ServerInfo:
         device: What it computes on.
         threads: How many threads it computes with.
         lease_seconds: How long a handle lives without use or renewal.
-        memory_used: The bytes that are charged to the caller.
+        memory_used: The bytes that are charged to the account that the caller uses, which others may share.
         memory_limit: The most bytes that may be.
         handle_count: How many handles the caller holds.
     """
@@ -76,6 +76,8 @@ def connect(
         return Client(Connection(transport, _info(transport, deadline_after(timeout)).lease_seconds))
     except BaseException:
         transport.close()
+        if transport.server is not None:
+            transport.server.stop()
         raise
 
 

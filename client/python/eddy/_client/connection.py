@@ -21,16 +21,21 @@ _HANDLES_PER_MESSAGE = 4096
 # How long a dropped handle waits for a call to ride on.
 _FLUSH_SECONDS = 1.0
 _HOUSEKEEPING_TIMEOUT = 5.0
+_CLOSE_SECONDS = 3.0
 
 
 class _Keeper:
     """The thread that renews and frees handles, and in the end shuts the transport.
 
     Finalizers run at any point of any thread, so all that they may do here is append to `dropped` and call `dismiss`.
+
+    A KeyboardInterrupt that lands while grpcio is starting a call leaves the channel's lock with the main thread for
+    good. So this thread has a channel of its own, and nobody waits long for it to close the other.
     """
 
     def __init__(self, transport: Transport, lease_seconds: float) -> None:
-        self._transport = transport
+        self._users_transport = transport
+        self._transport = transport.duplicate()
         self._lease_seconds = lease_seconds
         self._pid = os.getpid()
         # Whether each handle is ours to free.
@@ -57,9 +62,12 @@ class _Keeper:
         self.dropped.extend(handles)
 
     def flush(self, deadline: Deadline) -> None:
+        self._flush(self._users_transport, deadline)
+
+    def _flush(self, transport: Transport, deadline: Deadline) -> None:
         while handles := self.take_dropped():
             try:
-                self._transport.call("Release", service_pb2.ReleaseRequest(handles=handles), deadline)
+                transport.call("Release", service_pb2.ReleaseRequest(handles=handles), deadline)
             except BaseException:
                 self.put_back(handles)
                 raise
@@ -70,7 +78,10 @@ class _Keeper:
     def stop(self) -> None:
         if os.getpid() == self._pid:
             self.dismiss()
-            self._thread.join()
+            self._thread.join(_CLOSE_SECONDS)
+            self._users_transport.is_closed = True
+            if self._transport.server is not None:
+                self._transport.server.stop()
 
     def _is_dismissed(self, patience: float) -> bool:
         try:
@@ -93,15 +104,18 @@ class _Keeper:
         while not self._is_dismissed(min(_FLUSH_SECONDS, self._lease_seconds / 8)):
             # A failure is met by the user's next call, and here by the next round.
             with contextlib.suppress(Error):
-                self.flush(deadline_after(_HOUSEKEEPING_TIMEOUT))
+                self._flush(self._transport, deadline_after(_HOUSEKEEPING_TIMEOUT))
                 if (now := time.monotonic()) - renewed > self._lease_seconds / 4:
                     self._renew()
                     renewed = now
         if self._transport.server is None:
             self.dropped.extend(self.held.copy())
             with contextlib.suppress(Error):
-                self.flush(deadline_after(_FLUSH_SECONDS))
+                self._flush(self._transport, deadline_after(_FLUSH_SECONDS))
         self._transport.close()
+        self._users_transport.close()
+        if self._transport.server is not None:
+            self._transport.server.stop()
         atexit.unregister(self.stop)
 
 

@@ -72,6 +72,7 @@ class ServerProcess:
         return f"the private eddyd {how}{'' if self._log.closed else self._last_words()}"
 
     def stop(self) -> None:
+        """Ends the server and waits for that. Repeats do nothing."""
         assert self._process.stdin is not None and self._process.stdout is not None
         self._process.stdin.close()
         # A forked child may still hold the pipe open.

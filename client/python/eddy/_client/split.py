@@ -53,7 +53,6 @@ class Split:
 
     Attributes:
         wrt: The inputs whose gradients are computed.
-        saved_values: What backward needs from forward.
         cotangent_names: For each output, the backward program's input for its cotangent, or None if it can have none.
     """
 
@@ -66,18 +65,29 @@ class Split:
     ) -> None:
         self._lease = Lease(connection, message.handle)
         self._connection = connection
+        self._message = message
         self._inputs = inputs
         self._outputs = outputs
         self.wrt = list(message.wrt)
-        self.saved_values = [
-            SavedValue(v.name, read_spec(v.type), _ROLES[v.role], v.index, v.sizes_only, v.file or None, v.line or None)
-            for v in message.saved_values
-        ]
         self.cotangent_names = [name or None for name in message.cotangent_names]
 
     @property
     def handle(self) -> str:
         return self._lease.handle
+
+    @functools.cached_property
+    def saved_values(self) -> list[SavedValue]:
+        """What backward needs from forward."""
+        rows, token = list(self._message.saved_values), self._message.saved_values_page_token
+        while token:
+            request = service_pb2.ListSavedValuesRequest(split=self.handle, page_token=token)
+            page = self._connection.transport.call("ListSavedValues", request, None)
+            rows += page.saved_values
+            token = page.next_page_token
+        return [
+            SavedValue(v.name, read_spec(v.type), _ROLES[v.role], v.index, v.sizes_only, v.file or None, v.line or None)
+            for v in rows
+        ]
 
     @functools.cached_property
     def forward_program(self) -> Program:
@@ -138,7 +148,7 @@ class Split:
         self._lease.release(timeout)
 
     def __repr__(self) -> str:
-        return f"<eddy.Split wrt={self.wrt}, {len(self.saved_values)} saved values>"
+        return f"<eddy.Split wrt={self.wrt}>"
 
     def _forward_request(self, call: Call, inputs: Mapping[str, Any] | None) -> service_pb2.ForwardRequest:
         request = service_pb2.ForwardRequest(split=self._lease.handle)

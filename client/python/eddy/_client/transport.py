@@ -41,7 +41,12 @@ class Transport:
         make_stub: Any = service_pb2_grpc.EddyServiceStub
         self._stub = make_stub(self._channel)
         self._metadata = None if token is None else (("authorization", f"Bearer {token}"),)
+        self._token = token
         self.is_closed = False
+
+    def duplicate(self) -> Transport:
+        """Another channel to the same server. gRPC lets the two share one connection."""
+        return Transport(self.server or self.address, self._token)
 
     def call(self, method: str, request: Any, deadline: Deadline) -> Any:
         """A call with one response. For a stream of requests, `request` is a function that starts them afresh."""
@@ -79,8 +84,6 @@ class Transport:
     def close(self) -> None:
         self.is_closed = True
         self._channel.close()
-        if self.server is not None:
-            self.server.stop()
 
 
 class Responses(Iterator[Any]):

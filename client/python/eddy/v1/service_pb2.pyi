@@ -159,16 +159,34 @@ class SplitProgramRequest(_message.Message):
     def __init__(self, program: _Optional[str] = ..., wrt: _Optional[_Iterable[str]] = ..., request_id: _Optional[str] = ..., release: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Split(_message.Message):
-    __slots__ = ("handle", "wrt", "saved_values", "cotangent_names")
+    __slots__ = ("handle", "wrt", "saved_values", "cotangent_names", "saved_values_page_token")
     HANDLE_FIELD_NUMBER: _ClassVar[int]
     WRT_FIELD_NUMBER: _ClassVar[int]
     SAVED_VALUES_FIELD_NUMBER: _ClassVar[int]
     COTANGENT_NAMES_FIELD_NUMBER: _ClassVar[int]
+    SAVED_VALUES_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
     handle: str
     wrt: _containers.RepeatedScalarFieldContainer[str]
     saved_values: _containers.RepeatedCompositeFieldContainer[SavedValue]
     cotangent_names: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, handle: _Optional[str] = ..., wrt: _Optional[_Iterable[str]] = ..., saved_values: _Optional[_Iterable[_Union[SavedValue, _Mapping]]] = ..., cotangent_names: _Optional[_Iterable[str]] = ...) -> None: ...
+    saved_values_page_token: str
+    def __init__(self, handle: _Optional[str] = ..., wrt: _Optional[_Iterable[str]] = ..., saved_values: _Optional[_Iterable[_Union[SavedValue, _Mapping]]] = ..., cotangent_names: _Optional[_Iterable[str]] = ..., saved_values_page_token: _Optional[str] = ...) -> None: ...
+
+class ListSavedValuesRequest(_message.Message):
+    __slots__ = ("split", "page_token")
+    SPLIT_FIELD_NUMBER: _ClassVar[int]
+    PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    split: str
+    page_token: str
+    def __init__(self, split: _Optional[str] = ..., page_token: _Optional[str] = ...) -> None: ...
+
+class ListSavedValuesResponse(_message.Message):
+    __slots__ = ("saved_values", "next_page_token")
+    SAVED_VALUES_FIELD_NUMBER: _ClassVar[int]
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    saved_values: _containers.RepeatedCompositeFieldContainer[SavedValue]
+    next_page_token: str
+    def __init__(self, saved_values: _Optional[_Iterable[_Union[SavedValue, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
 
 class SavedValue(_message.Message):
     __slots__ = ("name", "type", "role", "index", "sizes_only", "file", "line")

@@ -60,6 +60,11 @@ class EddyServiceStub(object):
                 request_serializer=eddy_dot_v1_dot_service__pb2.SplitProgramRequest.SerializeToString,
                 response_deserializer=eddy_dot_v1_dot_service__pb2.Split.FromString,
                 _registered_method=True)
+        self.ListSavedValues = channel.unary_unary(
+                '/eddy.v1.EddyService/ListSavedValues',
+                request_serializer=eddy_dot_v1_dot_service__pb2.ListSavedValuesRequest.SerializeToString,
+                response_deserializer=eddy_dot_v1_dot_service__pb2.ListSavedValuesResponse.FromString,
+                _registered_method=True)
         self.Run = channel.unary_unary(
                 '/eddy.v1.EddyService/Run',
                 request_serializer=eddy_dot_v1_dot_service__pb2.RunRequest.SerializeToString,
@@ -175,6 +180,13 @@ class EddyServiceServicer(object):
 
     def SplitProgram(self, request, context):
         """Derives a forward and a backward program.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListSavedValues(self, request, context):
+        """Continues a table of saved values that was too long for one response.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -296,6 +308,11 @@ def add_EddyServiceServicer_to_server(servicer, server):
                     servicer.SplitProgram,
                     request_deserializer=eddy_dot_v1_dot_service__pb2.SplitProgramRequest.FromString,
                     response_serializer=eddy_dot_v1_dot_service__pb2.Split.SerializeToString,
+            ),
+            'ListSavedValues': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListSavedValues,
+                    request_deserializer=eddy_dot_v1_dot_service__pb2.ListSavedValuesRequest.FromString,
+                    response_serializer=eddy_dot_v1_dot_service__pb2.ListSavedValuesResponse.SerializeToString,
             ),
             'Run': grpc.unary_unary_rpc_method_handler(
                     servicer.Run,
@@ -556,6 +573,33 @@ class EddyService(object):
             '/eddy.v1.EddyService/SplitProgram',
             eddy_dot_v1_dot_service__pb2.SplitProgramRequest.SerializeToString,
             eddy_dot_v1_dot_service__pb2.Split.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListSavedValues(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/eddy.v1.EddyService/ListSavedValues',
+            eddy_dot_v1_dot_service__pb2.ListSavedValuesRequest.SerializeToString,
+            eddy_dot_v1_dot_service__pb2.ListSavedValuesResponse.FromString,
             options,
             channel_credentials,
             insecure,
