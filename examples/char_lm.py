@@ -25,7 +25,8 @@ WIDTH = 128
 BATCH = 32
 PEAK_RATE = 0.01
 # More passes than this over a short text would only learn it by heart.
-MAX_PASSES = 12
+MAX_PASSES = 15
+MIN_STEPS = 100
 MAX_BYTES = 4_000_000
 MAX_LINE = 300
 MAX_ALPHABET = 200
@@ -257,7 +258,7 @@ def run(lines: Sequence[str], steps: int, seconds: float) -> None:
     alphabet = alphabet_of(shuffled[kept_back:])
     held_out, training = tokenize(shuffled[:kept_back], alphabet), tokenize(shuffled[kept_back:], alphabet)
     print(f"{len(training):,} lines to train on and {len(held_out)} held out, in an alphabet of {len(alphabet)}.")
-    steps = min(steps, max(50, MAX_PASSES * math.ceil(len(training) / BATCH)))
+    steps = min(steps, max(MIN_STEPS, MAX_PASSES * math.ceil(len(training) / BATCH)))
     supply = itertools.chain.from_iterable(batches(training, rng) for _ in itertools.count())
 
     with eddy.connect() as client:

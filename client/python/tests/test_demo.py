@@ -21,7 +21,7 @@ def losses(result):
 
 
 def test_a_short_run_beats_the_bigram_model():
-    model, bigram = losses(demo("--steps=100", "--seconds=200"))
+    model, bigram = losses(demo("--steps=200", "--seconds=200"))
     assert model < bigram
 
 

@@ -36,13 +36,18 @@ class Transport:
     def __init__(self, target: str | ServerProcess, token: str | None) -> None:
         self.server = target if isinstance(target, ServerProcess) else None
         self.address = target if isinstance(target, str) else target.address
-        # A proxy that the environment names could not reach a private server.
-        self._channel = grpc.insecure_channel(self.address, [("grpc.enable_http_proxy", 0)] if self.server else None)
-        make_stub: Any = service_pb2_grpc.EddyServiceStub
-        self._stub = make_stub(self._channel)
+        self._channels: list[grpc.Channel] = []
+        self._open_channel()
         self._metadata = None if token is None else (("authorization", f"Bearer {token}"),)
         self._token = token
         self.is_closed = False
+
+    def _open_channel(self) -> None:
+        # A proxy that the environment names could not reach a private server.
+        channel = grpc.insecure_channel(self.address, [("grpc.enable_http_proxy", 0)] if self.server else None)
+        self._channels.append(channel)
+        make_stub: Any = service_pb2_grpc.EddyServiceStub
+        self._stub = make_stub(channel)
 
     def duplicate(self) -> Transport:
         """Another channel to the same server. gRPC lets the two share one connection."""
@@ -64,6 +69,10 @@ class Transport:
             raise DeadlineExceededError("the timeout ran out")
         try:
             return getattr(self._stub, method)(request, timeout, self._metadata)
+        except KeyboardInterrupt:
+            # grpcio may have been interrupted while holding the channel's lock, which would block all other threads.
+            self._open_channel()
+            raise
         except ValueError:
             if self.is_closed:
                 raise FailedPreconditionError("the client is closed") from None
@@ -83,7 +92,8 @@ class Transport:
 
     def close(self) -> None:
         self.is_closed = True
-        self._channel.close()
+        for channel in reversed(self._channels):
+            channel.close()
 
 
 class Responses(Iterator[Any]):
