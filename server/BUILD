@@ -50,6 +50,7 @@ cc_library(
     hdrs = ["grpc_server.h"],
     deps = [
         ":methods",
+        "//core/wire",
         "//proto:rpc_status",
         "//proto:service_grpc",
         "@conda//:grpc_reflection",

@@ -57,6 +57,7 @@ absl::StatusOr<engine::Values> Call::DecodeInputs(const google::protobuf::Map<st
 
 absl::Status Call::Encode(runtime::Value value, const v1::CallOptions& options, int64_t& room, v1::Value& out) {
   constexpr int64_t kLargestCopy = 256;
+  EDDY_RETURN_IF_ERROR(context().Poll());
   const auto* tensor = std::get_if<runtime::Tensor>(&value);
   const bool copied = options.resident() && tensor != nullptr && tensor->bytes() <= kLargestCopy;
   const std::optional<int64_t> size =

@@ -12,6 +12,7 @@
 
 namespace eddy::server {
 
+inline constexpr int kMaxRequestBytes = 256 << 20;
 // No response may pass gRPC's default limit.
 inline constexpr int64_t kMaxResponseBytes = int64_t{4} << 20;
 

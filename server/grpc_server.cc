@@ -4,6 +4,7 @@
 
 #include "absl/hash/hash.h"
 #include "absl/strings/strip.h"
+#include "core/wire/types.h"
 #include "eddy/v1/service.grpc.pb.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
@@ -18,7 +19,6 @@ namespace {
 using Context = grpc::ServerContext;
 using google::protobuf::Message;
 
-constexpr int kMaxRequestBytes = 256 << 20;
 // Each call has a thread. Beyond this many, calls are refused with RESOURCE_EXHAUSTED.
 constexpr int kMaxCallThreads = 2048;
 
@@ -92,7 +92,7 @@ class Service final : public v1::EddyService::Service {
 
 #define EDDY_UNARY(Method, Response)                                                                           \
   grpc::Status Method(Context* context, const v1::Method##Request* request, v1::Response* response) override { \
-    return Answer(*context, *request, RequestId(*request), *response,                                          \
+    return Answer(*context, *request, *response,                                                               \
                   [&](Call& call) { return server::Method(call, *request, *response); });                      \
   }
   EDDY_UNARY(GetServerInfo, ServerInfo)
@@ -137,15 +137,22 @@ class Service final : public v1::EddyService::Service {
     v1::UploadRequest first;
     const bool more = reader->Read(&first);
     const auto next = [&](v1::UploadRequest& request) { return more && reader->Read(&request); };
-    return Answer(*context, first, first.request_id(), *response,
-                  [&](Call& call) { return server::Upload(call, first, next, *response); });
+    return Answer(*context, first, *response, [&](Call& call) { return server::Upload(call, first, next, *response); });
   }
 
  private:
+  template <typename Request>
+  grpc::Status Answer(const Context& context, const Request& request, Message& response,
+                      absl::FunctionRef<absl::Status(Call&)> method) {
+    absl::Status known = wire::RequireKnownFields(request);
+    if constexpr (requires { request.options(); }) known.Update(wire::RequireKnownFields(request.options()));
+    return known.ok() ? AnswerOnce(context, request, RequestId(request), response, method) : ToGrpc(known);
+  }
+
   // Has `method` fill in the response, unless the request repeats one that has its answer. A call that fails, or that
   // its caller has given up on, leaves no handle behind.
-  grpc::Status Answer(const Context& context, const Message& request, std::string_view request_id, Message& response,
-                      absl::FunctionRef<absl::Status(Call&)> method) {
+  grpc::Status AnswerOnce(const Context& context, const Message& request, std::string_view request_id,
+                          Message& response, absl::FunctionRef<absl::Status(Call&)> method) {
     Call call(resources_, Owner(context), LivenessOf(context));
     const auto serve = [&] {
       EDDY_RETURN_IF_ERROR(method(call));
@@ -169,8 +176,7 @@ class Service final : public v1::EddyService::Service {
   template <typename Request>
   grpc::Status Executed(const Context& context, const Request& request, const Send<v1::Event>& send,
                         v1::Results& results) {
-    return Answer(context, request, RequestId(request), results,
-                  [&](Call& call) { return Execute(call, request, send, results); });
+    return Answer(context, request, results, [&](Call& call) { return Execute(call, request, send, results); });
   }
 
   template <typename Request>

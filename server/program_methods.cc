@@ -15,10 +15,13 @@ constexpr size_t kPageBytes = size_t{1} << 20;
 
 void DescribeAll(const ir::Program& program, const ir::Values& values, const std::vector<std::string>& names,
                  google::protobuf::RepeatedPtrField<v1::NamedType>& out) {
-  for (size_t i = 0; i < values.size(); ++i) {
+  // Past the limit the response is refused anyway.
+  int64_t bytes = 0;
+  for (size_t i = 0; i < values.size() && bytes <= kMaxResponseBytes; ++i) {
     v1::NamedType& described = *out.Add();
     described.set_name(names[i]);
     wire::EncodeType(values[i]->type, &program, *described.mutable_type());
+    bytes += static_cast<int64_t>(described.ByteSizeLong());
   }
 }
 
@@ -66,7 +69,8 @@ std::string DescribeSaved(const engine::SplitFunction& split, size_t first,
 
 absl::StatusOr<std::string> Serialize(Call& call, const v1::ExportProgramRequest& request, bool as_text) {
   const auto serialize = [&](const ir::Program& program) {
-    return as_text ? text::Print(program) : wire::EncodeProgram(program).SerializeAsString();
+    return as_text ? text::Print(program, {.limit = kMaxRequestBytes})
+                   : wire::EncodeProgram(program).SerializeAsString();
   };
   if (request.has_forward_of() || request.has_backward_of()) {
     const bool forward = request.has_forward_of();
@@ -139,6 +143,10 @@ absl::Status ExportProgram(Call& call, const v1::ExportProgramRequest& request,
   EDDY_RETURN_IF_ERROR(call.AcquireCore());
   EDDY_ASSIGN_OR_RETURN(const std::string serialized, Serialize(call, request, as_text));
   call.ReleaseCore();
+  if (serialized.size() > kMaxRequestBytes) {
+    return Error(Reason::kLimitExceeded, "in this form the program is longer than the limit of ", kMaxRequestBytes,
+                 " bytes");
+  }
   EDDY_ASSIGN_OR_RETURN(const auto held, kernels::Reservation::Make(call.resources().account, std::ssize(serialized)));
   for (size_t start = 0; start < serialized.size(); start += kPageBytes) {
     v1::ExportProgramResponse chunk;

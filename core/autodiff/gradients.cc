@@ -76,6 +76,7 @@ void Gradients::Merge(Builder& b, ir::Op& branch, const std::vector<Changes>& ch
         Take(primal);
         continue;
       }
+      if (!outcomes.contains(primal) && !tape_.AffordYields(branch)) return;
       const auto [entry, added] = outcomes.try_emplace(primal, changes.size(), Get(primal));
       if (added) order.push_back(primal);
       entry->second[region] = gradient;

@@ -199,6 +199,7 @@ absl::Status Reverse(const Region& region, Builder& b, Gradients& gradients, Tap
   const auto has_gradient = [&](const Value* value) { return !gradients.Get(value).absent(); };
   Guards guards(b, gradients);
   for (auto position = region.ops.rbegin(); position != region.ops.rend(); ++position) {
+    EDDY_RETURN_IF_ERROR(tape.status());
     Op& op = **position;
     if (!op.regions.empty()) {
       if (std::ranges::none_of(op.results, has_gradient)) continue;

@@ -66,6 +66,7 @@ class Splitter {
     EDDY_ASSIGN_OR_RETURN(const Values saved, CutBackward(split));
     Describe(saved, split);
     split.forward = joint_->Clone();
+    for (SavedValue& value : split.saved) value.file = split.forward->InternFile(value.file);
     EDDY_RETURN_IF_ERROR(passes::Simplify(*split.forward));
     return split;
   }
@@ -131,17 +132,22 @@ class Splitter {
 
     std::vector<std::string>& names = split.backward->input_names;
     names.clear();
+    const absl::flat_hash_set<std::string> output_names(joint_->output_names.begin(), joint_->output_names.end());
     int middles = 0;
     for (Value* value : saved) {
       const auto [role, index] = places.try_emplace(value, Role::kMiddle, std::ssize(body_.results)).first->second;
       if (role == Role::kMiddle) {
         body_.results.push_back(value);
-        joint_->output_names.push_back(names.emplace_back(namer.Fresh(absl::StrCat("middle_", middles++))));
+        std::string name;
+        do {
+          name = namer.Fresh(absl::StrCat("middle_", middles++));
+        } while (output_names.contains(name));
+        joint_->output_names.push_back(names.emplace_back(std::move(name)));
       } else {
         names.push_back(role == Role::kInput ? joint_->input_names[index] : namer.Fresh(joint_->output_names[index]));
       }
       const ir::Location location = value->op != nullptr ? value->op->location : ir::Location();
-      split.saved.push_back({role, index, tape_.IsSizeCarrier(value), std::string(location.file), location.line});
+      split.saved.push_back({role, index, tape_.IsSizeCarrier(value), location.file, location.line});
     }
     for (const char* prefix : {"cotangent_", "supplied_"}) {
       for (int index : seeded_) names.push_back(namer.Fresh(absl::StrCat(prefix, index)));

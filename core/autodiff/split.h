@@ -3,7 +3,7 @@
 #define EDDY_CORE_AUTODIFF_SPLIT_H_
 
 #include <memory>
-#include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -18,7 +18,8 @@ struct SavedValue {
   // Among the forward program's inputs for kInput, and else among its outputs.
   int index;
   bool sizes_only;
-  std::string file;
+  // Owned by the forward program.
+  std::string_view file;
   int line;
 };
 

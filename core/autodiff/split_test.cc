@@ -80,6 +80,12 @@ TEST(Split, AValueThatIsTheSameOnEveryTripIsSavedOnce) {
   EXPECT_EQ(Count(*split.backward, ir::OpKind::kExp), 0);
 }
 
+TEST(Split, ASizeThatIsTheSameOnEveryTripIsNotTaped) {
+  const Split split =
+      SplitOf(Loop("%x: f32[a], %w: f32[b]", "%wide = add(%v, %w) %mean = mean(%wide) %next = add(%v, %mean)"));
+  EXPECT_EQ(Count(*split.forward, ir::OpKind::kArrayAppend), 0);
+}
+
 TEST(Split, ARowOfAnInputIsPickedAgainRatherThanTaped) {
   const Split split =
       SplitOf(Loop("%x: f32[3], %rows: f32[9, 3]", "%row = gather(%rows, %i, axis=0) %next = multiply(%v, %row)"));

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/ir/error.h"
+
 namespace eddy::autodiff {
 namespace {
 
@@ -22,8 +24,7 @@ const Op* Cause(const Value* value) { return value->op != nullptr ? value->op : 
 
 }  // namespace
 
-Tape::Tape(ir::Program& program, absl::Status& status)
-    : program_(program), status_(status), variance_(program.value_count()) {
+Tape::Tape(ir::Program& program, absl::Status& status) : program_(program), status_(status) {
   Survey(program.body(), 0);
 }
 
@@ -31,9 +32,11 @@ void Tape::Survey(const Region& region, int loop_depth) {
   loop_depth_[&region] = loop_depth;
   for (Value* argument : region.arguments) Note(argument, loop_depth);
   for (const Op* op : region.ops) {
+    const int position = ops_begun_++;
     int variance = 0;
     for (const Value* operand : op->operands) variance = std::max(variance, Variance(operand));
     if (!op->regions.empty()) {
+      position_[op] = position;
       for (const Value* captured : ir::Captures(*op)) variance = std::max(variance, Variance(captured));
     }
     for (const Region* inner : op->regions) Survey(*inner, loop_depth + (op->kind == OpKind::kWhile ? 1 : 0));
@@ -42,16 +45,23 @@ void Tape::Survey(const Region& region, int loop_depth) {
 }
 
 void Tape::Note(Value* value, int variance) {
-  variance_[value->id] = variance;
+  // A size may stay the same while its tensor changes. A symbol is first met where it is defined.
+  if (ir::IsStatic(value->as_size)) variance = 0;
+  if (ir::IsSymbol(value->as_size)) variance = symbol_variance_.try_emplace(value->as_size, variance).first->second;
+  variance_[value] = variance;
   for (int axis = 0; axis < value->type.rank() && value->type.is_tensor(); ++axis) {
     if (!ir::IsSymbol(value->type.shape[axis])) continue;
+    symbol_variance_.try_emplace(value->type.shape[axis], variance);
     std::vector<SizeSource>& sources = size_sources_[value->type.shape[axis]];
-    if (sources.empty() || !sources.back().tensor->region->Encloses(value->region)) sources.push_back({value, axis});
+    if (sources.empty() || !sources.back().tensor->region->Encloses(value->region)) {
+      sources.push_back({value, axis, ops_begun_});
+    }
   }
 }
 
 int Tape::Variance(const Value* value) const {
-  return value->id < std::ssize(variance_) ? variance_[value->id] : loop_depth_.at(value->region);
+  const auto found = variance_.find(value);
+  return found != variance_.end() ? found->second : loop_depth_.at(value->region);
 }
 
 void Tape::Enter(const Region& forward, Region& mirror, Value* trip) { mirrors_[&forward] = {&mirror, trip}; }
@@ -75,6 +85,15 @@ Builder Tape::At(Insertions& insertions, const void* key, Region& region, const 
 
 Builder Tape::Before(Op& op) { return At(before_, &op, *op.parent, &op); }
 
+bool Tape::AffordYields(const Op& branch) {
+  yields_ += std::max<int64_t>(std::ssize(branch.regions) - 2, 0);
+  if (yields_ > ir::kMaxOps / 4) {
+    status_.Update(
+        ir::AtOp(Error(Reason::kLimitExceeded, "the gradient needs too many values from too many branches"), branch));
+  }
+  return status_.ok();
+}
+
 bool Tape::IsCheap(const Op& op) const {
   switch (op.kind) {
     case OpKind::kBroadcast:
@@ -83,9 +102,9 @@ bool Tape::IsCheap(const Op& op) const {
       return true;
     case OpKind::kSlice:
     case OpKind::kGather: {
-      // Picking again is only better if the whole need not be saved each time in place of the part.
+      // Picking again is only better if the whole is an input, or is saved once in place of a part on each trip.
       const Value* whole = op.operands[0];
-      const bool at_hand = Cause(whole) == nullptr || Variance(whole) < Variance(op.result());
+      const bool at_hand = Cause(whole) == nullptr || (Variance(whole) == 0 && Variance(op.result()) > 0);
       return at_hand &&
              std::all_of(op.operands.begin() + 1, op.operands.end(), [](Value* v) { return v->type.is_scalar(); });
     }
@@ -151,6 +170,7 @@ Value* Tape::Hoist(Value* value, const std::vector<Region*>& path) {
       value = op.results.back();
       continue;
     }
+    if (!AffordYields(op)) return held_before.back();
     Values yields;
     for (const Region* branch : op.regions) yields.push_back(branch == path[level] ? value : held_before[level]);
     value = b.AddBranchResult(op, yields);
@@ -192,7 +212,9 @@ Value* Tape::ForwardSize(SizeSource& source) {
   Value* tensor = source.tensor;
   Builder b = tensor->op != nullptr ? At(after_, tensor->op, *tensor->region, tensor->op)
                                     : At(at_start_, tensor->region, *tensor->region, Cause(tensor));
-  return source.size = b.Size(tensor, source.axis);
+  source.size = b.Size(tensor, source.axis);
+  variance_[source.size] = symbol_variance_.at(tensor->type.shape[source.axis]);
+  return source.size;
 }
 
 // Null for a size that is first known within `op`.
@@ -200,7 +222,8 @@ Values Tape::SizesKnownBefore(Op& op, const Value* value) {
   Values sizes;
   for (ir::Dim dim : value->type.shape) {
     SizeSource* source = FindSource(dim, value->region);
-    const bool outside = source != nullptr && source->tensor->region->Encloses(op.parent) && source->tensor->op != &op;
+    const bool outside =
+        source != nullptr && source->position <= position_.at(&op) && source->tensor->region->Encloses(op.parent);
     sizes.push_back(ir::IsStatic(dim) ? Before(op).Int(dim) : outside ? ForwardSize(*source) : nullptr);
   }
   return sizes;

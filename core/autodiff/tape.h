@@ -34,6 +34,12 @@ class Tape {
   // Adds to the forward program, just before `op`.
   ir::Builder Before(ir::Op& op);
 
+  // Counts a value that each region of `branch` is to yield, and fails once there are too many: a switch with many
+  // branches that each need other values grows with their square.
+  bool AffordYields(const ir::Op& branch);
+  // The first error in writing either half.
+  const absl::Status& status() const { return status_; }
+
   // Completes the forward program.
   void Finish() { Splice(program_.body()); }
 
@@ -53,6 +59,8 @@ class Tape {
   struct SizeSource {
     ir::Value* tensor;
     int axis;
+    // How many ops had begun when it was defined.
+    int position;
     ir::Value* size = nullptr;
   };
   // Ops that wait to join a forward region.
@@ -78,9 +86,14 @@ class Tape {
 
   ir::Program& program_;
   absl::Status& status_;
-  // How many loops lie around each region, and by value id, how many of those the value may vary with.
+  // How many loops lie around each region, and how many of those each value and each symbol may vary with.
   absl::flat_hash_map<const ir::Region*, int> loop_depth_;
-  std::vector<int> variance_;
+  absl::flat_hash_map<const ir::Value*, int> variance_;
+  absl::flat_hash_map<ir::Dim, int> symbol_variance_;
+  // Of each op with regions, how many ops had begun before it.
+  absl::flat_hash_map<const ir::Op*, int> position_;
+  int ops_begun_ = 0;
+  int64_t yields_ = 0;
   absl::flat_hash_map<ir::Dim, std::vector<SizeSource>> size_sources_;
   absl::node_hash_map<const ir::Region*, Mirror> mirrors_;
   // By op, or for the last two by region.

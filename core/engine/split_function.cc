@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "core/runtime/conform.h"
-
 namespace eddy::engine {
 namespace {
 
@@ -12,9 +10,8 @@ using runtime::Context;
 using runtime::Tensor;
 using runtime::Value;
 
-int64_t Length(const Value& value) { return std::holds_alternative<Array>(value) ? std::get<Array>(value).size() : 0; }
-
-Value Zeros(const ir::Type& type) {
+Value ZerosLike(const Value& value) {
+  const ir::Type type = runtime::TypeOf(value);
   if (type.is_array()) return Array(type.dtype, type.depth, type.shape);
   return Tensor::Repeat(type.dtype, runtime::Scalar(), type.shape);
 }
@@ -25,16 +22,23 @@ absl::StatusOr<Value> Ones(const ir::Type& type) {
   return Tensor::Repeat(type.dtype, one, type.shape);
 }
 
-absl::Status CheckCotangent(Value& cotangent, const ir::Type& type, int64_t length, Context& context) {
-  const ir::Type given = runtime::TypeOf(cotangent);
-  if (!given.CompatibleWith(type)) {
-    return Error(given.SameKind(type) ? Reason::kShapeMismatch : Reason::kInvalidInput, "it must be ", ToString(type),
-                 ", but is ", ToString(given));
+absl::Status CheckCotangent(const Value& cotangent, const Value& output, Context& context) {
+  const ir::Type given = runtime::TypeOf(cotangent), wanted = runtime::TypeOf(output);
+  if (!given.CompatibleWith(wanted)) {
+    return Error(given.SameKind(wanted) ? Reason::kShapeMismatch : Reason::kInvalidInput, "it must be ",
+                 ToString(wanted), ", but is ", ToString(given));
   }
-  if (Length(cotangent) > length) {
-    return Error(Reason::kShapeMismatch, "it has ", Length(cotangent), " elements, but the output has ", length);
+  if (given.is_tensor()) return absl::OkStatus();
+  const Array &elements = std::get<Array>(cotangent), &models = std::get<Array>(output);
+  if (elements.size() > models.size()) {
+    return Error(Reason::kShapeMismatch, "it has ", elements.size(), " elements, but the output has ", models.size());
   }
-  return runtime::Conform(cotangent, type.shape, context);
+  return elements.ForEach([&](int64_t index, const Value& element) {
+    EDDY_RETURN_IF_ERROR(context.Poll());
+    const Value model = models.Get(index);
+    const absl::Status fits = runtime::IsAbsent(model) ? absl::OkStatus() : CheckCotangent(element, model, context);
+    return fits.ok() ? fits : WithContext(fits, absl::StrCat("element ", index));
+  });
 }
 
 absl::Status NoEmits(std::string_view, const Value&) {
@@ -111,7 +115,9 @@ absl::StatusOr<Values> SplitFunction::RunForward(const Halves& halves, Values in
     if (table[i].role != Role::kInput) saved.values[i] = outputs[table[i].index];
   }
   outputs.resize(float_outputs_.size());
-  for (const Value& output : outputs) saved.outputs.emplace_back(runtime::TypeOf(output), Length(output));
+  for (const Value& output : outputs) {
+    saved.outputs.push_back(std::holds_alternative<Array>(output) ? output : ZerosLike(output));
+  }
   if (measure) {
     runtime::MemoryTally tally;
     for (const Value& input : given) tally.Add(input);
@@ -126,12 +132,11 @@ absl::StatusOr<Values> SplitFunction::RunBackward(const Halves& halves, SavedSta
                                                   Context& context) {
   std::vector<bool> supplied;
   for (int index : halves.seeded) {
-    const auto& [type, length] = saved.outputs[index];
     Value& cotangent = cotangents[index];
     supplied.push_back(!runtime::IsAbsent(cotangent));
     if (!supplied.back()) {
-      cotangent = Zeros(type);
-    } else if (const absl::Status fits = CheckCotangent(cotangent, type, length, context); !fits.ok()) {
+      cotangent = ZerosLike(saved.outputs[index]);
+    } else if (const absl::Status fits = CheckCotangent(cotangent, saved.outputs[index], context); !fits.ok()) {
       return WithContext(fits, absl::StrCat("the cotangent of output ", index));
     }
     saved.values.push_back(std::move(cotangent));
@@ -176,7 +181,7 @@ absl::StatusOr<std::pair<Values, Values>> SplitFunction::ValueAndGrad(Values inp
   EDDY_ASSIGN_OR_RETURN(Values outputs,
                         RunForward(*halves, std::move(inputs), context, emit, /*measure=*/false, saved));
   if (by_default) {
-    EDDY_ASSIGN_OR_RETURN(cotangents[0], Ones(saved.outputs[0].first));
+    EDDY_ASSIGN_OR_RETURN(cotangents[0], Ones(runtime::TypeOf(saved.outputs[0])));
   }
   EDDY_ASSIGN_OR_RETURN(Values gradients, RunBackward(*halves, std::move(saved), std::move(cotangents), context));
   return std::pair(std::move(outputs), std::move(gradients));

@@ -16,8 +16,8 @@ namespace eddy::engine {
 // What one forward keeps for its backward.
 struct SavedState {
   Values values;
-  // The outputs' types in that call, and for an array its length.
-  std::vector<std::pair<ir::Type, int64_t>> outputs;
+  // What the cotangents must be like: for a tensor zeros of its shape, and for an array the output itself.
+  Values outputs;
   // The bytes that `values` hold beyond the call's inputs and outputs.
   int64_t nbytes = 0;
 };

@@ -29,6 +29,8 @@ std::pair<absl::StatusCode, std::string_view> CodeAndName(Reason reason) {
       return {Code::kResourceExhausted, "MEMORY_LIMIT"};
     case Reason::kLimitExceeded:
       return {Code::kInvalidArgument, "LIMIT_EXCEEDED"};
+    case Reason::kUnknownField:
+      return {Code::kUnimplemented, "UNKNOWN_FIELD"};
     case Reason::kRequestIdReused:
       return {Code::kAlreadyExists, "REQUEST_ID_REUSED"};
   }

@@ -25,6 +25,7 @@ enum class Reason {
   kMemoryLimit,
   kLimitExceeded,
   kRequestIdReused,
+  kUnknownField,
 };
 
 // Facts about an error are payloads under this prefix: "reason", "op", "file" and "line".

@@ -20,6 +20,14 @@ inline absl::Status CheckIrVersion(int64_t version) {
                version > kIrVersion ? "; upgrade the server" : "");
 }
 
+// Names are repeated in signatures, tables and printed programs, so their length is bounded.
+inline absl::Status CheckName(std::string_view name) {
+  constexpr size_t kLongestName = 1024;
+  if (name.size() <= kLongestName) return absl::OkStatus();
+  return Error(Reason::kLimitExceeded, "the name ", Quoted(name), " is longer than the limit of ", kLongestName,
+               " bytes");
+}
+
 inline absl::StatusOr<Attr> FindAttribute(const Op& op, std::string_view name) {
   for (const AttrUse& use : op.info().attributes) {
     if (Info(use.attr).name == name) return use.attr;

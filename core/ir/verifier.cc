@@ -11,7 +11,8 @@ namespace eddy::ir {
 namespace {
 
 // Bounds the work of the fixed point, which a contrived program could make quadratic.
-constexpr int64_t kMaxVisits = int64_t{20} * kMaxOps;
+constexpr int64_t kVisitsPerValue = 32;
+constexpr int64_t kSpareVisits = int64_t{2} * kMaxOps;
 
 template <typename... Parts>
 absl::Status Invalid(const Parts&... parts) {
@@ -106,6 +107,10 @@ class Inference {
                      program_.input_names.size(), " and ", program_.output_names.size(), " names for them");
     }
     absl::flat_hash_set<std::string_view> names;
+    for (const std::string& name : program_.output_names) {
+      if (!names.insert(name).second) return Invalid("two outputs are named ", Quoted(name));
+    }
+    names.clear();
     for (size_t i = 0; i < body.arguments.size(); ++i) {
       const std::string& name = program_.input_names[i];
       if (name.empty()) return Invalid("input ", i, " has no name");
@@ -143,7 +148,14 @@ class Inference {
     return absl::OkStatus();
   }
 
+  absl::Status Visit(size_t count) {
+    visits_ += static_cast<int64_t>(count);
+    if (visits_ <= kVisitsPerValue * program_.value_count() + kSpareVisits) return absl::OkStatus();
+    return Error(Reason::kLimitExceeded, "inferring the program's sizes takes too many passes round its loops");
+  }
+
   absl::Status InferRegion(const Region& region) {
+    EDDY_RETURN_IF_ERROR(Visit(1 + region.arguments.size() + region.results.size() / 4));
     for (Op* op : region.ops) {
       if (absl::Status status = InferOp(*op); !status.ok()) return AtOp(status, *op);
     }
@@ -151,8 +163,7 @@ class Inference {
   }
 
   absl::Status InferOp(Op& op) {
-    visits_ += 1 + std::ssize(op.operands) / 4;
-    if (visits_ > kMaxVisits) return Error(Reason::kLimitExceeded, "inferring the program's sizes takes too long");
+    EDDY_RETURN_IF_ERROR(Visit(1 + (op.operands.size() + op.results.size()) / 4));
     const TypeRule rule = op.info().rule;
     absl::Status conflict;
     EDDY_ASSIGN_OR_RETURN(const std::vector<Type> types, rule == TypeRule::kBranch ? InferBranches(op)

@@ -85,45 +85,41 @@ absl::Status Pop(Frame& frame, const Instruction& instruction) {
   return absl::OkStatus();
 }
 
-// Copies each element into its row of a new tensor of `shape`, and returns how many there were.
-absl::StatusOr<int64_t> CopyRows(const Array& array, const Tensor& result, Context& context) {
-  int64_t copied = 0;
+// Copies each element into its row of `result`, if that has one.
+absl::Status CopyRows(const Array& array, const Tensor& result, Context& context) {
   const ir::Shape row_shape(result.shape.begin() + 1, result.shape.end());
-  EDDY_RETURN_IF_ERROR(array.ForEach([&](int64_t index, Value element) {
+  return array.ForEach([&](int64_t index, Value element) {
     EDDY_RETURN_IF_ERROR(context.Poll());
     if (index >= result.shape[0]) return absl::OkStatus();
     EDDY_RETURN_IF_ERROR(Conform(element, row_shape, context));
-    ++copied;
+
     return result.size() == 0 ? absl::OkStatus() : context.stream().Copy(std::get<Tensor>(element), Row(result, index));
-  }));
-  return copied;
+  });
 }
 
 absl::Status Stack(Frame& frame, const Instruction& instruction) {
   const Array& array = frame.array(instruction.in[0]);
+  if (array.filled() < array.size()) return Error(Reason::kIndexOutOfRange, "cannot stack an array with empty slots");
   const Value first = array.Get(0);
   Tensor result{.dtype = array.type().dtype, .shape = IsAbsent(first) ? array.type().shape : TypeOf(first).shape};
   std::ranges::replace(result.shape, ir::kUnknown, 0);
   result.shape.insert(result.shape.begin(), array.size());
   EDDY_RETURN_IF_ERROR(ir::CheckShapeFits(result.shape));
   EDDY_RETURN_IF_ERROR(frame.stream().Allocate(result));
-  EDDY_ASSIGN_OR_RETURN(const int64_t copied, CopyRows(array, result, frame.context()));
-  if (copied != array.size()) return Error(Reason::kIndexOutOfRange, "cannot stack an array with empty slots");
+  EDDY_RETURN_IF_ERROR(CopyRows(array, result, frame.context()));
   return frame.PutTensor(instruction.out[0], std::move(result));
 }
 
 absl::Status AddToSlot(Array& array, int64_t index, Value term, Context& context);
 
+// Costs what the smaller of the two holds.
 absl::Status Merge(Array& sum, Array term, Context& context) {
-  if (sum.size() == 0) {
-    Value whole = std::move(term);
-    EDDY_RETURN_IF_ERROR(Conform(whole, sum.type().shape, context));
-    // Inner arrays would keep their own, narrower shapes.
-    if (sum.type().depth == 1) {
-      sum = std::get<Array>(std::move(whole)).WithElementShape(sum.type().shape);
-      return absl::OkStatus();
-    }
-    term = std::get<Array>(std::move(whole));
+  // The inner arrays of one that is not yet a gradient array would keep their own, narrower shapes.
+  const bool may_adopt = sum.type().depth == 1 || (sum.filled() > 0 && sum.type() == term.type());
+  if (term.filled() > sum.filled() && may_adopt) {
+    Value larger = std::move(term);
+    EDDY_RETURN_IF_ERROR(Conform(larger, sum.type().shape, context));
+    term = std::exchange(sum, std::get<Array>(std::move(larger)).WithElementShape(sum.type().shape));
   }
   return term.ForEach([&](int64_t index, Value element) {
     EDDY_RETURN_IF_ERROR(context.Poll());
@@ -192,7 +188,7 @@ absl::Status Dense(Frame& frame, const Instruction& instruction) {
   EDDY_RETURN_IF_ERROR(frame.ResultShape(instruction, shape));
   Tensor result = Tensor::Repeat(instruction.out[0].dtype, Scalar(), shape);
   EDDY_RETURN_IF_ERROR(MakeWritable(result, frame.stream()));
-  EDDY_RETURN_IF_ERROR(CopyRows(frame.array(instruction.in[0]), result, frame.context()).status());
+  EDDY_RETURN_IF_ERROR(CopyRows(frame.array(instruction.in[0]), result, frame.context()));
   return frame.PutTensor(instruction.out[0], std::move(result));
 }
 

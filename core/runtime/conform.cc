@@ -31,12 +31,15 @@ class Binder {
     return absl::OkStatus();
   }
 
-  // Holds an array to its declared sizes. A name that no input gives a size to is 0, so that all its uses agree.
+  // Holds an array to its declared sizes, and no others. A name that no input gives a size to is 0, so that all its
+  // uses agree.
   absl::Status Restrict(int index, Value& input) {
     if (!std::holds_alternative<Array>(input)) return absl::OkStatus();
     ir::Shape shape = program_.body().arguments[index]->type.shape;
     for (ir::Dim& dim : shape) dim = ir::IsSymbol(dim) ? bindings_[dim].size : dim;
-    return WithContext(Conform(input, shape, context_), Describe(index));
+    EDDY_RETURN_IF_ERROR(WithContext(Conform(input, shape, context_), Describe(index)));
+    input = std::get<Array>(std::move(input)).WithElementShape(std::move(shape));
+    return absl::OkStatus();
   }
 
  private:

@@ -118,6 +118,7 @@ TEST_F(RuntimeTest, ArraysAndTheirSnapshotsAgreeWithAMap) {
       };
       ASSERT_EQ(array.ForEach(collect), absl::OkStatus());
       EXPECT_EQ(found, model);
+      EXPECT_EQ(array.filled(), model.size());
     }
   }
 }

@@ -143,10 +143,13 @@ absl::Status Array::Set(int64_t index, Value element, Context& context) {
     if (packed()) {
       PackedScalars& scalars = leaf->As<PackedScalars>();
       const int64_t slot = Low(index, kPackedBits);
+      filled_ += int64_t{!IsAbsent(element)} - static_cast<int64_t>(scalars.filled >> slot & 1);
       scalars.filled = (scalars.filled & ~(uint64_t{1} << slot)) | uint64_t{!IsAbsent(element)} << slot;
       if (!IsAbsent(element)) scalars.elements[slot] = std::get<Tensor>(element).immediate;
     } else {
-      leaf->As<BoxedValues>().elements[Low(index, kBoxedBits)] = std::move(element);
+      Value& slot = leaf->As<BoxedValues>().elements[Low(index, kBoxedBits)];
+      filled_ += int64_t{!IsAbsent(element)} - int64_t{!IsAbsent(slot)};
+      slot = std::move(element);
     }
   }
   size_ = std::max(size_, index + 1);

@@ -32,6 +32,8 @@ class Array {
 
   const ir::Type& type() const { return type_; }
   int64_t size() const { return size_; }
+  // How many slots are not empty.
+  int64_t filled() const { return filled_; }
 
   // Takes on the sizes that `shape` fixes. The caller knows that the elements have them.
   void Narrow(const ir::Shape& shape);
@@ -94,6 +96,7 @@ class Array {
 
   ir::Type type_;
   int64_t size_ = 0;
+  int64_t filled_ = 0;
   int height_ = 0;
   NodeRef root_;
 };

@@ -7,6 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "core/ir/error.h"
+#include "core/ir/reader.h"
 
 namespace eddy::text {
 
@@ -78,9 +79,9 @@ absl::StatusOr<std::string> Lexer::String() {
 }
 
 absl::StatusOr<std::string> Lexer::Name() {
-  if (At('"')) return String();
-  EDDY_ASSIGN_OR_RETURN(const std::string_view word, Word("a name"));
-  return std::string(word);
+  EDDY_ASSIGN_OR_RETURN(std::string name, At('"') ? String() : absl::StatusOr<std::string>(Word("a name")));
+  EDDY_RETURN_IF_ERROR(ir::CheckName(name));
+  return name;
 }
 
 absl::Status Lexer::Unexpected(std::string_view wanted) const {

@@ -168,7 +168,7 @@ class Parser {
   }
 
   absl::Status ParseLocation(Op& op) {
-    EDDY_ASSIGN_OR_RETURN(const std::string file, lexer_.String());
+    EDDY_ASSIGN_OR_RETURN(const std::string file, lexer_.Name());
     EDDY_RETURN_IF_ERROR(lexer_.Expect(':'));
     EDDY_ASSIGN_OR_RETURN(const int64_t line, lexer_.Integer());
     if (!std::in_range<int>(line)) return Invalid("the line number ", line, " is out of range");

@@ -93,13 +93,16 @@ class Printer {
 
   template <typename Describe>
   std::string Each(const ir::Values& values, Describe describe) {
-    return absl::StrJoin(values, ", ", [&](std::string* out, const Value* value) { *out += describe(value); });
+    return absl::StrJoin(values, ", ", [&](std::string* out, const Value* value) {
+      if (text_.size() + out->size() <= options_.limit) *out += describe(value);
+    });
   }
   std::string Names(const ir::Values& values) {
     return Each(values, [&](const Value* value) { return NameOf(value); });
   }
 
   void PrintOp(const ir::Op& op, const std::string& indent) {
+    if (text_.size() > options_.limit) return;
     text_ += indent;
     if (!op.results.empty()) absl::StrAppend(&text_, Names(op.results), " = ");
     std::string arguments = Names(op.operands);

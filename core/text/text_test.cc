@@ -87,6 +87,7 @@ TEST(Text, NamesTheLineAndTheCauseOfAMistake) {
       {"eddy 1 (%x: f32[]) { %y = exp(%x, axis=0) yield }", "exp: has no attribute 'axis'"},
       {"eddy 1 (%x: float[]) { yield }", "expected a dtype"},
       {"eddy 1 (%x: f32[-1]) { yield }", "write ? for one that is unknown"},
+      {"eddy 1 (%x: f32[]) { yield %x as y, %x as y }", "two outputs are named 'y'"},
       {"eddy 1 (%x) { yield }", "the input 'x' has no type"},
       {"eddy 1 (%x: f32[4000000000, 4000000000]) { yield }", "overflows"},
       {"eddy 1 { %c = constant(value=u8[] 256) yield }", "256 is not a u8"},

@@ -80,6 +80,7 @@ absl::Status SendPieces(const Value& value, runtime::Context& context, absl::Fun
 }
 
 absl::Status PieceReader::Add(const v1::Piece& piece) {
+  EDDY_RETURN_IF_ERROR(RequireKnownFields(piece));
   if (piece.has_data()) return AddBytes(piece.data());
   if (result_.has_value()) return Error(Reason::kInvalidInput, "an upload holds one value, but this has more");
   if (tensor_.has_value()) return std::move(*this).Finish().status();

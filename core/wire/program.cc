@@ -56,6 +56,9 @@ class Decoder {
   absl::Status Run() {
     EDDY_RETURN_IF_ERROR(ir::CheckIrVersion(message_.ir_version()));
     if (message_.regions().empty()) return Invalid("the program has no regions");
+    for (const auto* names : {&message_.input_names(), &message_.output_names(), &message_.files()}) {
+      for (const std::string& name : *names) EDDY_RETURN_IF_ERROR(ir::CheckName(name));
+    }
     program_.input_names.assign(message_.input_names().begin(), message_.input_names().end());
     program_.output_names.assign(message_.output_names().begin(), message_.output_names().end());
     EDDY_RETURN_IF_ERROR(DecodeRegion(0, program_.body()));
@@ -146,7 +149,9 @@ class Encoder {
  private:
   void Define(const ir::Value& value, v1::Definition& out) const {
     out.set_id(value.id);
-    EncodeType(value.type, &program_, *out.mutable_type());
+    // Only the names of the inputs' sizes mean anything to a reader.
+    const bool is_input = value.op == nullptr && value.region->parent == nullptr;
+    EncodeType(value.type, is_input ? &program_ : nullptr, *out.mutable_type());
   }
 
   void EncodeOp(const ir::Op& op, v1::Op& out) {

@@ -1,6 +1,7 @@
 #include "core/wire/types.h"
 
 #include "core/ir/error.h"
+#include "core/ir/reader.h"
 
 namespace eddy::wire {
 
@@ -24,6 +25,7 @@ absl::StatusOr<ir::Type> DecodeType(const v1::Type& type, ir::Program* program) 
   }
   for (const v1::Size& size : type.sizes()) {
     if (size.fixed() < 0) return Error(Reason::kInvalidInput, "a type has the negative size ", size.fixed());
+    EDDY_RETURN_IF_ERROR(ir::CheckName(size.name()));
     const bool named = !size.name().empty() && program != nullptr;
     decoded.shape.push_back(size.has_fixed() ? size.fixed() : named ? program->NamedSymbol(size.name()) : ir::kUnknown);
   }

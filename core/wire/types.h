@@ -3,10 +3,19 @@
 #define EDDY_CORE_WIRE_TYPES_H_
 
 #include "absl/status/statusor.h"
+#include "core/ir/error.h"
 #include "core/ir/program.h"
 #include "eddy/v1/tensor.pb.h"
 
 namespace eddy::wire {
+
+// Fails if the message has fields that a later version added, since ignoring them could change its meaning in silence.
+template <typename Message>
+absl::Status RequireKnownFields(const Message& message) {
+  if (message.unknown_fields().empty()) return absl::OkStatus();
+  return Error(Reason::kUnknownField, "this server does not know field ", message.unknown_fields().field(0).number(),
+               " of ", message.GetTypeName(), "; upgrade the server");
+}
 
 absl::StatusOr<ir::DType> DecodeDType(int dtype);
 v1::Dtype EncodeDType(ir::DType dtype);

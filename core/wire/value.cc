@@ -46,6 +46,7 @@ absl::Status AppendElement(Array& array, Value element, Context& context) {
 absl::StatusOr<Value> DecodeValue(const v1::Value& value, const ir::Type* expected, Context& context) {
   if (value.has_tensor()) return DecodeTensor(value.tensor(), context);
   if (value.has_remote()) return Error(Reason::kInvalidInput, "a list cannot hold a remote value");
+  EDDY_RETURN_IF_ERROR(RequireKnownFields(value));
   if (!value.has_list()) return Value();
   EDDY_ASSIGN_OR_RETURN(Array array, StartList(value.list().has_type(), value.list().type(), expected));
   const ir::Type element_type = array.type().Element();
@@ -66,7 +67,7 @@ std::optional<int64_t> EncodedSize(const Value& value, bool numbers, int64_t lim
   if (const auto* tensor = std::get_if<Tensor>(&value)) {
     size += kNumber * tensor->rank() + (numbers ? kNumber * tensor->size() : tensor->bytes());
   } else if (const auto* array = std::get_if<Array>(&value)) {
-    if (array->type().depth > kDeepestList) return std::nullopt;
+    if (array->type().depth > kDeepestList || array->size() > limit / kHeader) return std::nullopt;
     size += kNumber * array->type().rank();
     for (int64_t index = 0; index < array->size() && size <= limit; ++index) {
       size += EncodedSize(array->Get(index), numbers, limit - size).value_or(limit);

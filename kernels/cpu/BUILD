@@ -43,8 +43,6 @@ cc_library(
         "vector_targets.h",
     ],
     hdrs = ["cpu_device.h"],
-    # Otherwise every source is compiled a second time, for a shared library that nothing uses.
-    linkstatic = True,
     # Highway has each of these sources include itself, once for each instruction set.
     textual_hdrs = [
         "folds.cc",

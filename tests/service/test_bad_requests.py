@@ -139,6 +139,12 @@ def test_a_bad_cotangent_is_refused_and_loses_nothing(server):
         saved.backward([[3.0, 4.0], None])
 
 
+def test_a_nested_cotangent_that_is_longer_than_its_output_is_refused(server):
+    split = server.client.load("eddy 1 (%a: array<array<f64[]>>) { yield %a }").split(wrt=["a"])
+    with pytest.raises(eddy.InvalidArgumentError, match="element 0: it has 2 elements, but the output has 1"):
+        split.value_and_grad({"a": [[1.0]]}, [[[1.0, 7.0]]])
+
+
 BODY = "arguments { id: 1 type { dtype: DTYPE_BOOL } }"
 
 

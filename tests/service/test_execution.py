@@ -174,3 +174,21 @@ def test_a_long_table_of_saved_values_arrives_whole(server):
     split = server.client.load(f"eddy 1 (%v0: f64[]) {{\n{ops} yield %v{count} }}").split(wrt=["v0"])
     assert sorted(saved.line or 0 for saved in split.saved_values) == list(range(count))
     assert split.value_and_grad({"v0": 0.0}) == ((0,), {"v0": 1})
+
+
+def test_a_resident_array_takes_the_element_shape_that_the_input_declares(server):
+    unstack = server.client.load("eddy 1 (%x: f64[n, m]) { %rows = array_unstack(%x) yield %rows }")
+    append = server.client.load("eddy 1 (%a: array<f64[?]>, %e: f64[k]) { %b = array_append(%a, %e) yield %b }")
+    (rows,) = unstack.run({"x": np.ones((2, 3))}, resident=True)
+    assert [len(row) for row in append.run({"a": rows, "e": np.ones(4)})[0]] == [3, 3, 4]
+
+
+def test_a_size_first_seen_in_a_switch_of_one_branch_and_again_after_its_loop(server):
+    def spread(x, k):
+        def step(v, i):
+            return eddy.switch(0, [lambda: eddy.sum(eddy.exp(eddy.broadcast_to(v, (k,))))]), i + 1
+
+        return eddy.sum(eddy.broadcast_to(eddy.while_loop(lambda v, i: i < 1, step, (x, 0))[0], (k,)))
+
+    split = server.client.load(eddy.trace(spread, {"x": SCALAR, "k": COUNT})).split(wrt=["x"])
+    assert split.value_and_grad({"x": 0.0, "k": 3}) == ((9,), {"x": 9})
