@@ -173,7 +173,7 @@ absl::Status AtOp(const absl::Status& status, const Op& op) {
   result.SetPayload(key("op"), absl::Cord(name));
   if (!file.empty()) {
     result.SetPayload(key("file"), absl::Cord(file));
-    result.SetPayload(key("line"), absl::Cord(absl::AlphaNum(op.location.line).Piece()));
+    result.SetPayload(key("line"), absl::Cord(absl::StrCat(op.location.line)));
   }
   return result;
 }

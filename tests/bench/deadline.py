@@ -32,7 +32,7 @@ def overrun(client, loaded):
         loaded.run({"seed": 0.5}, timeout=TIMEOUT)
     except eddy.DeadlineExceededError:
         while client.info().memory_used != idle:
-            pass
+            assert time.perf_counter() < deadline + 10, "the run has not stopped"
         return time.perf_counter() - deadline
     raise AssertionError("the loop ended")
 
@@ -44,8 +44,9 @@ def main():
         "a product of 6000 x 6000": endless(lambda x: x @ x, (6000, 6000)),
     }
     with eddy.connect() as client:
-        for name, program in loops.items():
-            loaded = client.load(program)
+        # All stay loaded, so that only a run changes the memory that is charged.
+        programs = {name: client.load(program) for name, program in loops.items()}
+        for name, loaded in programs.items():
             times = [1e3 * overrun(client, loaded) for _ in range(RUNS)]
             print(f"{name:30} median {statistics.median(times):5.1f} ms   worst {max(times):5.1f} ms")
 

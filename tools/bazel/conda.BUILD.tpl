@@ -28,6 +28,8 @@ cc_toolchain_config(
         # The prebuilt Abseil lacks its debug-only symbols.
         "-DNDEBUG",
         "-DHWY_SHARED_DEFINE",
+        # The libraries were built by GCC, which mangles some templates' names as older Clangs do.
+        "-fclang-abi-compat=17",
         # Results must not depend on which expressions the compiler chose to fuse.
         "-ffp-contract=off",
         "-fno-math-errno",
