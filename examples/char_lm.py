@@ -11,6 +11,7 @@ import itertools
 import math
 import sys
 import time
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -134,7 +135,7 @@ def python_documentation() -> str:
 
 def distinct_lines(text: str) -> list[str]:
     """Each line once, so that none can be both trained on and held out. Very long ones are cut into several."""
-    lines = [" ".join(line.split()) for line in text.splitlines()]
+    lines = [" ".join(line.split()) for line in unicodedata.normalize("NFC", text).splitlines()]
     if too_long := sum(len(line) > MAX_LINE for line in lines):
         print(f"Cutting {too_long:,} of the lines into parts of {MAX_LINE} characters.")
     parts = (line[first : first + MAX_LINE] for line in lines for first in range(0, len(line), MAX_LINE))

@@ -200,7 +200,10 @@ def test_a_server_error_names_the_op_and_the_line(client):
 
 def test_ctrl_c_cancels_the_call_and_spares_the_server():
     script = """
+        import signal
         import eddy
+        # A shell starts its background jobs with SIGINT ignored, and Python then leaves it so.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         client = eddy.connect(threads=1)
         def count(n):
             return eddy.while_loop(lambda i: i != n, lambda i: (i + 1,), (0,))
@@ -213,10 +216,13 @@ def test_ctrl_c_cancels_the_call_and_spares_the_server():
     """
     command = [sys.executable, "-c", textwrap.dedent(script)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, start_new_session=True) as child:
-        assert child.stdout.readline() == "running\n"
-        time.sleep(0.3)
-        os.killpg(child.pid, signal.SIGINT)
-        assert child.communicate(timeout=30)[0] == "5\n"
+        try:
+            assert child.stdout.readline() == "running\n"
+            time.sleep(0.3)
+            os.killpg(child.pid, signal.SIGINT)
+            assert child.communicate(timeout=30)[0] == "5\n"
+        finally:
+            child.kill()
     assert child.returncode == 0
 
 

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+import unicodedata
 from pathlib import Path
 
 import pytest
@@ -27,7 +28,8 @@ def test_a_short_run_beats_the_bigram_model():
 
 def test_encodings_and_line_ends_do_not_change_the_result(tmp_path):
     path, results = tmp_path / "text", set()
-    for data in (TEXT.encode(), TEXT.replace("\n", "\r\n").encode("utf-8-sig"), (TEXT * 2).encode("utf-16")):
+    windows, decomposed = TEXT.replace("\n", "\r\n"), unicodedata.normalize("NFD", TEXT)
+    for data in (TEXT.encode(), windows.encode("utf-8-sig"), (TEXT * 2).encode("utf-16"), decomposed.encode()):
         path.write_bytes(data)
         results.add(losses(demo(path, "--steps=2")))
     assert len(results) == 1
