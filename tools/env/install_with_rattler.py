@@ -12,7 +12,8 @@ from pin import read_specs
 
 
 async def install(pins: Path, prefix: Path) -> None:
-    records = await rattler.solve(["conda-forge"], read_specs(pins), virtual_packages=rattler.VirtualPackage.detect())
+    specs = ["{} =={} {}".format(*pin.split("=")) for pin in read_specs(pins)]
+    records = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
     await rattler.install(records, target_prefix=prefix, show_progress=sys.stderr.isatty())
 
 
