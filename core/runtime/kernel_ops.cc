@@ -62,6 +62,13 @@ absl::Status Indexed(Frame& frame, const Instruction& instruction) {
   for (int i = first + 1; i < std::ssize(instruction.in); ++i) {
     EDDY_RETURN_IF_ERROR(RequireEqual(frame.Operand(instruction, first).shape, frame.Operand(instruction, i).shape));
   }
+  // An empty result gets no kernel, which would have checked the indices.
+  for (int i = first; i < std::ssize(instruction.in) && frame.Operand(instruction, first).size() > 0; ++i) {
+    const int axis = instruction.op->axis() + i - first;
+    if (frame.Operand(instruction, 0).shape[axis] == 0) {
+      return Error(Reason::kIndexOutOfRange, "every index is out of range for axis ", axis, " of size 0");
+    }
+  }
   return General(frame, instruction);
 }
 

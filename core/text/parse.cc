@@ -147,9 +147,10 @@ class Parser {
     if (!attr.ok()) return WithContext(attr.status(), op.info().name);
     if (op.Find(*attr) != nullptr) return Invalid("the attribute ", name, " is given twice");
     EDDY_RETURN_IF_ERROR(lexer_.Expect('='));
-    const auto set = [&](auto parsed) {
-      if (parsed.ok()) op.Set(*attr, *std::move(parsed));
-      return parsed.status();
+    const auto set = [&](auto parsed) -> absl::Status {
+      if (!parsed.ok()) return parsed.status();
+      op.Set(*attr, *std::move(parsed));
+      return absl::OkStatus();
     };
     switch (ir::Info(*attr).kind) {
       case ir::AttrKind::kInt:

@@ -139,6 +139,12 @@ def test_a_bad_cotangent_is_refused_and_loses_nothing(server):
         saved.backward([[3.0, 4.0], None])
 
 
+def test_an_update_of_an_empty_tensor_is_refused_rather_than_lost(server):
+    program = eddy.trace(lambda x, rows: x.at[rows].add(1.0), {"x": VECTOR, "rows": eddy.Spec("i64", [None])})
+    with pytest.raises(eddy.OutOfRangeError, match="axis 0 of size 0"):
+        server.client.load(program).run({"x": np.zeros(0), "rows": [0]})
+
+
 def test_a_nested_cotangent_that_is_longer_than_its_output_is_refused(server):
     split = server.client.load("eddy 1 (%a: array<array<f64[]>>) { yield %a }").split(wrt=["a"])
     with pytest.raises(eddy.InvalidArgumentError, match="element 0: it has 2 elements, but the output has 1"):
