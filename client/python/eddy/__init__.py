@@ -11,9 +11,11 @@ Inside a traced function, names and arguments follow the Python array API standa
 # fmt: off
 from math import e, inf, nan, pi
 
+from eddy import random
 from eddy._client.client import Client, ServerInfo, connect
 from eddy._client.loaded_program import LoadedProgram
 from eddy._client.remote import RemoteArray, RemoteTensor
+from eddy._client.sparse_rows import SparseRows
 from eddy._client.split import Saved, SavedValue, Split
 from eddy._client.stream import Stream
 from eddy._dtypes import DType, bfloat16, bool_ as bool, float16, float32, float64, int32, int64, int8, uint8
@@ -22,11 +24,13 @@ from eddy._errors import (
     InvalidArgumentError, NotFoundError, OutOfRangeError, PermissionDeniedError, ResourceExhaustedError, TraceError,
     UnauthenticatedError, UnavailableError, UnimplementedError,
 )
-from eddy._ops.control_flow import check, cond, emit, stop_gradient, switch, while_loop
+from eddy._ops.control_flow import check, cond, emit, stop_gradient, switch
 from eddy._ops.creation import (
     arange, asarray, empty, empty_like, eye, full, full_like, linspace, meshgrid, ones, ones_like, tril, triu, zeros,
     zeros_like,
 )
+from eddy._ops.custom_gradients import checkpoint, custom_vjp
+from eddy._ops.differentiation import grad, hvp, jacobian, jvp, value_and_grad, vjp
 from eddy._ops.dtype_functions import astype, can_cast, finfo, iinfo, isdtype, result_type
 from eddy._ops.elementwise import (
     clip, copysign, hypot, isinf, log10, log2, logaddexp, logical_and, logical_not, logical_or, logical_xor, positive,
@@ -34,6 +38,7 @@ from eddy._ops.elementwise import (
 )
 from eddy._ops.indexing import take, take_along_axis
 from eddy._ops.linear_algebra import matmul, matrix_transpose, tensordot, vecdot
+from eddy._ops.loops import fori_loop, scan, while_loop
 from eddy._ops.manipulation import (
     broadcast_arrays, broadcast_to, concat, expand_dims, flip, moveaxis, pad, permute_dims, reshape, roll, squeeze,
     stack, tile, unstack,
@@ -48,6 +53,7 @@ from eddy._ops.primitives import (
     greater_equal, isfinite, isnan, less, less_equal, log, log1p, maximum, minimum, multiply, negative, not_equal, pow,
     relu, remainder, round, sigmoid, sign, signbit, sin, sinh, sqrt, subtract, tan, tanh, trunc,
 )
+from eddy._ops.random import dropout
 from eddy._ops.reductions import (
     all, any, count_nonzero, cumulative_prod, cumulative_sum, diff, logsumexp, max, mean, min, prod, std, sum, var,
 )
@@ -55,6 +61,7 @@ from eddy._ops.searching import (
     argmax, argmin, argsort, nonzero, repeat, searchsorted, sort, top_k, unique_all, unique_counts, unique_inverse,
     unique_values,
 )
+from eddy._ops.segments import ragged, segment_ids, segment_max, segment_mean, segment_sum
 from eddy._ops.slicing import dynamic_slice, dynamic_update_slice
 from eddy._program import Program
 from eddy._specs import ArraySpec, Spec
@@ -69,23 +76,25 @@ __all__ = [
     "AlreadyExistsError", "ArraySpec", "CancelledError", "Client", "DType", "DeadlineExceededError", "Error",
     "FailedPreconditionError", "InternalError", "InvalidArgumentError", "LoadedProgram", "NotFoundError",
     "OutOfRangeError", "PermissionDeniedError", "Program", "RemoteArray", "RemoteTensor", "ResourceExhaustedError",
-    "Saved", "SavedValue", "ServerInfo", "Spec", "Split", "Stream", "Tensor", "TensorArray", "TensorLike", "TraceError",
-    "UnauthenticatedError", "UnavailableError", "UnimplementedError", "__version__", "abs", "acos", "acosh", "add",
-    "all", "any", "arange", "argmax", "argmin", "argsort", "asarray", "asin", "asinh", "astype", "atan", "atan2",
-    "atanh", "avg_pool1d", "avg_pool2d", "bfloat16", "bitwise_and", "bitwise_invert", "bitwise_left_shift",
+    "Saved", "SavedValue", "ServerInfo", "SparseRows", "Spec", "Split", "Stream", "Tensor", "TensorArray", "TensorLike",
+    "TraceError", "UnauthenticatedError", "UnavailableError", "UnimplementedError", "__version__", "abs", "acos",
+    "acosh", "add", "all", "any", "arange", "argmax", "argmin", "argsort", "asarray", "asin", "asinh", "astype", "atan",
+    "atan2", "atanh", "avg_pool1d", "avg_pool2d", "bfloat16", "bitwise_and", "bitwise_invert", "bitwise_left_shift",
     "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool", "broadcast_arrays", "broadcast_to", "can_cast", "ceil",
-    "check", "clip", "concat", "cond", "connect", "conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d",
-    "copysign", "cos", "cosh", "count_nonzero", "cumulative_prod", "cumulative_sum", "diff", "divide", "dynamic_slice",
-    "dynamic_update_slice", "e", "emit", "empty", "empty_like", "equal", "erf", "exp", "expand_dims", "expm1", "eye",
-    "finfo", "flip", "float16", "float32", "float64", "floor", "floor_divide", "full", "full_like", "greater",
-    "greater_equal", "hypot", "iinfo", "inf", "int8", "int32", "int64", "isdtype", "isfinite", "isinf", "isnan", "less",
-    "less_equal", "linspace", "log", "log1p", "log2", "log10", "log_softmax", "logaddexp", "logical_and", "logical_not",
-    "logical_or", "logical_xor", "logsumexp", "matmul", "matrix_transpose", "max", "max_pool1d", "max_pool2d",
-    "maximum", "mean", "meshgrid", "min", "minimum", "moveaxis", "multiply", "nan", "negative", "newaxis", "nonzero",
-    "not_equal", "ones", "ones_like", "pad", "permute_dims", "pi", "positive", "pow", "prod", "reciprocal", "relu",
-    "remainder", "repeat", "reshape", "result_type", "roll", "round", "searchsorted", "sigmoid", "sign", "signbit",
-    "sin", "sinh", "softmax", "sort", "sqrt", "square", "squeeze", "stack", "std", "stop_gradient", "subtract", "sum",
-    "switch", "take", "take_along_axis", "tan", "tanh", "tensordot", "tile", "top_k", "trace", "tril", "triu", "trunc",
-    "uint8", "unique_all", "unique_counts", "unique_inverse", "unique_values", "unstack", "var", "vecdot", "where",
-    "while_loop", "zeros", "zeros_like",
+    "check", "checkpoint", "clip", "concat", "cond", "connect", "conv1d", "conv2d", "conv_transpose1d",
+    "conv_transpose2d", "copysign", "cos", "cosh", "count_nonzero", "cumulative_prod", "cumulative_sum", "custom_vjp",
+    "diff", "divide", "dropout", "dynamic_slice", "dynamic_update_slice", "e", "emit", "empty", "empty_like", "equal",
+    "erf", "exp", "expand_dims", "expm1", "eye", "finfo", "flip", "float16", "float32", "float64", "floor",
+    "floor_divide", "fori_loop", "full", "full_like", "grad", "greater", "greater_equal", "hvp", "hypot", "iinfo",
+    "inf", "int8", "int32", "int64", "isdtype", "isfinite", "isinf", "isnan", "jacobian", "jvp", "less", "less_equal",
+    "linspace", "log", "log1p", "log2", "log10", "log_softmax", "logaddexp", "logical_and", "logical_not", "logical_or",
+    "logical_xor", "logsumexp", "matmul", "matrix_transpose", "max", "max_pool1d", "max_pool2d", "maximum", "mean",
+    "meshgrid", "min", "minimum", "moveaxis", "multiply", "nan", "negative", "newaxis", "nonzero", "not_equal", "ones",
+    "ones_like", "pad", "permute_dims", "pi", "positive", "pow", "prod", "ragged", "random", "reciprocal", "relu",
+    "remainder", "repeat", "reshape", "result_type", "roll", "round", "scan", "searchsorted", "segment_ids",
+    "segment_max", "segment_mean", "segment_sum", "sigmoid", "sign", "signbit", "sin", "sinh", "softmax", "sort",
+    "sqrt", "square", "squeeze", "stack", "std", "stop_gradient", "subtract", "sum", "switch", "take",
+    "take_along_axis", "tan", "tanh", "tensordot", "tile", "top_k", "trace", "tril", "triu", "trunc", "uint8",
+    "unique_all", "unique_counts", "unique_inverse", "unique_values", "unstack", "value_and_grad", "var", "vecdot",
+    "vjp", "where", "while_loop", "zeros", "zeros_like",
 ]

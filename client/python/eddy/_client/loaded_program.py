@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from eddy._client.call import Call
 from eddy._client.connection import Lease
 from eddy._client.export import export_program, export_text
+from eddy._client.host_values import invalid_input
 from eddy._client.split import Split
 from eddy._client.stream import Outcome, Stream
 from eddy._client.transport import deadline_after, new_request_id
@@ -68,10 +71,30 @@ class LoadedProgram:
         responses = call.start_stream("Run", self._request(call, inputs))
         return Stream(call, responses, lambda results: Outcome(tuple(call.read(results.outputs))))
 
-    def split(self, wrt: str | Iterable[str], *, timeout: float | None = None) -> Split:
-        """Derives forward and backward, for the gradients of these inputs or parameters."""
-        names = [wrt] if isinstance(wrt, str) else list(wrt)
-        request = service_pb2.SplitProgramRequest(program=self.handle, wrt=names, request_id=new_request_id())
+    def split(
+        self,
+        wrt: str | Iterable[str],
+        memory_budget: int | None = None,
+        *,
+        sparse: str | Iterable[str] = (),
+        timeout: float | None = None,
+    ) -> Split:
+        """Derives forward and backward.
+
+        Args:
+            wrt: The inputs or parameters whose gradients are wanted.
+            memory_budget: The most bytes to keep for backward. What does not fit is computed again, to the same bits.
+                If no way fits, forward raises `ResourceExhaustedError`, and says how many it needs.
+            sparse: Those of `wrt` whose gradients come as `SparseRows`.
+            timeout: Seconds for the call.
+        """
+        request = service_pb2.SplitProgramRequest(
+            program=self.handle,
+            wrt=_names(wrt, "wrt"),
+            memory_budget=None if memory_budget is None else _budget(memory_budget),
+            sparse=_names(sparse, "sparse"),
+            request_id=new_request_id(),
+        )
         message = self._connection.call_with_releases("SplitProgram", request, request.release, deadline_after(timeout))
         return Split(self._connection, message, self.inputs, self.outputs)
 
@@ -97,3 +120,16 @@ class LoadedProgram:
         request = service_pb2.RunRequest(program=self._lease.handle)
         call.write_inputs(inputs, self.inputs, request.inputs)
         return request
+
+
+def _names(given: object, what: str) -> list[str]:
+    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not all(isinstance(name, str) for name in names):
+        raise invalid_input(what, f"must be an input's name or a list of such, but is {given!r}")
+    return [str(name) for name in names]
+
+
+def _budget(given: object) -> int:
+    if isinstance(given, bool) or not isinstance(given, int | np.integer) or not 0 <= given < 2**63:
+        raise invalid_input("memory_budget", f"must be an int from 0 to 2^63 - 1, in bytes, but is {given!r}")
+    return int(given)

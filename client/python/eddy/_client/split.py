@@ -10,6 +10,7 @@ from typing import Any, Literal, Self
 from eddy._client.call import Call
 from eddy._client.connection import Connection, Lease
 from eddy._client.export import export_program
+from eddy._client.sparse_rows import SparseRows
 from eddy._client.stream import Outcome, Stream
 from eddy._program import Program
 from eddy._specs import ArraySpec, Spec, read_spec
@@ -53,6 +54,8 @@ class Split:
 
     Attributes:
         wrt: The inputs whose gradients are computed.
+        sparse: Those of them whose gradients come as `SparseRows`.
+        memory_budget: The most bytes that forward keeps for backward, or None.
         cotangent_names: For each output, the backward program's input for its cotangent, or None if it can have none.
     """
 
@@ -69,6 +72,8 @@ class Split:
         self._inputs = inputs
         self._outputs = outputs
         self.wrt = list(message.wrt)
+        self.sparse = list(message.sparse)
+        self.memory_budget = message.memory_budget if message.HasField("memory_budget") else None
         self.cotangent_names = [name or None for name in message.cotangent_names]
 
     @property
@@ -96,7 +101,10 @@ class Split:
 
     @functools.cached_property
     def backward_program(self) -> Program:
-        """Takes the saved values and the cotangents, and gives a gradient for each of `wrt`."""
+        """Takes the saved values and the cotangents, and gives a gradient for each of `wrt`.
+
+        That of each of `sparse` is its rows. Their indices follow the gradients, in the order of `sparse`.
+        """
         return export_program(self._connection, {"backward_of": self.handle}, None)
 
     def forward(
@@ -169,8 +177,12 @@ class Split:
         return request
 
     def _differentiated(self, call: Call, results: service_pb2.Results) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        values, count = call.read([*results.outputs, *results.gradients]), len(results.outputs)
-        return tuple(values[:count]), dict(zip(self.wrt, values[count:], strict=True))
+        values = iter(call.read([*results.outputs, *results.gradients, *results.gradient_indices]))
+        outputs = tuple(next(values) for _ in results.outputs)
+        gradients = {name: next(values) for name in self.wrt}
+        for name, indices in zip(self.sparse, values, strict=True):
+            gradients[name] = SparseRows(indices, gradients[name])
+        return outputs, gradients
 
 
 class Saved:
@@ -229,4 +241,4 @@ class Saved:
         if not retain:
             self._lease.forget()
             self._nbytes = 0
-        return dict(zip(self._split.wrt, call.read(results.gradients), strict=True))
+        return self._split._differentiated(call, results)[1]

@@ -1,4 +1,4 @@
-"""Branches, loops and effects."""
+"""Branches and effects."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, overload
 
-from eddy._dtypes import DType, int64, promote_types
+from eddy._dtypes import DType, int64
 from eddy._tracing import trees
-from eddy._tracing.graph import Region, Value, current_graph
+from eddy._tracing.counterparts import conformed, is_open
+from eddy._tracing.graph import Region, current_graph
 from eddy._tracing.promotion import common_dtype, dtype_of, is_literal, to_tensor
 from eddy._tracing.sizes import as_predicate, as_size
 from eddy._tracing.source_location import type_error, value_error
@@ -62,7 +63,7 @@ def _branch(op: str, selector: Tensor, functions: Sequence[Callable[[], Any]], c
     dtypes = [_settled_dtype(column) for column in zip(*rows, strict=True)]
     for region, row in zip(regions, rows, strict=True):
         with graph.inside(region):
-            graph.set_results([_conformed(leaf, dtype) for leaf, dtype in zip(row, dtypes, strict=True)])
+            graph.set_results([conformed(leaf, dtype) for leaf, dtype in zip(row, dtypes, strict=True)])
 
     types = []
     for i, (head, *others) in enumerate(zip(*(region.results for region in regions), strict=True)):
@@ -71,89 +72,17 @@ def _branch(op: str, selector: Tensor, functions: Sequence[Callable[[], Any]], c
                 message = f"result {i} is {head.type} in one branch, and {value.type} in another"
                 raise type_error(f"{message}; they must agree in dtype and rank", caller)
         types.append(functools.reduce(ValueType.join, (value.type for value in others), head.type))
-    results = graph.add_with_regions(op, [selector._value], regions, types)
+    results = graph.add_typed(op, [selector._value], regions, types)
     for result, column in zip(results, zip(*rows, strict=True), strict=True):
-        result.provisional = all(map(_is_open, column)) and not all(map(is_literal, column))
+        result.provisional = all(map(is_open, column)) and not all(map(is_literal, column))
     return trees.rebuild(first, map(wrap, results))
-
-
-def _is_open(leaf: Any) -> bool:
-    """Whether the leaf's dtype gives way to its counterpart's."""
-    return is_literal(leaf) or (isinstance(leaf, Tensor) and leaf._value.provisional)
 
 
 def _settled_dtype(counterparts: Sequence[Any]) -> DType:
     for leaf in counterparts:
-        if not _is_open(leaf):
+        if not is_open(leaf):
             return leaf.dtype if isinstance(leaf, TensorArray) else dtype_of(leaf)
     return common_dtype(counterparts)
-
-
-def _conformed(leaf: Any, dtype: DType) -> Value:
-    """The leaf's value, in `dtype` if it is free to take that."""
-    takes_it = is_literal(leaf) or (_is_open(leaf) and promote_types(leaf.dtype, dtype) is dtype)
-    return unwrap(leaf, dtype if takes_it else None)
-
-
-def while_loop(more: Callable[..., TensorLike], step: Callable[..., Any], state: Sequence[Any]) -> tuple[Any, ...]:
-    """Replaces `state` by `step(*state)` for as long as `more(*state)` holds, and returns the last.
-
-    The state is a tuple of tensors, arrays and containers of them. Each keeps its dtype and rank. A size stays static
-    or named only if `step` preserves it; otherwise it is unknown throughout the loop, and `step` is traced again. A
-    Python number starts as i64 or f32, and takes the dtype that `step` returns for it.
-    """
-    if not isinstance(state, tuple | list):
-        raise type_error("the state must be a tuple, such as (x,)", "while_loop")
-    graph = current_graph()
-    state = tuple(state)
-    initial = trees.leaves(state)
-    types = [unwrap(leaf).type for leaf in initial]
-    # Each number's dtype may change to one it has not had, so that the search for a fixed point ends.
-    tried = [{type.dtype} if _is_open(leaf) else None for leaf, type in zip(initial, types, strict=True)]
-    while True:
-        body = Region(graph, types)
-        for argument, dtypes in zip(body.arguments, tried, strict=True):
-            argument.provisional = dtypes is not None
-        with graph.inside(body):
-            following = _next_state(step(*trees.rebuild(state, map(wrap, body.arguments))), state)
-            graph.set_results([_carried(*each) for each in zip(following, types, tried, strict=True)])
-        widened = [_widen(i, *each) for i, each in enumerate(zip(types, body.results, tried, strict=True))]
-        if widened == types:
-            break
-        types = widened
-
-    condition = Region(graph, types)
-    with graph.inside(condition):
-        verdict = more(*trees.rebuild(state, map(wrap, condition.arguments)))
-        graph.set_results([as_predicate(verdict, "the condition", "while_loop")._value])
-    operands = [unwrap(leaf, type.dtype) for leaf, type in zip(initial, types, strict=True)]
-    results = graph.add_with_regions("while", operands, [condition, body], types)
-    return tuple(trees.rebuild(state, map(wrap, results)))
-
-
-def _next_state(returned: Any, state: tuple[Any, ...]) -> list[Any]:
-    expected = trees.structure(state)
-    if trees.structure((returned,)) == expected:
-        returned = (returned,)
-    if trees.structure(returned) != expected:
-        raise type_error(f"the state is {expected}, but the step returns {trees.structure(returned)}", "while_loop")
-    return trees.leaves(returned, state)
-
-
-def _carried(leaf: Any, type: ValueType, tried: set[DType] | None) -> Value:
-    """The value that the step returns for one part of the state."""
-    is_higher_number = tried is not None and is_literal(leaf) and dtype_of(leaf)._kind > type.dtype._kind
-    return unwrap(leaf) if is_higher_number else _conformed(leaf, type.dtype)
-
-
-def _widen(index: int, type: ValueType, returned: Value, tried: set[DType] | None) -> ValueType:
-    if tried is not None and returned.type.dtype not in tried:
-        tried.add(returned.type.dtype)
-        type = type._replace(dtype=returned.type.dtype)
-    if not returned.type.same_kind(type):
-        message = f"carried value {index} starts as {type}, but the step returns {returned.type}"
-        raise type_error(f"{message}; it must keep its dtype and rank", "while_loop")
-    return type.join(returned.type)
 
 
 def emit(name: str, value: TensorLike | TensorArray) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from eddy._dtypes import Kind
 from eddy._ops.creation import asarray, iota
 from eddy._ops.manipulation import broadcast_to, expand_dims, permute_dims, reshape, squeeze
+from eddy._ops.primitives import maximum
 from eddy._ops.searching import nonzero
 from eddy._ops.slicing import Span, from_front, put_spans, span_of, take_spans
 from eddy._tracing import trees
@@ -112,6 +113,13 @@ class _Selection:
         update = expand_dims(update, list(self._indices)) if self._indices else update
         return put_spans(slice_op, self._x, update, self._all_spans())
 
+    def put_greater(self, values: TensorLike) -> Tensor:
+        if not self._gathers:
+            # A slice has no position twice, so it needs no op of its own.
+            old = self.get()
+            values = maximum(old, broadcast_to(stored_as(values, old.dtype, "slice_update"), old.shape))
+        return self.put(values, "scatter_max", "slice_update")
+
 
 def _entry(entry: Any) -> Any:
     """One part of a key as None, Ellipsis, a slice, a tensor or a NumPy array."""
@@ -187,6 +195,10 @@ class Update:
     def add(self, values: TensorLike, /) -> Tensor:
         """x with the values added to `x[key]`. Repeated positions add up."""
         return _Selection(self._x, self._key).put(values, "scatter_add", "slice_add")
+
+    def max(self, values: TensorLike, /) -> Tensor:
+        """x with each of `x[key]` raised to the greatest of its values; NaN if any is. Ties share the gradient."""
+        return _Selection(self._x, self._key).put_greater(values)
 
 
 def take(x: TensorLike, indices: TensorLike, /, axis: int | None = None) -> Tensor:

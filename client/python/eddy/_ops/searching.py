@@ -6,9 +6,10 @@ from typing import Literal, NamedTuple
 
 from eddy._dtypes import int64
 from eddy._ops import reductions
-from eddy._ops.control_flow import check, while_loop
+from eddy._ops.control_flow import check
 from eddy._ops.creation import full, full_like, iota, zeros, zeros_like
 from eddy._ops.elementwise import truth, where
+from eddy._ops.loops import while_loop
 from eddy._ops.manipulation import broadcast_to, concat, expand_dims, reshape
 from eddy._ops.primitives import minimum
 from eddy._tracing.graph import current_graph

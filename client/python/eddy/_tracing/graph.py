@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -74,18 +75,19 @@ def current_graph() -> Graph:
 class Graph:
     def __init__(self, input_types: Sequence[ValueType]) -> None:
         self.body = Region(self, input_types)
-        self._region = self.body
+        self._open: list[Region] = []
         self._constants: dict[tuple[object, ...], Value] = {}
 
     @contextlib.contextmanager
     def inside(self, region: Region) -> Iterator[None]:
         """Sends new ops to `region`, which is the body or lies directly in the current region."""
-        outer, token = self._region, _current.set(self)
-        self._region, region.is_open = region, True
+        token = _current.set(self)
+        self._open.append(region)
+        region.is_open = True
         try:
             yield
         finally:
-            self._region, region.is_open = outer, False
+            self._open.pop().is_open = False
             _current.reset(token)
 
     def use(self, values: Sequence[Value]) -> Sequence[Value]:
@@ -94,14 +96,14 @@ class Graph:
                 raise value_error(f"this {value.type} belongs to another trace; pass it to this one as an input")
             if not value.region.is_open:
                 raise value_error(
-                    f"this {value.type} was made inside a branch or a loop, and is used outside it; "
-                    "return it from the branch, or carry it in the loop's state"
+                    f"this {value.type} was made inside a branch or a loop, or a function that is differentiated or "
+                    "checkpointed, and is used outside it; return it from there, or carry it in the loop's state"
                 )
             value.used = True
         return values
 
     def set_results(self, values: Sequence[Value]) -> None:
-        self._region.results = self.use(values)
+        self._open[-1].results = self.use(values)
 
     def add(self, name: str, operands: Sequence[Value], attributes: Mapping[str, Any]) -> Sequence[Value]:
         """Appends an op that has no regions."""
@@ -109,9 +111,10 @@ class Graph:
         sizes = tuple(_size_for(name, operand) for role, operand in roles if role.kind == "size")
         return self._append(name, operands, infer(name, [o.type for o in operands], sizes, attributes), attributes, ())
 
-    def add_with_regions(
+    def add_typed(
         self, name: str, operands: Sequence[Value], regions: Sequence[Region], types: Sequence[ValueType]
     ) -> Sequence[Value]:
+        """Appends an op whose result types the caller has found."""
         return self._append(name, self.use(operands), types, {}, regions)
 
     def _append(
@@ -122,8 +125,9 @@ class Graph:
         attributes: Mapping[str, Any],
         regions: Sequence[Region],
     ) -> Sequence[Value]:
-        results = [Value(type, self._region) for type in types]
-        self._region.ops.append(Op(name, operands, results, attributes, regions, user_location()))
+        region = self._open[-1]
+        results = [Value(type, region) for type in types]
+        region.ops.append(Op(name, operands, results, attributes, regions, user_location()))
         return results
 
     def constant(self, array: Array) -> Value:
@@ -144,6 +148,16 @@ class Graph:
             value.as_size, value.is_axis_size = tensor.type.shape[axis], True
             tensor.size_values[axis] = value
         return value
+
+    def find_size(self, symbol: Symbol) -> Value | None:
+        """The size that a symbol stands for, if a value that is visible here has it."""
+        for region in self._open:
+            for value in itertools.chain(region.arguments, *(op.results for op in region.ops)):
+                if not value.type.depth and symbol in value.type.shape:
+                    return self.size(value, value.type.shape.index(symbol))
+                if value.as_size is symbol:
+                    return value
+        return None
 
     def named_size(self, name: str) -> Value:
         for argument in self.body.arguments:

@@ -75,7 +75,7 @@ class Tensor:
 
     @property
     def at(self) -> Indexer:
-        """Updates: `x.at[i].set(v)` and `x.at[i].add(v)` return new tensors."""
+        """Updates: `x.at[i].set(v)`, `.add(v)` and `.max(v)` return new tensors."""
         return eddy._ops.indexing.Indexer(self)
 
     def __getitem__(self, key: Any) -> Tensor:

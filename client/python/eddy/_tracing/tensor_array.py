@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeAlias
 
 from eddy._dtypes import DType, DTypeLike, int64
-from eddy._tracing.graph import Value, current_graph
+from eddy._tracing.graph import Region, Value, current_graph
 from eddy._tracing.promotion import checked_dtype, stored_as, to_tensor
 from eddy._tracing.sizes import as_int, as_size
 from eddy._tracing.source_location import type_error, value_error
@@ -104,6 +104,11 @@ def _array(value: Value) -> TensorArray:
 
 def wrap(value: Value) -> Traced:
     return _array(value) if value.type.depth else Tensor(value)
+
+
+def made_in(region: Region) -> Callable[[object], bool]:
+    """A test for the leaves that can leave the region only as its results."""
+    return lambda leaf: isinstance(leaf, Tensor | TensorArray) and leaf._value.region is region
 
 
 def unwrap(x: TensorLike | TensorArray, dtype: DType | None = None) -> Value:

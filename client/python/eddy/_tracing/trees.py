@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 
@@ -28,6 +28,12 @@ def _rebuild(like: Any, supply: Iterator[Any]) -> Any:
         items = [_rebuild(item, supply) for item in like]
         return like._make(items) if hasattr(like, "_make") else type(like)(items)
     return None if like is None else next(supply)
+
+
+def replace(tree: Any, is_chosen: Callable[[Any], bool], new_leaves: Iterable[Any]) -> Any:
+    """The tree with other leaves in place of the chosen ones."""
+    supply = iter(new_leaves)
+    return rebuild(tree, [next(supply) if is_chosen(leaf) else leaf for leaf in leaves(tree)])
 
 
 def structure(tree: Any) -> str:

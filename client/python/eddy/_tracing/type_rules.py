@@ -1,6 +1,6 @@
 """Result types: one function for each kind of rule in the op table, which the server checks against its own.
 
-Branches and loops are typed where they are traced. Rules that only autodiff's ops have are left out.
+Branches, loops and gradients are typed where they are traced. Rules that only autodiff's ops have are left out.
 """
 
 from __future__ import annotations
@@ -264,6 +264,11 @@ def _pool(op: _Op) -> list[ValueType]:
     return op.gives(_slide(op, op.shapes[0], op.shapes[0][1], op["window"]))
 
 
+def _segment(op: _Op) -> list[ValueType]:
+    values, (offsets,) = op.shapes
+    return op.gives((offsets - 1 if isinstance(offsets, int) else None, *values[1:]))
+
+
 def _array_new(op: _Op) -> list[ValueType]:
     return op.gives(op.sizes, op["depth"])
 
@@ -319,6 +324,7 @@ RULES: dict[str, Callable[[_Op], list[ValueType]]] = {
     "conv": _conv,
     "conv_input_grad": _conv_input_grad,
     "pool": _pool,
+    "segment": _segment,
     "array_new": _array_new,
     "array_unstack": _array_unstack,
     "array_update": _array_update,
