@@ -81,7 +81,7 @@ class Device {
 
   // The kernel for a verified and lowered op, which must outlive it. A device has kernels for the elementwise ops,
   // whose operands have the result's shape or rank 0; for iota, the reductions and scans, sum_to and top_k_indices;
-  // for matmul, whose operands have one rank, of 2 or more, and equal batch sizes; for gather, scatter and scatter_add,
+  // for matmul, whose operands have one rank, of 2 or more, and equal batch sizes; for gather and the scatters,
   // whose indices have one shape; and for convolution and pooling. The interpreter does all else with views and copies.
   virtual absl::StatusOr<std::unique_ptr<Kernel>> Resolve(const ir::Op& op) = 0;
 };

@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include <concepts>
+#include <cstdint>
 #include <limits>
 #include <type_traits>
 
@@ -80,6 +81,19 @@ T Power(T base, T exponent) {
 template <Whole T>
 bool ShiftsAllOut(T count) {
   return Wrapping(count) >= 8 * sizeof(T);
+}
+
+// Philox-4x32-10, from Salmon et al., "Parallel random numbers: as easy as 1, 2, 3".
+inline int64_t Philox(uint64_t key, uint64_t counter) {
+  uint32_t k0 = key, k1 = key >> 32, c0 = counter, c1 = counter >> 32, c2 = 0, c3 = 0;
+  for (int round = 0; round < 10; ++round, k0 += 0x9E3779B9, k1 += 0xBB67AE85) {
+    const uint64_t first = uint64_t{0xD2511F53} * c0, second = uint64_t{0xCD9E8D57} * c2;
+    c0 = (second >> 32) ^ c1 ^ k0;
+    c1 = second;
+    c2 = (first >> 32) ^ c3 ^ k1;
+    c3 = first;
+  }
+  return static_cast<int64_t>(uint64_t{c1} << 32 | c0);
 }
 
 // The op `cast`, between stored types.
@@ -174,6 +188,7 @@ decltype(auto) VisitElementFunction(ir::OpKind kind, Visitor&& visit) {
     case kLessEqual: return visit([]<typename T>(T a, T b) { return a <= b; });
     case kGreater: return visit([]<typename T>(T a, T b) { return a > b; });
     case kGreaterEqual: return visit([]<typename T>(T a, T b) { return a >= b; });
+    case kPhilox: return visit([]<std::same_as<int64_t> T>(T key, T counter) { return Philox(key, counter); });
     default: return visit(nullptr);
   }
   // clang-format on

@@ -53,6 +53,8 @@ class HostMemory final : public MemorySource {
 
 std::unique_ptr<MemorySource> NewHostMemory() { return std::make_unique<HostMemory>(); }
 
+int64_t Buffer::ChargeFor(int64_t bytes) { return ClassOf(bytes).capacity + int64_t{sizeof(Block)}; }
+
 void Buffer::Recycle() {
   block_->account->Refund(charge());
   block_->arena->Take(block_);

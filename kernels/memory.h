@@ -54,6 +54,8 @@ class Buffer {
   void* address() const { return block_->address; }
   // What the block is charged as.
   int64_t charge() const { return block_->capacity + int64_t{sizeof(Block)}; }
+  // What one that is made for this many bytes is charged as.
+  static int64_t ChargeFor(int64_t bytes);
 
  private:
   friend class Arena;

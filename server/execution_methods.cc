@@ -51,6 +51,13 @@ class Execution {
     return absl::OkStatus();
   }
 
+  absl::Status ReturnGradients(engine::Values gradients, const engine::SplitFunction& split, v1::Results& results) {
+    engine::Values indices(gradients.begin() + static_cast<ptrdiff_t>(split.gradient_count()), gradients.end());
+    gradients.resize(split.gradient_count());
+    EDDY_RETURN_IF_ERROR(Return(std::move(gradients), *results.mutable_gradients()));
+    return Return(std::move(indices), *results.mutable_gradient_indices());
+  }
+
  private:
   Call& call_;
   const v1::CallOptions& options_;
@@ -89,9 +96,9 @@ absl::Status Execute(Call& call, const v1::BackwardRequest& request, const Send<
   EDDY_ASSIGN_OR_RETURN(engine::Values cotangents, execution.Cotangents(request.cotangents(), *stored.split));
   EDDY_RETURN_IF_ERROR(call.AcquireCore());
   EDDY_ASSIGN_OR_RETURN(engine::Values gradients,
-                        stored.split->Backward(*stored.state, std::move(cotangents), call.context()));
+                        stored.split->Backward(*stored.state, std::move(cotangents), call.context(), execution));
   if (!request.retain()) call.UseUp(request.saved());
-  return execution.Return(std::move(gradients), *results.mutable_gradients());
+  return execution.ReturnGradients(std::move(gradients), *stored.split, results);
 }
 
 absl::Status Execute(Call& call, const v1::ValueAndGradRequest& request, const Send<v1::Event>& send,
@@ -107,7 +114,7 @@ absl::Status Execute(Call& call, const v1::ValueAndGradRequest& request, const S
   EDDY_ASSIGN_OR_RETURN(
       auto both, stored.split->ValueAndGrad(std::move(inputs), std::move(cotangents), call.context(), execution));
   EDDY_RETURN_IF_ERROR(execution.Return(std::move(both.first), *results.mutable_outputs()));
-  return execution.Return(std::move(both.second), *results.mutable_gradients());
+  return execution.ReturnGradients(std::move(both.second), *stored.split, results);
 }
 
 }  // namespace eddy::server

@@ -160,11 +160,15 @@ absl::Status SplitProgram(Call& call, const v1::SplitProgramRequest& request, v1
   call.Release(request.release());
   EDDY_ASSIGN_OR_RETURN(const StoredProgram stored, call.Find<StoredProgram>(request.program()));
   EDDY_RETURN_IF_ERROR(call.AcquireCore());
-  const std::vector<std::string> wrt(request.wrt().begin(), request.wrt().end());
+  engine::SplitOptions options{.wrt = {request.wrt().begin(), request.wrt().end()},
+                               .sparse = {request.sparse().begin(), request.sparse().end()}};
+  if (request.has_memory_budget()) options.memory_budget = request.memory_budget();
   EDDY_ASSIGN_OR_RETURN(const std::shared_ptr<const engine::SplitFunction> split,
-                        engine::SplitFunction::Make(stored.function, wrt, call.context()));
+                        engine::SplitFunction::Make(stored.function, options, call.context()));
   EDDY_ASSIGN_OR_RETURN(*response.mutable_handle(), call.Store(StoredSplit{split}));
   *response.mutable_wrt() = request.wrt();
+  *response.mutable_sparse() = request.sparse();
+  if (request.has_memory_budget()) response.set_memory_budget(request.memory_budget());
   response.set_saved_values_page_token(DescribeSaved(*split, 0, *response.mutable_saved_values()));
   size_t next = split->saved_values().size();
   for (const ir::Value* output : stored.function->source().body().results) {

@@ -33,12 +33,23 @@ std::vector<bool> Reachable(const Edges& edges, const ir::Values& starts) {
 
 Activity::Activity(const ir::Program& program, const ir::Values& sources, const ir::Values& sinks) {
   Edges forward(program.value_count()), backward(program.value_count());
+  const auto link = [&](int from, int to) {
+    forward[from].push_back(to);
+    backward[to].push_back(from);
+  };
   const auto connect = [&](const Value* from, const Value* to) {
-    if (!ir::IsFloat(from->type.dtype) || !ir::IsFloat(to->type.dtype)) return;
-    forward[from->id].push_back(to->id);
-    backward[to->id].push_back(from->id);
+    if (ir::IsFloat(from->type.dtype) && ir::IsFloat(to->type.dtype)) link(from->id, to->id);
+  };
+  // Each result of a rule depends on each input, of whatever dtype. A node between them keeps the edges few.
+  const auto connect_rule = [&](const Op& op) {
+    const int joint = static_cast<int>(forward.size());
+    forward.emplace_back();
+    backward.emplace_back();
+    for (const Value* input : absl::MakeConstSpan(op.operands).subspan(op.results.size())) link(input->id, joint);
+    for (const Value* result : op.results) link(joint, result->id);
   };
   ir::ForEachOp(program.body(), [&](const Op& op) {
+    if (op.kind == OpKind::kCustomGradient) return connect_rule(op);
     for (size_t i = 0; i < op.results.size(); ++i) {
       if (op.kind == OpKind::kWhile) {
         const Value* carried = Body(op).arguments[i];
@@ -55,6 +66,7 @@ Activity::Activity(const ir::Program& program, const ir::Values& sources, const 
   });
   active_ = Reachable(forward, sources);
   const std::vector<bool> useful = Reachable(backward, sinks);
+  active_.resize(program.value_count());
   for (size_t id = 0; id < active_.size(); ++id) active_[id] = active_[id] && useful[id];
 }
 

@@ -1,6 +1,7 @@
 // Gradients of the array ops. A read adds to its slot's gradient; a write takes the slot's gradient and clears it.
 // No rule needs an array's elements, only positions and sizes.
 #include "core/autodiff/rule.h"
+#include "core/ir/op_check.h"
 
 namespace eddy::autodiff {
 namespace {
@@ -14,13 +15,14 @@ using enum ir::OpKind;
 Value* Position(Rule& r) {
   const ir::Op& op = r.op;
   const bool counts_from_end = op.kind == kArrayRead || op.kind == kArrayWrite;
-  if (op.kind != kArrayAppend && op.kind != kArrayPop) {
+  const bool appends = op.kind == kArrayAppend || op.kind == kTapeAppend;
+  if (!appends && op.kind != kArrayPop) {
     const ir::Literal* constant = ir::ScalarConstant(op.operands[1]);
     if (!counts_from_end || (constant != nullptr && constant->IntAt(0) >= 0)) return r.In(1);
   }
   return r.FromForward([&](Builder& b) {
     Value* size = b.Apply(kArraySize, {op.operands[0]});
-    if (!counts_from_end) return op.kind == kArrayAppend ? size : b.Subtract(size, b.Int(1));
+    if (!counts_from_end) return appends ? size : b.Subtract(size, b.Int(1));
     Value* index = op.operands[1];
     return b.Select(b.Apply(kLess, {index, b.Int(0)}), b.Add(index, size), index);
   });
@@ -33,7 +35,7 @@ void ReadRule(Rule& r) {
 void WriteRule(Rule& r) {
   Value* position = Position(r);
   if (r.op.kind != kArrayClear) {
-    const int element = static_cast<int>(r.op.operands.size()) - 1;
+    const int element = ir::ElementOperand(r.op);
     r.GiveIfPresent(element, [&] {
       Values operands = r.type(element).is_array() ? Values() : r.Sizes(element);
       operands.insert(operands.begin(), {r.g, position});
@@ -58,6 +60,7 @@ bool ApplyArrayRule(Rule& r) {
       return true;
     case kArrayWrite:
     case kArrayAppend:
+    case kTapeAppend:
     case kArrayAdd:
     case kArrayClear:
       WriteRule(r);
@@ -72,6 +75,9 @@ bool ApplyArrayRule(Rule& r) {
     case kAccumulate:
       pass_on(0);
       pass_on(1);
+      return true;
+    case kKeepIf:
+      r.Give(0, [&] { return r.b.Apply(kKeepIf, {r.g, r.In(1)}); });
       return true;
     case kArrayFill:
       pass_on(0);

@@ -2,12 +2,19 @@
 
 #include <algorithm>
 
+#include "core/ir/verifier.h"
+
 namespace eddy::autodiff {
 
 using ir::Builder;
 using ir::OpKind;
 using ir::Value;
 using ir::Values;
+
+ir::Type CarriedGradientType(ir::Type type) {
+  std::ranges::replace_if(type.shape, ir::IsSymbol, ir::kUnknown);
+  return ir::GradientType(std::move(type));
+}
 
 Value* EmptyGradientArray(Builder& b, const ir::Type& type) {
   return b.EmptyArray(type.dtype, type.depth, Values(type.rank(), nullptr));

@@ -43,6 +43,13 @@ class Gradients {
   // The gradient as values of the backward program, even if it is absent.
   ir::Value* Dense(ir::Builder& b, ir::Value* primal, Gradient gradient);
   static ir::Value* Flag(ir::Builder& b, Gradient gradient);
+  Gradient Explicit(ir::Builder& b, ir::Value* primal, Gradient gradient) {
+    return {Dense(b, primal, gradient), Flag(b, gradient)};
+  }
+  // Replaces the gradient by one that code elsewhere has added to, and that is known to be present if it was before.
+  void Advance(ir::Value* primal, Gradient sum) {
+    Set(primal, {sum.value, Get(primal).certain() ? nullptr : sum.flag});
+  }
 
   // A scope belongs to one backward region. Closing it takes back what was set within.
   void OpenScope() { scopes_.emplace_back(); }
@@ -65,8 +72,11 @@ class Gradients {
   std::vector<Scope> scopes_;
 };
 
-// A gradient array for a value of this type with nothing in it. It admits elements of any size, because a slot may have
-// held several in turn.
+// The type under which a loop carries the gradient of a value of this type, whose sizes may then be any that are not
+// static.
+ir::Type CarriedGradientType(ir::Type type);
+
+// A gradient array for a value of this type with nothing in it.
 ir::Value* EmptyGradientArray(ir::Builder& b, const ir::Type& type);
 // The same with the elements of `array`.
 ir::Value* AsGradientArray(ir::Builder& b, ir::Value* array);

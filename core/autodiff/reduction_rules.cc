@@ -33,6 +33,19 @@ Value* ExtremumTerm(Rule& r) {
   return b.Multiply(b.Divide(KeepDims(r, r.g), b.Cast(ties, r.g->type.dtype)), b.Cast(chosen, r.g->type.dtype));
 }
 
+void ScatterMaxRule(Rule& r) {
+  Builder& b = r.b;
+  const Values indices = r.InFrom(2);
+  const auto picked = [&](Value* whole) { return b.Sized(kGather, {whole}, indices, r.op.attributes); };
+  Value* stayed = b.Apply(kEqual, {r.In(0), r.Out()});
+  Value* won = b.Apply(kEqual, {r.In(1), picked(r.Out())});
+  Value* ties =
+      b.Sized(kScatterAdd, {b.Cast(stayed, ir::DType::kI64), b.Cast(won, ir::DType::kI64)}, indices, r.op.attributes);
+  Value* share = b.Divide(r.g, b.Cast(ties, r.g->type.dtype));
+  r.Give(0, [&] { return b.Multiply(share, b.Cast(stayed, r.g->type.dtype)); });
+  r.Give(1, [&] { return b.Multiply(picked(share), b.Cast(won, r.g->type.dtype)); });
+}
+
 // The product of all the others, one axis at a time and without dividing, so that it is right at zeros.
 Value* ProductTerm(Rule& r) {
   Builder& b = r.b;
@@ -83,6 +96,9 @@ bool ApplyReductionRule(Rule& r) {
     case kMax:
     case kMin:
       r.Give(0, [&] { return ExtremumTerm(r); });
+      return true;
+    case kScatterMax:
+      ScatterMaxRule(r);
       return true;
     case kProd:
       r.Give(0, [&] { return ProductTerm(r); });

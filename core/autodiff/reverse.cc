@@ -83,7 +83,9 @@ absl::Status ReversePlain(Op& op, int result, Builder& b, Gradients& gradients, 
 }
 
 // The same branch is taken again. Each carries on from the gradients that outer values have so far.
-absl::Status ReverseBranches(Op& op, Builder& b, Gradients& gradients, Tape& tape) {
+absl::Status ReverseBranches(Op& op, Builder& b, Reversal& reversal) {
+  Gradients& gradients = reversal.gradients;
+  Tape& tape = reversal.tape;
   std::vector<Gradient> seeds;
   for (Value* result : op.results) seeds.push_back(gradients.Take(result));
   Op& mirror = *b.Branch(op.kind, tape.Fetch(op.operands[0]), static_cast<int>(op.regions.size()));
@@ -95,9 +97,9 @@ absl::Status ReverseBranches(Op& op, Builder& b, Gradients& gradients, Tape& tap
     tape.Enter(forward, backward);
     gradients.OpenScope();
     for (size_t i = 0; i < seeds.size(); ++i) gradients.Accumulate(inside, forward.results[i], seeds[i]);
-    EDDY_RETURN_IF_ERROR(Reverse(forward, inside, gradients, tape));
+    EDDY_RETURN_IF_ERROR(Reverse(forward, inside, reversal));
     changes.push_back(gradients.CloseScope());
-    tape.Leave(forward, backward.ops);
+    tape.Leave(forward);
   }
   gradients.Merge(b, mirror, changes);
   return absl::OkStatus();
@@ -107,19 +109,21 @@ absl::Status ReverseBranches(Op& op, Builder& b, Gradients& gradients, Tape& tap
 // those of the outer values that the body uses, which each trip adds to.
 class LoopReverser {
  public:
-  LoopReverser(Op& loop, Builder& b, Gradients& gradients, Tape& tape)
-      : loop_(loop), b_(b), gradients_(gradients), tape_(tape) {}
+  LoopReverser(Op& loop, Builder& b, Reversal& reversal)
+      : loop_(loop), b_(b), reversal_(reversal), gradients_(reversal.gradients), tape_(reversal.tape) {}
 
   absl::Status Run() {
     Region& forward = Body(loop_);
     for (size_t i = 0; i < loop_.operands.size(); ++i) {
       if (!gradients_.IsActive(forward.arguments[i])) continue;
       Value* result = loop_.results[i];
-      state_.push_back({.index = i, .primal = forward.arguments[i], .start = Start(result, gradients_.Take(result))});
+      state_.push_back({.index = i,
+                        .primal = forward.arguments[i],
+                        .start = gradients_.Explicit(b_, result, gradients_.Take(result))});
     }
     for (Value* captured : ir::Captures(loop_)) {
       if (gradients_.IsActive(captured))
-        outer_.push_back({.primal = captured, .start = Start(captured, gradients_.Get(captured))});
+        outer_.push_back({.primal = captured, .start = gradients_.Explicit(b_, captured, gradients_.Get(captured))});
     }
     Value* trip = OpenMirror();
 
@@ -129,7 +133,7 @@ class LoopReverser {
     gradients_.OpenScope();
     for (const Lane& lane : outer_) gradients_.Set(lane.primal, lane.inside());
     for (const Lane& lane : state_) gradients_.Accumulate(inside, forward.results[lane.index], lane.inside());
-    EDDY_RETURN_IF_ERROR(Reverse(forward, inside, gradients_, tape_));
+    EDDY_RETURN_IF_ERROR(Reverse(forward, inside, reversal_));
     for (const std::vector<Lane>* lanes : {&state_, &outer_}) {
       for (const Lane& lane : *lanes) {
         const Gradient gradient = gradients_.Get(lane.primal);
@@ -138,12 +142,9 @@ class LoopReverser {
       }
     }
     gradients_.CloseScope();
-    tape_.Leave(forward, backward.ops);
+    tape_.Leave(forward);
 
-    for (const Lane& lane : outer_) {
-      const bool certain = gradients_.Get(lane.primal).certain();
-      gradients_.Set(lane.primal, {lane.value.result, certain ? nullptr : lane.flag.result});
-    }
+    for (const Lane& lane : outer_) gradients_.Advance(lane.primal, {lane.value.result, lane.flag.result});
     for (const Lane& lane : state_)
       gradients_.Accumulate(b_, loop_.operands[lane.index], {lane.value.result, lane.flag.result});
     return absl::OkStatus();
@@ -161,10 +162,6 @@ class LoopReverser {
     Gradient inside() const { return {value.in_body, flag.in_body}; }
   };
 
-  Gradient Start(Value* primal, Gradient gradient) {
-    return {gradients_.Dense(b_, primal, gradient), Gradients::Flag(b_, gradient)};
-  }
-
   // Returns the number of the trip to undo.
   Value* OpenMirror() {
     Value* last = b_.Subtract(tape_.TripCount(loop_), b_.Int(1));
@@ -175,10 +172,7 @@ class LoopReverser {
     Body(*mirror_).results[trip.index] = body.Subtract(trip.in_body, body.Int(1));
     for (std::vector<Lane>* lanes : {&state_, &outer_}) {
       for (Lane& lane : *lanes) {
-        ir::Type type = lane.primal->type;
-        std::ranges::replace_if(
-            type.shape, [&](ir::Dim dim) { return type.is_array() || ir::IsSymbol(dim); }, ir::kUnknown);
-        lane.value = b_.AddCarried(*mirror_, lane.start.value, type);
+        lane.value = b_.AddCarried(*mirror_, lane.start.value, CarriedGradientType(lane.primal->type));
         lane.flag = b_.AddCarried(*mirror_, lane.start.flag, lane.start.flag->type);
       }
     }
@@ -187,15 +181,31 @@ class LoopReverser {
 
   Op& loop_;
   Builder& b_;
+  Reversal& reversal_;
   Gradients& gradients_;
   Tape& tape_;
   std::vector<Lane> state_, outer_;
   Op* mirror_ = nullptr;
 };
 
+absl::Status ReverseWithRegions(Op& op, Builder& b, Reversal& reversal) {
+  switch (op.kind) {
+    case OpKind::kWhile:
+      return reversal.budget != nullptr ? ReverseBudgetedLoop(op, b, reversal) : LoopReverser(op, b, reversal).Run();
+    case OpKind::kCustomGradient:
+      return ReverseCustomGradient(op, b, reversal);
+    case OpKind::kCheckpoint:
+      return ReverseCheckpoint(op, b, reversal);
+    default:
+      return ReverseBranches(op, b, reversal);
+  }
+}
+
 }  // namespace
 
-absl::Status Reverse(const Region& region, Builder& b, Gradients& gradients, Tape& tape) {
+absl::Status Reverse(const Region& region, Builder& b, Reversal& reversal) {
+  Gradients& gradients = reversal.gradients;
+  Tape& tape = reversal.tape;
   const auto has_gradient = [&](const Value* value) { return !gradients.Get(value).absent(); };
   Guards guards(b, gradients);
   for (auto position = region.ops.rbegin(); position != region.ops.rend(); ++position) {
@@ -204,8 +214,7 @@ absl::Status Reverse(const Region& region, Builder& b, Gradients& gradients, Tap
     if (!op.regions.empty()) {
       if (std::ranges::none_of(op.results, has_gradient)) continue;
       Builder place = guards.Place(op.results, /*own_guards=*/true).For(op);
-      EDDY_RETURN_IF_ERROR(op.kind == OpKind::kWhile ? LoopReverser(op, place, gradients, tape).Run()
-                                                     : ReverseBranches(op, place, gradients, tape));
+      EDDY_RETURN_IF_ERROR(ir::AtOp(ReverseWithRegions(op, place, reversal), op));
       continue;
     }
     for (int result = 0; result < std::ssize(op.results); ++result) {

@@ -1,8 +1,6 @@
 // The shape of the two halves. The tests under tests/ check their numbers.
 #include "core/autodiff/split.h"
 
-#include <algorithm>
-
 #include "absl/strings/str_cat.h"
 #include "core/passes/lower.h"
 #include "core/passes/simplify.h"
@@ -23,7 +21,9 @@ Split SplitOf(std::string_view source) {
   EXPECT_EQ(passes::Simplify(*program), absl::OkStatus());
   std::vector<int> outputs;
   for (int i = 0; i < std::ssize(program->body().results); ++i) outputs.push_back(i);
-  return MakeSplit(*program, {0}, outputs).value();
+  const auto poll = [] { return absl::OkStatus(); };
+  Effort effort(*program, poll);
+  return MakeSplit(*program, {.wrt = {0}, .seeded = outputs}, effort).value();
 }
 
 std::vector<std::string> SavedTypes(const Split& split) {
@@ -36,14 +36,6 @@ int Count(const ir::Program& program, ir::OpKind kind) {
   int count = 0;
   ir::ForEachOp(program.body(), [&](const ir::Op& op) { count += op.kind == kind; });
   return count;
-}
-
-int Depth(const ir::Region& region) {
-  int depth = 0;
-  for (const ir::Op* op : region.ops) {
-    for (const ir::Region* inner : op->regions) depth = std::max(depth, 1 + Depth(*inner));
-  }
-  return depth;
 }
 
 // A loop of %n trips over the state %v, which starts as %x; `body` defines %next.

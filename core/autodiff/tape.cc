@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/autodiff/remaking.h"
 #include "core/ir/error.h"
 
 namespace eddy::autodiff {
@@ -14,9 +15,6 @@ using ir::Region;
 using ir::Value;
 using ir::Values;
 
-// How many views of views are made again before one is saved instead.
-constexpr int kLongestChain = 8;
-
 bool IsLoopBody(const Region& region) { return region.parent != nullptr && region.parent->kind == OpKind::kWhile; }
 
 // The op that defines a value, or else the one that owns its region.
@@ -24,34 +22,27 @@ const Op* Cause(const Value* value) { return value->op != nullptr ? value->op : 
 
 }  // namespace
 
-Tape::Tape(ir::Program& program, absl::Status& status) : program_(program), status_(status) {
-  Survey(program.body(), 0);
+Tape::Tape(ir::Program& program, absl::Status& status)
+    : program_(program),
+      status_(status),
+      variance_(program),
+      outputs_(program.body().results.begin(), program.body().results.end()) {
+  Survey(program.body());
 }
 
-void Tape::Survey(const Region& region, int loop_depth) {
-  loop_depth_[&region] = loop_depth;
-  for (Value* argument : region.arguments) Note(argument, loop_depth);
+void Tape::Survey(const Region& region) {
+  for (Value* argument : region.arguments) NoteSizes(argument);
   for (const Op* op : region.ops) {
     const int position = ops_begun_++;
-    int variance = 0;
-    for (const Value* operand : op->operands) variance = std::max(variance, Variance(operand));
-    if (!op->regions.empty()) {
-      position_[op] = position;
-      for (const Value* captured : ir::Captures(*op)) variance = std::max(variance, Variance(captured));
-    }
-    for (const Region* inner : op->regions) Survey(*inner, loop_depth + (op->kind == OpKind::kWhile ? 1 : 0));
-    for (Value* result : op->results) Note(result, variance);
+    if (!op->regions.empty()) position_[op] = position;
+    for (const Region* inner : op->regions) Survey(*inner);
+    for (Value* result : op->results) NoteSizes(result);
   }
 }
 
-void Tape::Note(Value* value, int variance) {
-  // A size may stay the same while its tensor changes. A symbol is first met where it is defined.
-  if (ir::IsStatic(value->as_size)) variance = 0;
-  if (ir::IsSymbol(value->as_size)) variance = symbol_variance_.try_emplace(value->as_size, variance).first->second;
-  variance_[value] = variance;
+void Tape::NoteSizes(Value* value) {
   for (int axis = 0; axis < value->type.rank() && value->type.is_tensor(); ++axis) {
     if (!ir::IsSymbol(value->type.shape[axis])) continue;
-    symbol_variance_.try_emplace(value->type.shape[axis], variance);
     std::vector<SizeSource>& sources = size_sources_[value->type.shape[axis]];
     if (sources.empty() || !sources.back().tensor->region->Encloses(value->region)) {
       sources.push_back({value, axis, ops_begun_});
@@ -59,17 +50,31 @@ void Tape::Note(Value* value, int variance) {
   }
 }
 
-int Tape::Variance(const Value* value) const {
-  const auto found = variance_.find(value);
-  return found != variance_.end() ? found->second : loop_depth_.at(value->region);
-}
-
 void Tape::Enter(const Region& forward, Region& mirror, Value* trip) { mirrors_[&forward] = {&mirror, trip}; }
 
-void Tape::Leave(const Region& forward, std::vector<Op*>& ops) {
-  const std::vector<Op*>& fetches = mirrors_.at(&forward).fetches;
-  ops.insert(ops.begin(), fetches.begin(), fetches.end());
+void Tape::Leave(const Region& forward) {
+  Mirror& mirror = mirrors_.at(&forward);
+  std::ranges::sort(mirror.pending, {}, &Value::id);
+  // Making a value again asks for more.
+  for (size_t done = 0; done < mirror.pending.size();) {
+    Value* value = mirror.pending[done++];
+    Value* provided = Provide(value);
+    stand_ins_.Replace(mirror.fetched.at(value), provided);
+  }
+  fetches_.insert(mirror.fetches.begin(), mirror.fetches.end());
+  mirror.region->ops.insert(mirror.region->ops.begin(), mirror.fetches.begin(), mirror.fetches.end());
   mirrors_.erase(&forward);
+}
+
+void Tape::Finish(Region& backward) {
+  Splice(program_.body());
+  stand_ins_.ApplyWithin(backward);
+  MoveToFirstUse(backward, fetches_);
+}
+
+ir::Location Tape::Source(const Value* value) const {
+  if (const auto found = sources_.find(value); found != sources_.end()) return found->second;
+  return Cause(value) != nullptr ? Cause(value)->location : ir::Location();
 }
 
 Builder Tape::InMirror(const Value* value) {
@@ -94,40 +99,49 @@ bool Tape::AffordYields(const Op& branch) {
   return status_.ok();
 }
 
-bool Tape::IsCheap(const Op& op) const {
-  switch (op.kind) {
-    case OpKind::kBroadcast:
-    case OpKind::kReshape:
-    case OpKind::kTranspose:
-      return true;
-    case OpKind::kSlice:
-    case OpKind::kGather: {
-      // Picking again is only better if the whole is an input, or is saved once in place of a part on each trip.
-      const Value* whole = op.operands[0];
-      const bool at_hand = Cause(whole) == nullptr || (Variance(whole) == 0 && Variance(op.result()) > 0);
-      return at_hand &&
-             std::all_of(op.operands.begin() + 1, op.operands.end(), [](Value* v) { return v->type.is_scalar(); });
-    }
-    default:
-      return false;
-  }
-}
-
-Value* Tape::Fetch(Value* value, int chain) {
-  auto& fetched = mirrors_.at(value->region).fetched;
-  if (const auto found = fetched.find(value); found != fetched.end()) return found->second;
+Value* Tape::Fetch(Value* value) {
+  Mirror& mirror = mirrors_.at(value->region);
+  if (const auto found = mirror.fetched.find(value); found != mirror.fetched.end()) return found->second;
   const Op* op = value->op;
   Value* result = nullptr;
   if (op != nullptr && op->kind == OpKind::kSize) {
     result = Size(op->operands[0], op->axis());
-  } else if (op != nullptr && (op->kind == OpKind::kConstant || (chain < kLongestChain && IsCheap(*op)))) {
-    Values operands;
-    for (Value* operand : op->operands) operands.push_back(Fetch(operand, chain + 1));
-    result = InMirror(value).Apply(op->kind, std::move(operands), op->attributes);
+  } else if (op != nullptr && op->kind == OpKind::kConstant) {
+    result = Remake(value);
   } else {
-    result = Load(value);
+    result = program_.AddResult(*program_.NewOp(OpKind::kStopGradient, *mirror.region, {}), value->type);
+    mirror.pending.push_back(value);
   }
-  return fetched[value] = result;
+  return mirror.fetched[value] = result;
+}
+
+Values Tape::FetchAll(const Values& values) {
+  Values fetched;
+  for (Value* value : values) fetched.push_back(Fetch(value));
+  return fetched;
+}
+
+Value* Tape::Provide(Value* value) {
+  if (const std::optional<Counter> counter = AsCounter(value)) {
+    Builder b = InMirror(value);
+    return b.Add(Fetch(counter->start), b.Multiply(mirrors_.at(value->region).trip, b.Int(counter->step)));
+  }
+  const auto is_free = [&](const Value* other) {
+    return outputs_.contains(other) || mirrors_.at(other->region).fetched.contains(other);
+  };
+  return !outputs_.contains(value) && IsBetterRemade(value, variance_, is_free) ? Remake(value) : Load(value);
+}
+
+Value* Tape::Remake(const Value* value) {
+  Values operands = FetchAll(value->op->operands);
+  return InMirror(value).Apply(value->op->kind, std::move(operands), value->op->attributes);
+}
+
+Value* Tape::Lift(Value* value) {
+  std::vector<Region*> path;
+  for (Region* region = value->region; region->parent != nullptr; region = region->parent->parent)
+    path.push_back(region);
+  return path.empty() ? value : Hoist(value, path);
 }
 
 Value* Tape::Load(Value* value) {
@@ -135,7 +149,7 @@ Value* Tape::Load(Value* value) {
   std::vector<Region*> path;
   Region* region = value->region;
   for (; region->parent != nullptr; region = region->parent->parent) {
-    if (IsLoopBody(*region) && loop_depth_.at(region) <= Variance(value)) break;
+    if (IsLoopBody(*region) && variance_.LoopDepth(*region) <= variance_.Of(value)) break;
     path.push_back(region);
   }
   if (!path.empty()) return Fetch(Hoist(value, path));
@@ -147,6 +161,7 @@ Value* Tape::Load(Value* value) {
 // Threads a placeholder in along `path`, and the value back out. Wherever the value's region does not run, the
 // placeholder comes out instead, and backward does not look at it.
 Value* Tape::Hoist(Value* value, const std::vector<Region*>& path) {
+  const Value* original = value;
   Op& outermost = *path.back()->parent;
   Builder b = Before(outermost);
   Values sizes = SizesKnownBefore(outermost, value);
@@ -175,6 +190,8 @@ Value* Tape::Hoist(Value* value, const std::vector<Region*>& path) {
     for (const Region* branch : op.regions) yields.push_back(branch == path[level] ? value : held_before[level]);
     value = b.AddBranchResult(op, yields);
   }
+  sources_.emplace(value, Source(original));
+  if (IsTape(original)) tapes_.insert(value);
   return value;
 }
 
@@ -186,6 +203,8 @@ Value* Tape::Record(Value* value) {
   Value* empty = b.EmptyArray(value->type.dtype, value->type.depth + 1, SizesKnownBefore(loop, value));
   const Builder::Carried tape = b.AddCarried(loop, empty, empty->type);
   body.results[tape.index] = At(at_end_, &body, body, Cause(value)).Apply(OpKind::kArrayAppend, {tape.in_body, value});
+  tapes_.insert({tape.result, body.results[tape.index]});
+  sources_.emplace(tape.result, Source(value));
   return tape.result;
 }
 
@@ -213,11 +232,10 @@ Value* Tape::ForwardSize(SizeSource& source) {
   Builder b = tensor->op != nullptr ? At(after_, tensor->op, *tensor->region, tensor->op)
                                     : At(at_start_, tensor->region, *tensor->region, Cause(tensor));
   source.size = b.Size(tensor, source.axis);
-  variance_[source.size] = symbol_variance_.at(tensor->type.shape[source.axis]);
+  variance_.NoteSize(source.size);
   return source.size;
 }
 
-// Null for a size that is first known within `op`.
 Values Tape::SizesKnownBefore(Op& op, const Value* value) {
   Values sizes;
   for (ir::Dim dim : value->type.shape) {

@@ -7,32 +7,38 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/container/node_hash_map.h"
+#include "core/autodiff/variance.h"
 #include "core/ir/builder.h"
+#include "core/passes/substitution.h"
 
 namespace eddy::autodiff {
 
-// Backward code is written first, and asks for what it needs. Each request edits the forward program so that the value
-// gets out of the regions around it: a branch yields it, and a loop appends it to an array of its own, or just keeps it
-// if it is the same on every trip. Constants, sizes and views are made again instead.
-//
-// Every forward region that has backward code has a mirror: the backward region that undoes it. A value is fetched
-// once, at the start of its region's mirror.
+// Backward code is written first, and asks for what it needs. Every forward region that has backward code has a mirror:
+// the backward region that undoes it. When a mirror is done, each value that it asked for is either made again there,
+// or saved. Saving edits the forward program so that the value gets out of the regions around it: a branch yields it,
+// and a loop appends it to an array of its own, or just keeps it if it is the same on every trip.
 class Tape {
  public:
   Tape(ir::Program& program, absl::Status& status);
 
   // Starts a mirror. For a loop's body, `trip` is an argument of `mirror`: the number of the trip that it undoes.
   void Enter(const ir::Region& forward, ir::Region& mirror, ir::Value* trip = nullptr);
-  // Puts the fetches before `ops`, the mirror's code.
-  void Leave(const ir::Region& forward, std::vector<ir::Op*>& ops);
+  void Leave(const ir::Region& forward);
 
   // These take forward values, whose regions have been entered, and give values that backward code may use.
-  ir::Value* Fetch(ir::Value* value) { return Fetch(value, 0); }
+  ir::Value* Fetch(ir::Value* value);
+  ir::Values FetchAll(const ir::Values& values);
   ir::Value* Size(ir::Value* tensor, int axis);
   ir::Value* TripCount(ir::Op& loop);
 
   // Adds to the forward program, just before `op`.
   ir::Builder Before(ir::Op& op);
+  // Gets a value out of the branches around it, to the forward body. No loop lies around it.
+  ir::Value* Lift(ir::Value* value);
+  // Forward's values for the sizes of `value`, with null for those that are first known within `op`.
+  ir::Values SizesKnownBefore(ir::Op& op, const ir::Value* value);
+
+  const Variance& variance() const { return variance_; }
 
   // Counts a value that each region of `branch` is to yield, and fails once there are too many: a switch with many
   // branches that each need other values grows with their square.
@@ -40,13 +46,18 @@ class Tape {
   // The first error in writing either half.
   const absl::Status& status() const { return status_; }
 
-  // Completes the forward program.
-  void Finish() { Splice(program_.body()); }
+  // Completes the forward program, and the mirror of its body.
+  void Finish(ir::Region& backward);
 
   // The values of the forward body that backward code uses.
   const ir::Values& saved() const { return saved_; }
   // Whether one of them is a tensor without elements that only carries a size.
   bool IsSizeCarrier(const ir::Value* value) const { return carriers_.contains(value); }
+  // Where the user's code computes the value, or those in it if it is a tape.
+  ir::Location Source(const ir::Value* value) const;
+  void SetSource(const ir::Value* value, const ir::Location& location) { sources_[value] = location; }
+  // Whether the value is an array that a loop was made to fill, or the result of one such append.
+  bool IsTape(const ir::Value* value) const { return tapes_.contains(value); }
 
  private:
   struct Mirror {
@@ -54,6 +65,8 @@ class Tape {
     ir::Value* trip = nullptr;
     std::vector<ir::Op*> fetches;
     absl::flat_hash_map<const ir::Value*, ir::Value*> fetched;
+    // Those for which `fetched` has only a stand-in.
+    std::vector<ir::Value*> pending;
   };
   // The first tensor in its scope that has some symbol for a size.
   struct SizeSource {
@@ -66,19 +79,17 @@ class Tape {
   // Ops that wait to join a forward region.
   using Insertions = absl::node_hash_map<const void*, std::vector<ir::Op*>>;
 
-  void Survey(const ir::Region& region, int loop_depth);
-  void Note(ir::Value* value, int variance);
-  int Variance(const ir::Value* value) const;
+  void Survey(const ir::Region& region);
+  void NoteSizes(ir::Value* value);
 
-  ir::Value* Fetch(ir::Value* value, int chain);
-  bool IsCheap(const ir::Op& op) const;
+  ir::Value* Provide(ir::Value* value);
+  ir::Value* Remake(const ir::Value* value);
   ir::Value* Load(ir::Value* value);
   ir::Value* Hoist(ir::Value* value, const std::vector<ir::Region*>& path);
   ir::Value* Record(ir::Value* value);
 
   SizeSource* FindSource(ir::Dim symbol, const ir::Region* from);
   ir::Value* ForwardSize(SizeSource& source);
-  ir::Values SizesKnownBefore(ir::Op& op, const ir::Value* value);
 
   ir::Builder InMirror(const ir::Value* value);
   ir::Builder At(Insertions& insertions, const void* key, ir::Region& region, const ir::Op* cause);
@@ -86,10 +97,7 @@ class Tape {
 
   ir::Program& program_;
   absl::Status& status_;
-  // How many loops lie around each region, and how many of those each value and each symbol may vary with.
-  absl::flat_hash_map<const ir::Region*, int> loop_depth_;
-  absl::flat_hash_map<const ir::Value*, int> variance_;
-  absl::flat_hash_map<ir::Dim, int> symbol_variance_;
+  Variance variance_;
   // Of each op with regions, how many ops had begun before it.
   absl::flat_hash_map<const ir::Op*, int> position_;
   int ops_begun_ = 0;
@@ -99,7 +107,10 @@ class Tape {
   // By op, or for the last two by region.
   Insertions before_, after_, at_start_, at_end_;
   ir::Values saved_;
-  absl::flat_hash_set<const ir::Value*> carriers_;
+  absl::flat_hash_set<const ir::Value*> outputs_, carriers_, tapes_;
+  absl::flat_hash_map<const ir::Value*, ir::Location> sources_;
+  passes::Substitution stand_ins_;
+  absl::flat_hash_set<const ir::Op*> fetches_;
 };
 
 }  // namespace eddy::autodiff

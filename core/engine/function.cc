@@ -1,18 +1,32 @@
 #include "core/engine/function.h"
 
 #include "absl/strings/str_join.h"
+#include "core/autodiff/expand.h"
 #include "core/passes/lower.h"
 #include "core/passes/simplify.h"
+#include "core/passes/strip.h"
 #include "core/runtime/conform.h"
 
 namespace eddy::engine {
 
-absl::StatusOr<std::unique_ptr<const runtime::Plan>> Prepare(const ir::Program& program, runtime::Context& context) {
-  const std::unique_ptr<ir::Program> copy = program.Clone();
+absl::StatusOr<std::unique_ptr<ir::Program>> Lowered(const ir::Program& program,
+                                                     std::optional<autodiff::Allowance>& allowance,
+                                                     runtime::Context& context) {
+  std::unique_ptr<ir::Program> copy = program.Clone();
+  const auto poll = [&] { return context.Poll(); };
+  autodiff::Effort effort(program, poll);
+  EDDY_RETURN_IF_ERROR(autodiff::ExpandGradients(*copy, allowance, effort));
   EDDY_RETURN_IF_ERROR(passes::Lower(*copy));
   EDDY_RETURN_IF_ERROR(context.Poll());
-  EDDY_RETURN_IF_ERROR(passes::Simplify(*copy));
-  return runtime::Plan::Make(copy->Clone(), context);
+  return copy;
+}
+
+absl::StatusOr<std::unique_ptr<const runtime::Plan>> Prepare(const ir::Program& program, runtime::Context& context) {
+  std::optional<autodiff::Allowance> no_budget;
+  EDDY_ASSIGN_OR_RETURN(const std::unique_ptr<ir::Program> lowered, Lowered(program, no_budget, context));
+  passes::StripGradientRules(*lowered, [](const ir::Op&) { return true; });
+  EDDY_RETURN_IF_ERROR(passes::Simplify(*lowered));
+  return runtime::Plan::Make(lowered->Clone(), context);
 }
 
 absl::Status FinishResults(Values& results, runtime::Context& context) {

@@ -3,11 +3,13 @@
 #define EDDY_CORE_ENGINE_FUNCTION_H_
 
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
+#include "core/autodiff/halves.h"
 #include "core/ir/program.h"
 #include "core/runtime/plan.h"
 
@@ -15,6 +17,11 @@ namespace eddy::engine {
 
 // By position; a value that is not given is absent.
 using Values = std::vector<runtime::Value>;
+
+// A copy of a verified program, with its inner gradients expanded under the allowance, and lowered.
+absl::StatusOr<std::unique_ptr<ir::Program>> Lowered(const ir::Program& program,
+                                                     std::optional<autodiff::Allowance>& allowance,
+                                                     runtime::Context& context);
 
 // Lowers, simplifies and plans a copy of a verified program.
 absl::StatusOr<std::unique_ptr<const runtime::Plan>> Prepare(const ir::Program& program, runtime::Context& context);
@@ -32,9 +39,8 @@ class Function {
   // Sets the values of the inputs that a call leaves out.
   absl::Status BindParameters(Values parameters, runtime::Context& context);
 
-  // As it was submitted, and as it is run.
+  // As it was submitted.
   const ir::Program& source() const { return *source_; }
-  const ir::Program& lowered() const { return plan_->program(); }
 
   int input_count() const { return static_cast<int>(parameters_.size()); }
   absl::StatusOr<int> FindInput(std::string_view name) const;

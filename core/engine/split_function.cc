@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "core/passes/simplify.h"
+#include "core/runtime/memory_tally.h"
+
 namespace eddy::engine {
 namespace {
 
@@ -9,12 +12,6 @@ using runtime::Array;
 using runtime::Context;
 using runtime::Tensor;
 using runtime::Value;
-
-Value ZerosLike(const Value& value) {
-  const ir::Type type = runtime::TypeOf(value);
-  if (type.is_array()) return Array(type.dtype, type.depth, type.shape);
-  return Tensor::Repeat(type.dtype, runtime::Scalar(), type.shape);
-}
 
 absl::StatusOr<Value> Ones(const ir::Type& type) {
   if (type.is_array()) return Error(Reason::kInvalidInput, "output 0 is an array, so it needs a cotangent");
@@ -41,37 +38,60 @@ absl::Status CheckCotangent(const Value& cotangent, const Value& output, Context
   });
 }
 
-absl::Status NoEmits(std::string_view, const Value&) {
-  return absl::InternalError("a backward program emitted a value");
-}
-
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<const SplitFunction>> SplitFunction::Make(std::shared_ptr<const Function> function,
-                                                                         const std::vector<std::string>& wrt,
-                                                                         Context& context) {
-  auto split = std::make_unique<SplitFunction>();
-  const ir::Region& body = function->source().body();
-  std::vector<bool> chosen(body.arguments.size());
-  for (const std::string& name : wrt) {
-    EDDY_ASSIGN_OR_RETURN(const int input, function->FindInput(name));
-    const ir::Type& type = body.arguments[input]->type;
+absl::Status SplitFunction::Choose(const SplitOptions& options) {
+  const ir::Values& inputs = function_->source().body().arguments;
+  std::vector<bool> chosen(inputs.size());
+  for (const std::string& name : options.wrt) {
+    EDDY_ASSIGN_OR_RETURN(const int input, function_->FindInput(name));
+    const ir::Type& type = inputs[input]->type;
     if (!ir::IsFloat(type.dtype)) {
       return Error(Reason::kInvalidInput, "the input ", Quoted(name), " is ", ToString(type),
                    ", which has no gradient");
     }
     if (chosen[input]) return Error(Reason::kInvalidInput, "wrt names ", Quoted(name), " twice");
     chosen[input] = true;
-    split->wrt_.push_back(input);
+    task_.wrt.push_back(input);
   }
-  for (const ir::Value* output : body.results) split->float_outputs_.push_back(ir::IsFloat(output->type.dtype));
+  for (const std::string& name : options.sparse) {
+    EDDY_ASSIGN_OR_RETURN(const int input, function_->FindInput(name));
+    const ir::Type& type = inputs[input]->type;
+    if (!chosen[input])
+      return Error(Reason::kInvalidInput, "sparse names ", Quoted(name), " twice, or wrt does not name it");
+    if (type.is_array() || type.is_scalar())
+      return Error(Reason::kInvalidInput, "the input ", Quoted(name), " is ", ToString(type),
+                   ", which has no rows for a sparse gradient");
+    chosen[input] = false;
+    task_.sparse.push_back(input);
+  }
+  if (!options.memory_budget.has_value()) return absl::OkStatus();
+  if (*options.memory_budget < 0)
+    return Error(Reason::kInvalidInput, "the memory budget, ", *options.memory_budget, ", is negative");
+  task_.keeping = autodiff::Task::Keeping::kWithinAllowance;
+  task_.allowance = {.bytes = std::min(*options.memory_budget, runtime::kMostBytes), .enforced = true};
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::unique_ptr<const SplitFunction>> SplitFunction::Make(std::shared_ptr<const Function> function,
+                                                                         const SplitOptions& options,
+                                                                         Context& context) {
+  auto split = std::make_unique<SplitFunction>();
   split->function_ = std::move(function);
+  const ir::Program& source = split->function_->source();
+  EDDY_RETURN_IF_ERROR(split->Choose(options));
+  for (const ir::Value* output : source.body().results)
+    split->float_outputs_.push_back(ir::IsFloat(output->type.dtype));
+  EDDY_ASSIGN_OR_RETURN(const std::unique_ptr<ir::Program> lowered, Lowered(source, split->task_.allowance, context));
+  EDDY_RETURN_IF_ERROR(passes::Simplify(*lowered));
+  split->lowered_ = lowered->Clone();
   EDDY_ASSIGN_OR_RETURN(split->whole_, split->MakeHalves(split->float_outputs_, context));
   const std::vector<bool> all(split->whole_->seeded.size(), true);
   EDDY_ASSIGN_OR_RETURN(const auto backward, autodiff::SpecializeBackward(*split->whole_->split.backward, all));
   split->backward_program_ = backward->Clone();
   EDDY_ASSIGN_OR_RETURN(split->reservation_,
-                        kernels::Reservation::Make(context.account(), split->backward_program_->ByteSize()));
+                        kernels::Reservation::Make(context.account(),
+                                                   split->lowered_->ByteSize() + split->backward_program_->ByteSize()));
   return split;
 }
 
@@ -81,7 +101,11 @@ absl::StatusOr<std::shared_ptr<const SplitFunction::Halves>> SplitFunction::Make
   for (int i = 0; i < std::ssize(seeded); ++i) {
     if (seeded[i]) halves->seeded.push_back(i);
   }
-  EDDY_ASSIGN_OR_RETURN(halves->split, autodiff::MakeSplit(function_->lowered(), wrt_, halves->seeded));
+  autodiff::Task task = task_;
+  task.seeded = halves->seeded;
+  const auto poll = [&] { return context.Poll(); };
+  autodiff::Effort effort(function_->source(), poll);
+  EDDY_ASSIGN_OR_RETURN(halves->split, autodiff::MakeSplit(*lowered_, task, effort));
   const int64_t bytes = halves->split.forward->ByteSize() + halves->split.backward->ByteSize();
   EDDY_ASSIGN_OR_RETURN(halves->reservation, kernels::Reservation::Make(context.account(), bytes));
   EDDY_ASSIGN_OR_RETURN(halves->forward, Prepare(*halves->split.forward, context));
@@ -129,7 +153,7 @@ absl::StatusOr<Values> SplitFunction::RunForward(const Halves& halves, Values in
 }
 
 absl::StatusOr<Values> SplitFunction::RunBackward(const Halves& halves, SavedState saved, Values cotangents,
-                                                  Context& context) {
+                                                  Context& context, runtime::EmitSink emit) const {
   std::vector<bool> supplied;
   for (int index : halves.seeded) {
     Value& cotangent = cotangents[index];
@@ -137,7 +161,9 @@ absl::StatusOr<Values> SplitFunction::RunBackward(const Halves& halves, SavedSta
     if (!supplied.back()) {
       cotangent = ZerosLike(saved.outputs[index]);
     } else if (const absl::Status fits = CheckCotangent(cotangent, saved.outputs[index], context); !fits.ok()) {
-      return WithContext(fits, absl::StrCat("the cotangent of output ", index));
+      const absl::Status refusal = WithContext(fits, absl::StrCat("the cotangent of output ", index));
+      const ir::Op* source = function_->source().body().results[index]->op;
+      return source != nullptr ? ir::AtOp(refusal, *source) : refusal;
     }
     saved.values.push_back(std::move(cotangent));
   }
@@ -146,7 +172,7 @@ absl::StatusOr<Values> SplitFunction::RunBackward(const Halves& halves, SavedSta
     return Prepare(*program, context);
   };
   EDDY_ASSIGN_OR_RETURN(const auto plan, halves.backward.Get(supplied, build));
-  EDDY_ASSIGN_OR_RETURN(Values gradients, plan->Run(std::move(saved.values), context, NoEmits));
+  EDDY_ASSIGN_OR_RETURN(Values gradients, plan->Run(std::move(saved.values), context, emit));
   EDDY_RETURN_IF_ERROR(FinishResults(gradients, context));
   return gradients;
 }
@@ -156,12 +182,13 @@ absl::StatusOr<Values> SplitFunction::Forward(Values inputs, Context& context, r
   return RunForward(*whole_, std::move(inputs), context, emit, /*measure=*/true, saved);
 }
 
-absl::StatusOr<Values> SplitFunction::Backward(SavedState saved, Values cotangents, Context& context) const {
+absl::StatusOr<Values> SplitFunction::Backward(SavedState saved, Values cotangents, Context& context,
+                                               runtime::EmitSink emit) const {
   EDDY_RETURN_IF_ERROR(CheckCotangentCount(std::ssize(cotangents)));
   for (int i = 0; i < std::ssize(cotangents); ++i) {
     if (!runtime::IsAbsent(cotangents[i])) EDDY_RETURN_IF_ERROR(RequireFloatOutput(i));
   }
-  return RunBackward(*whole_, std::move(saved), std::move(cotangents), context);
+  return RunBackward(*whole_, std::move(saved), std::move(cotangents), context, emit);
 }
 
 absl::StatusOr<std::pair<Values, Values>> SplitFunction::ValueAndGrad(Values inputs, Values cotangents,
@@ -183,7 +210,7 @@ absl::StatusOr<std::pair<Values, Values>> SplitFunction::ValueAndGrad(Values inp
   if (by_default) {
     EDDY_ASSIGN_OR_RETURN(cotangents[0], Ones(runtime::TypeOf(saved.outputs[0])));
   }
-  EDDY_ASSIGN_OR_RETURN(Values gradients, RunBackward(*halves, std::move(saved), std::move(cotangents), context));
+  EDDY_ASSIGN_OR_RETURN(Values gradients, RunBackward(*halves, std::move(saved), std::move(cotangents), context, emit));
   return std::pair(std::move(outputs), std::move(gradients));
 }
 

@@ -3,6 +3,7 @@
 #define EDDY_CORE_ENGINE_SPLIT_FUNCTION_H_
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,11 +23,18 @@ struct SavedState {
   int64_t nbytes = 0;
 };
 
+struct SplitOptions {
+  std::vector<std::string> wrt;
+  // Those of `wrt` whose gradients are rows. Their indices follow all the gradients, wherever those are returned.
+  std::vector<std::string> sparse;
+  std::optional<int64_t> memory_budget;
+};
+
 // Thread-safe.
 class SplitFunction {
  public:
   static absl::StatusOr<std::unique_ptr<const SplitFunction>> Make(std::shared_ptr<const Function> function,
-                                                                   const std::vector<std::string>& wrt,
+                                                                   const SplitOptions& options,
                                                                    runtime::Context& context);
 
   const Function& function() const { return *function_; }
@@ -39,11 +47,13 @@ class SplitFunction {
   absl::StatusOr<Values> Forward(Values inputs, runtime::Context& context, runtime::EmitSink emit,
                                  SavedState& saved) const;
   // Takes a cotangent for each output, which may be absent, and returns the gradients.
-  absl::StatusOr<Values> Backward(SavedState saved, Values cotangents, runtime::Context& context) const;
+  absl::StatusOr<Values> Backward(SavedState saved, Values cotangents, runtime::Context& context,
+                                  runtime::EmitSink emit) const;
   // Both, saving only what the supplied cotangents need. With no cotangents at all, that of output 0 is ones.
   absl::StatusOr<std::pair<Values, Values>> ValueAndGrad(Values inputs, Values cotangents, runtime::Context& context,
                                                          runtime::EmitSink emit) const;
 
+  size_t gradient_count() const { return task_.wrt.size(); }
   absl::Status CheckCotangentCount(int64_t count) const;
 
  private:
@@ -60,12 +70,15 @@ class SplitFunction {
                                                            runtime::Context& context) const;
   absl::StatusOr<Values> RunForward(const Halves& halves, Values inputs, runtime::Context& context,
                                     runtime::EmitSink emit, bool measure, SavedState& saved) const;
-  static absl::StatusOr<Values> RunBackward(const Halves& halves, SavedState saved, Values cotangents,
-                                            runtime::Context& context);
+  absl::StatusOr<Values> RunBackward(const Halves& halves, SavedState saved, Values cotangents,
+                                     runtime::Context& context, runtime::EmitSink emit) const;
+  absl::Status Choose(const SplitOptions& options);
   absl::Status RequireFloatOutput(int index) const;
 
   std::shared_ptr<const Function> function_;
-  std::vector<int> wrt_;
+  // For all of the split but its outputs.
+  autodiff::Task task_;
+  std::unique_ptr<const ir::Program> lowered_;
   std::vector<bool> float_outputs_;
   std::shared_ptr<const Halves> whole_;
   std::unique_ptr<const ir::Program> backward_program_;

@@ -2,6 +2,7 @@ cc_library(
     name = "ir",
     srcs = [
         "builder.cc",
+        "copier.cc",
         "error.cc",
         "literal.cc",
         "op_check.cc",
@@ -13,6 +14,7 @@ cc_library(
     ],
     hdrs = [
         "builder.h",
+        "copier.h",
         "dtype.h",
         "error.h",
         "literal.h",

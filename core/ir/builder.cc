@@ -108,6 +108,14 @@ Value* Builder::AddBranchResult(Op& branch, absl::Span<Value* const> yields) {
   return Define(program_->AddResult(branch), type);
 }
 
+Values Builder::If(Value* predicate, Writer if_true, Writer if_false) {
+  Op& branch = *Branch(OpKind::kIf, predicate, 2);
+  Builder first = In(*branch.regions[0]), second = In(*branch.regions[1]);
+  const Values taken = if_true(first), other = if_false(second);
+  for (size_t i = 0; i < taken.size(); ++i) AddBranchResult(branch, {taken[i], other[i]});
+  return branch.results;
+}
+
 Op* Builder::Loop() {
   Op* op = Append(OpKind::kWhile);
   program_->AddRegion(*op);
@@ -122,6 +130,17 @@ Builder::Carried Builder::AddCarried(Op& loop, Value* initial, const Type& type)
   loop.operands.push_back(initial);
   Body(loop).results.push_back(carried.in_body);
   return carried;
+}
+
+Values Builder::While(const Values& state, absl::Span<const Type> types,
+                      absl::FunctionRef<Value*(Builder&, const Values&)> more,
+                      absl::FunctionRef<Values(Builder&, const Values&)> step) {
+  Op& loop = *Loop();
+  for (size_t i = 0; i < state.size(); ++i) AddCarried(loop, state[i], types[i]);
+  Builder condition = In(Condition(loop)), body = In(Body(loop));
+  Condition(loop).results = {more(condition, Condition(loop).arguments)};
+  Body(loop).results = step(body, Body(loop).arguments);
+  return loop.results;
 }
 
 Values Builder::CountedLoop(Value* count, bool reverse, const Values& state,

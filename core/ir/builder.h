@@ -3,6 +3,8 @@
 #define EDDY_CORE_IR_BUILDER_H_
 
 #include <cstdint>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -24,6 +26,7 @@ class Builder {
 
   Program& program() const { return *program_; }
   Region& region() const { return *region_; }
+  std::vector<Op*>& ops() const { return *ops_; }
   const Location& location() const { return location_; }
 
   // A builder for the end of another region.
@@ -57,6 +60,11 @@ class Builder {
   // Swaps the last two axes.
   Value* MatrixTranspose(Value* x);
 
+  // Fails the run unless the scalar `condition` holds.
+  void Check(Value* condition, std::string message) {
+    Create(OpKind::kCheck, {condition}, {{Attr::kMessage, std::move(message)}});
+  }
+
   // A constant where the size is static.
   Value* Size(Value* x, int axis);
   Values Sizes(Value* x);
@@ -74,6 +82,10 @@ class Builder {
   // `yields` has one value for each region.
   Value* AddBranchResult(Op& branch, absl::Span<Value* const> yields);
 
+  // An `if` whose regions these functions write. They return equally many values.
+  using Writer = absl::FunctionRef<Values(Builder&)>;
+  Values If(Value* predicate, Writer if_true, Writer if_false);
+
   // A `while` with empty regions and no state. Fill the regions, and set the condition's result.
   Op* Loop();
   struct Carried {
@@ -85,6 +97,11 @@ class Builder {
   };
   // Adds to a loop's state. The sizes that are kUnknown in `type` may change from trip to trip.
   Carried AddCarried(Op& loop, Value* initial, const Type& type);
+
+  // A `while` whose regions these functions write, given the state. `types` are as for AddCarried.
+  Values While(const Values& state, absl::Span<const Type> types,
+               absl::FunctionRef<Value*(Builder&, const Values&)> more,
+               absl::FunctionRef<Values(Builder&, const Values&)> step);
 
   // A loop that calls `step(body, i, state)` for i = 0, 1, ..., count - 1, or with `reverse` from the other end.
   // The step must keep the state's sizes.

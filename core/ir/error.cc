@@ -27,6 +27,8 @@ std::pair<absl::StatusCode, std::string_view> CodeAndName(Reason reason) {
       return {Code::kNotFound, "STALE_HANDLE"};
     case Reason::kMemoryLimit:
       return {Code::kResourceExhausted, "MEMORY_LIMIT"};
+    case Reason::kMemoryBudget:
+      return {Code::kResourceExhausted, "MEMORY_BUDGET"};
     case Reason::kLimitExceeded:
       return {Code::kInvalidArgument, "LIMIT_EXCEEDED"};
     case Reason::kUnknownField:

@@ -23,6 +23,7 @@ enum class Reason {
   kCheckFailed,
   kStaleHandle,
   kMemoryLimit,
+  kMemoryBudget,
   kLimitExceeded,
   kRequestIdReused,
   kUnknownField,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "absl/container/flat_hash_set.h"
 #include "core/ir/error.h"
 
 namespace eddy::ir {
@@ -86,7 +87,13 @@ class RuleCheck {
       EDDY_RETURN_IF_ERROR(NormalizeAxis(axis));
       op_.Set(Attr::kAxis, axis);
     }
+    if (op_.Find(Attr::kCounts) != nullptr) return Counts();
+    if (op_.kind == OpKind::kKeepIf || op_.kind == OpKind::kDropout) return Rank(1, 0);
+    if (op_.kind == OpKind::kSegmentIds) return Rank(0, 1);
     switch (op_.info().rule) {
+      case TypeRule::kSegment:
+        EDDY_RETURN_IF_ERROR(Require(rank(0) > 0, "the values must have rank 1 or more"));
+        return Rank(1, 1);
       case TypeRule::kReduce:
         return Reduce();
       case TypeRule::kSumTo:
@@ -140,11 +147,14 @@ class RuleCheck {
       case TypeRule::kArrayDense:
         EDDY_RETURN_IF_ERROR(Require(type(0).depth == 1, "cannot stack an array of arrays"));
         return SizeCount(rank(0) + 1);
+      case TypeRule::kVjp:
+      case TypeRule::kCustomVjp:
+        return Differentiable(count());
+      case TypeRule::kPullback:
+        return Pullback();
       case TypeRule::kBranch:
       case TypeRule::kEffect:
-        return op_.kind == OpKind::kEmit || rank(0) == 0
-                   ? absl::OkStatus()
-                   : Require(false, "the ", op_.OperandInfoAt(0).name, " must be a scalar, but is ", ToString(type(0)));
+        return op_.kind == OpKind::kEmit ? absl::OkStatus() : Rank(0, 0);
       default:
         return absl::OkStatus();
     }
@@ -154,6 +164,24 @@ class RuleCheck {
   int count() const { return static_cast<int>(op_.operands.size()); }
   const Type& type(int operand) const { return op_.operands[operand]->type; }
   int rank(int operand) const { return type(operand).rank(); }
+
+  // Rank 0 or 1.
+  absl::Status Rank(int operand, int wanted) const {
+    if (rank(operand) == wanted) return absl::OkStatus();
+    return Require(false, "the ", op_.OperandInfoAt(operand).name, " must be a ", wanted == 0 ? "scalar" : "vector",
+                   ", but is ", ToString(type(operand)));
+  }
+
+  absl::Status Counts() const {
+    EDDY_RETURN_IF_ERROR(Length(Attr::kCounts, op_.kind == OpKind::kNBytes ? 1 : 2));
+    int64_t left = count();
+    for (int64_t part : op_.List(Attr::kCounts)) {
+      EDDY_RETURN_IF_ERROR(Require(part >= 0 && part <= left, "counts does not suit ", count(), " operands"));
+      left -= part;
+    }
+    return op_.kind == OpKind::kNBytes ? absl::OkStatus()
+                                       : Differentiable(static_cast<int>(op_.List(Attr::kCounts)[0]));
+  }
 
   absl::Status SameRank(int operand) const {
     return Require(rank(operand) == rank(0), "the operands must have one rank, but have ", rank(0), " and ",
@@ -232,6 +260,32 @@ class RuleCheck {
                       : Require(rank(1) == wanted, "the updates must have rank ", wanted, ", but have ", rank(1));
   }
 
+  absl::Status Differentiable(int operands) const {
+    for (int i = 0; i < operands; ++i) {
+      if (!IsFloat(type(i).dtype))
+        return Require(false, "operand ", i, " is ", ToString(type(i)), ", which has no gradient");
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Pullback() const {
+    const int outputs = count() / 2;
+    EDDY_RETURN_IF_ERROR(Differentiable(outputs));
+    const Op* vjp = op_.operands[0]->op;
+    absl::flat_hash_set<const Value*> seen;
+    for (int i = 0; i < outputs; ++i) {
+      const Value* output = op_.operands[i];
+      EDDY_RETURN_IF_ERROR(
+          Require(vjp != nullptr && vjp->kind == OpKind::kVjp && output->op == vjp && seen.insert(output).second,
+                  "the outputs must be different results of one vjp"));
+      if (!type(i).CompatibleWith(type(outputs + i))) {
+        return Require(false, "cotangent ", i, " must be ", ToString(type(i)), ", but is ",
+                       ToString(type(outputs + i)));
+      }
+    }
+    return absl::OkStatus();
+  }
+
   absl::Status Sliding(bool takes_sizes) {
     const int space = rank(0) - 2;
     EDDY_RETURN_IF_ERROR(
@@ -257,7 +311,9 @@ class RuleCheck {
 absl::Status CheckRegionCount(const Op& op) {
   const size_t count = op.regions.size();
   if (op.kind == OpKind::kSwitch) return Require(count > 0, "needs at least one region");
-  const size_t wanted = op.kind == OpKind::kIf || op.kind == OpKind::kWhile ? 2 : 0;
+  const bool two = op.kind == OpKind::kIf || op.kind == OpKind::kWhile || op.kind == OpKind::kCustomVjp;
+  const bool one = op.kind == OpKind::kVjp || op.kind == OpKind::kCustomGradient || op.kind == OpKind::kCheckpoint;
+  const size_t wanted = two ? 2 : one ? 1 : 0;
   return Require(count == wanted, "needs ", wanted, " regions, but has ", count);
 }
 

@@ -14,6 +14,11 @@ absl::Status CheckAndComplete(Op& op);
 // The dtype that the op computes on, for an op that has passed the check.
 DType OpDType(const Op& op);
 
+// The position of the operand that an op puts into an array.
+inline int ElementOperand(const Op& op) {
+  return op.kind == OpKind::kArrayWrite || op.kind == OpKind::kArrayAdd ? 2 : 1;
+}
+
 // The axes that an op with the rule kReduce removes.
 Ints ReducedAxes(const Op& op);
 

@@ -213,6 +213,9 @@ void AddMovement(Rows& rows) {
            "last wins.");
   rows.Add(kScatterAdd, "scatter_add", Rule::kScatter, {kX, Data("updates"), kIndices}, {kAxis}, Set::kNumeric,
            "As scatter, but adds every update, in order.");
+  rows.Add(kScatterMax, "scatter_max", Rule::kScatter, {kX, Data("updates"), kIndices}, {kAxis}, Set::kNumeric,
+           "As scatter, but keeps the greatest of an element and its updates; NaN if any is. Ties share the gradient "
+           "evenly.");
   rows.Add(kTakeAlongAxis, "take_along_axis", Rule::kTakeAlongAxis, {kX, {"indices", OperandKind::kIndex}}, {kAxis},
            Set::kAll, "Picks positions along `axis`. The operands have one rank, and broadcast on the other axes.",
            kComposite);
@@ -302,9 +305,105 @@ void AddControl(Rows& rows) {
            "x, through which no gradient passes.", kNoGradient);
 }
 
+void AddDifferentiation(Rows& rows) {
+  rows.Group("Gradients inside programs");
+  rows.Add(kVjp, "vjp", Rule::kVjp, {{"primals", OperandKind::kAny, true}}, {}, Set::kFloat,
+           "Runs its region once on `primals`, and returns its results. The values that the region captures are "
+           "constants for this gradient.");
+  rows.Add(
+      kPullback, "pullback", Rule::kPullback,
+      {{"outputs", OperandKind::kAny, true}, {"cotangents", OperandKind::kAny, true}}, {}, Set::kFloat,
+      "The gradient of each primal of the vjp whose results `outputs` are, for these cotangents of them; the "
+      "others' are absent. A vjp may have any number of pullbacks, in loops too, and does not run again for them.");
+  rows.Add(kCustomVjp, "custom_vjp", Rule::kCustomVjp, {{"primals", OperandKind::kAny, true}}, {}, Set::kAll,
+           "Runs the first of two regions on the floating-point `primals`. It yields the op's results, and then "
+           "residuals. For a gradient, the second takes the residuals and a cotangent for each floating-point result, "
+           "and yields a gradient for each primal. To need a gradient through what the first captures is an error.");
+  rows.Add(kCustomGradient, "custom_gradient", Rule::kCustomGradient, {{"values", OperandKind::kAny, true}},
+           {{Attr::kCounts}}, Set::kAll,
+           "What is left of a custom_vjp whose first region is inlined. `values` are counts[0] outputs, which it "
+           "returns; counts[1] inputs; and captures, which must not need a gradient. The region takes the outputs, "
+           "their cotangents and the inputs' gradients so far, and yields those gradients with its own added.",
+           kPlumbing);
+  rows.Add(kCheckpoint, "checkpoint", Rule::kCheckpoint, {}, {}, Set::kAll,
+           "Runs its region, and returns its results. A gradient keeps only what the region captures, and runs it "
+           "again without its effects.");
+
+  rows.Group("Memory budgets");
+  const AttrUse by_shape = Optional(Attr::kByShape);
+  rows.Add(kNBytes, "nbytes", Rule::kScalar, {{"values", OperandKind::kAny, true}}, {{Attr::kCounts}, by_shape},
+           Set::kAll,
+           "At least the bytes that the first counts[0] values hold beyond the other values and the run's inputs. It "
+           "depends on what they share, and on the server's version. With `by_shape` nothing counts as shared.",
+           kPlumbing)
+      .result = ResultDType::kI64;
+  rows.Add(kTapeAppend, "tape_append", Rule::kTapeAppend, {kArray, kElement, {"room", OperandKind::kOffset}},
+           {by_shape, Optional(Attr::kCounted)}, Set::kAll,
+           "Two results: as array_append, and `room` less the bytes that this takes, as nbytes finds them. If that is "
+           "negative nothing is appended. With `counted`, only the element's slot takes room.",
+           kPlumbing);
+  rows.Add(kKeepIf, "keep_if", Rule::kSame, {{"x", OperandKind::kAny}, {"keep", OperandKind::kMask}}, {}, Set::kAll,
+           "x if the scalar `keep` holds; else zeros like x, which take no memory, or an empty array.", kPlumbing);
+  rows.Add(kCheckBudget, "check_budget", Rule::kEffect,
+           {{"needed", OperandKind::kOffset}, {"budget", OperandKind::kOffset}}, {}, Set::kAll,
+           "Fails the run, and says how many bytes it needs, if they are more than the budget.", kEffect | kPlumbing);
+}
+
+void AddRandom(Rows& rows) {
+  rows.Group("Random numbers");
+  constexpr OperandInfo kKey = {"key", OperandKind::kOffset};
+  rows.Add(kPhilox, "philox", Rule::kElementwise, {{"key", OperandKind::kIndex}, {"counter", OperandKind::kIndex}}, {},
+           Set::kAll,
+           "The first two words of Philox-4x32-10, with `counter` as the first two of its counter and zeros as the "
+           "others. The first word of an i64 is its low half.",
+           kPlumbing);
+  rows.Add(kRandomSplit, "random_split", Rule::kIota, {kKey, {"count", OperandKind::kSize}}, {}, Set::kAll,
+           "A vector of new keys. Key i is philox(key, -2 - i).", kComposite);
+  rows.Add(kRandomFoldIn, "random_fold_in", Rule::kElementwise,
+           {{"key", OperandKind::kIndex}, {"data", OperandKind::kIndex}}, {}, Set::kAll,
+           "A new key for each value of `data`: philox(philox(key, -1), data).", kComposite);
+  rows.Add(kRandomUniform, "random_uniform", Rule::kIota, {kKey, kSizes}, {{Attr::kDType}}, Set::kFloat,
+           "Draws from [0, 1). Element i, in row-major order, is made of the low bits of philox(key, i): as many as "
+           "the dtype's precision.",
+           kComposite)
+      .result = ResultDType::kAttribute;
+  rows.Add(kRandomNormal, "random_normal", Rule::kIota, {kKey, kSizes}, {{Attr::kDType}}, Set::kFloat,
+           "Draws from the standard normal distribution, by the Box-Muller transform.", kComposite)
+      .result = ResultDType::kAttribute;
+  rows.Add(kRandomIntegers, "random_integers", Rule::kIota,
+           {kKey, {"low", OperandKind::kOffset}, {"high", OperandKind::kOffset}, kSizes}, {}, Set::kAll,
+           "Draws from low, ..., high - 1, as the remainder of 63 random bits. There must be from 1 to 2^63 - 1 of "
+           "those.",
+           kComposite);
+  rows.Add(kRandomCategorical, "random_categorical", Rule::kReduce, {Data("logits"), kKey},
+           {kAxis, Optional(Attr::kKeepDims)}, Set::kFloat,
+           "Draws positions on `axis` with the probabilities softmax(logits).", kComposite)
+      .result = ResultDType::kI64;
+  rows.Add(kDropout, "dropout", Rule::kSame, {kX, Data("rate"), kKey}, {}, Set::kFloat,
+           "0 where a draw of random_uniform in f32 is below the scalar `rate`, from 0 to 1, and x / (1 - rate) "
+           "elsewhere.",
+           kComposite);
+}
+
+void AddSegments(Rows& rows) {
+  rows.Group("Ragged batches");
+  constexpr OperandInfo kOffsets = {"offsets", OperandKind::kIndex};
+  rows.Add(kSegmentIds, "segment_ids", Rule::kIota, {kOffsets, {"size", OperandKind::kSize}}, {}, Set::kAll,
+           "The segment of each of `size` rows. Segment i is the rows from offsets[i] up to offsets[i + 1]. The "
+           "offsets must start at 0, never fall, and end at `size`.",
+           kComposite);
+  const auto reduction = [&](OpKind kind, std::string_view name, Set dtypes, std::string_view summary) {
+    rows.Add(kind, name, Rule::kSegment, {Data("values"), kOffsets}, {}, dtypes, summary, kComposite);
+  };
+  reduction(kSegmentSum, "segment_sum", Set::kNumeric, "The sum of each segment's rows of `values`.");
+  reduction(kSegmentMean, "segment_mean", Set::kFloat, "The mean of each segment's rows; of none, 0.");
+  reduction(kSegmentMax, "segment_max", Set::kNumeric, "The greatest of each segment's rows, as max finds it.");
+}
+
 std::vector<OpInfo> MakeTable() {
   Rows rows;
-  for (auto add : {AddSources, AddUnary, AddBinary, AddReductions, AddMovement, AddProducts, AddArrays, AddControl}) {
+  for (auto add : {AddSources, AddUnary, AddBinary, AddReductions, AddMovement, AddProducts, AddArrays, AddControl,
+                   AddDifferentiation, AddRandom, AddSegments}) {
     add(rows);
   }
   return std::move(rows).Finish();
@@ -333,9 +432,10 @@ const AttrInfo& Info(Attr attr) {
       {"value", kTensor},   {"dtype", kDType},  {"axis", kInt},        {"axes", kInts},        {"keepdims", kBool},
       {"exclusive", kBool}, {"reverse", kBool}, {"descending", kBool}, {"permutation", kInts}, {"steps", kInts},
       {"window", kInts},    {"strides", kInts}, {"pad_low", kInts},    {"pad_high", kInts},    {"dilations", kInts},
-      {"groups", kInt},     {"depth", kInt},    {"name", kString},     {"message", kString},
+      {"groups", kInt},     {"depth", kInt},    {"name", kString},     {"message", kString},   {"counts", kInts},
+      {"by_shape", kBool},  {"counted", kBool},
   };
-  static_assert(std::size(kAttributes) == static_cast<int>(Attr::kMessage) + 1);
+  static_assert(std::size(kAttributes) == static_cast<int>(Attr::kCounted) + 1);
   return kAttributes[static_cast<int>(attr)];
 }
 
@@ -360,14 +460,51 @@ std::string_view Name(DTypeSet set) {
 }
 
 std::string_view Name(TypeRule rule) {
-  constexpr std::string_view kNames[] = {
-      "constant",    "iota",      "scalar",          "elementwise",      "same",          "reduce",
-      "sum_to",      "top_k",     "take_along_axis", "matmul",           "reshape",       "transpose",
-      "broadcast",   "slice",     "slice_update",    "concat",           "pad",           "gather",
-      "scatter",     "conv",      "conv_input_grad", "conv_weight_grad", "pool",          "pool_scatter",
-      "pool_gather", "pool_grad", "accumulate",      "array_new",        "array_unstack", "array_update",
-      "array_read",  "array_pop", "array_stack",     "array_get",        "array_dense",   "branch",
-      "loop",        "effect"};
+  constexpr std::string_view kNames[] = {"constant",
+                                         "iota",
+                                         "scalar",
+                                         "elementwise",
+                                         "same",
+                                         "reduce",
+                                         "sum_to",
+                                         "top_k",
+                                         "take_along_axis",
+                                         "matmul",
+                                         "reshape",
+                                         "transpose",
+                                         "broadcast",
+                                         "slice",
+                                         "slice_update",
+                                         "concat",
+                                         "pad",
+                                         "gather",
+                                         "scatter",
+                                         "conv",
+                                         "conv_input_grad",
+                                         "conv_weight_grad",
+                                         "pool",
+                                         "pool_scatter",
+                                         "pool_gather",
+                                         "pool_grad",
+                                         "accumulate",
+                                         "array_new",
+                                         "array_unstack",
+                                         "array_update",
+                                         "array_read",
+                                         "array_pop",
+                                         "array_stack",
+                                         "array_get",
+                                         "array_dense",
+                                         "branch",
+                                         "loop",
+                                         "vjp",
+                                         "pullback",
+                                         "custom_vjp",
+                                         "custom_gradient",
+                                         "checkpoint",
+                                         "tape_append",
+                                         "segment",
+                                         "effect"};
   static_assert(std::size(kNames) == static_cast<int>(Rule::kEffect) + 1);
   return kNames[static_cast<int>(rule)];
 }

@@ -21,13 +21,17 @@ enum class OpKind : uint8_t {
   kBitwiseInvert, kCast,
   kAdd, kSubtract, kMultiply, kDivide, kFloorDivide, kRemainder, kPow, kMaximum, kMinimum, kAtan2, kBitwiseAnd,
   kBitwiseOr, kBitwiseXor, kShiftLeft, kShiftRight, kEqual, kNotEqual, kLess, kLessEqual, kGreater, kGreaterEqual,
-  kSelect,
+  kSelect, kPhilox,
   kSum, kProd, kMax, kMin, kArgMax, kArgMin, kCumulativeSum, kCumulativeProd, kSumTo, kTopKIndices, kMatMul,
   kReshape, kTranspose, kBroadcast, kSlice, kSliceUpdate, kSliceAdd, kConcat, kGather, kScatter, kScatterAdd,
+  kScatterMax,
   kConv, kConvInputGrad, kConvWeightGrad, kMaxPool, kMaxPoolScatter, kMaxPoolGather, kAvgPool, kAvgPoolGrad,
   kArrayNew, kArrayUnstack, kArraySize, kArrayRead, kArrayWrite, kArrayAppend, kArrayPop, kArrayStack,
   kAccumulate, kArrayAdd, kArrayGet, kArrayClear, kArrayDense, kArrayFill,
   kIf, kSwitch, kWhile, kEmit, kCheck, kStopGradient,
+  kVjp, kPullback, kCustomVjp, kCustomGradient, kCheckpoint, kNBytes, kTapeAppend, kKeepIf, kCheckBudget,
+  kRandomSplit, kRandomFoldIn, kRandomUniform, kRandomNormal, kRandomIntegers, kRandomCategorical, kDropout,
+  kSegmentIds, kSegmentSum, kSegmentMean, kSegmentMax,
   kMean, kLogSumExp, kSoftmax, kLogSoftmax, kPad, kTakeAlongAxis, kArgSort, kSort, kTopK,
 };
 // clang-format on
@@ -53,6 +57,9 @@ enum class Attr : uint8_t {
   kDepth,
   kName,
   kMessage,
+  kCounts,
+  kByShape,
+  kCounted,
 };
 
 // In the order of the alternatives of ir::Attribute.
@@ -134,6 +141,13 @@ enum class TypeRule : uint8_t {
   kArrayDense,
   kBranch,
   kLoop,
+  kVjp,
+  kPullback,
+  kCustomVjp,
+  kCustomGradient,
+  kCheckpoint,
+  kTapeAppend,
+  kSegment,
   kEffect,
 };
 std::string_view Name(TypeRule rule);

@@ -4,42 +4,10 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/cord.h"
+#include "core/ir/copier.h"
 #include "core/ir/error.h"
 
 namespace eddy::ir {
-namespace {
-
-class Cloner {
- public:
-  Cloner(const Program& source, Program& target) : target_(target), copies_(source.value_count()) {}
-
-  void Copy(const Region& from, Region& to) {
-    for (const Value* argument : from.arguments) Bind(*argument, *target_.AddArgument(to));
-    for (const Op* op : from.ops) {
-      Location location = op->location;
-      location.file = target_.InternFile(location.file);
-      Op& copy = *to.ops.emplace_back(target_.NewOp(op->kind, to, location));
-      copy.attributes = op->attributes;
-      for (const Value* operand : op->operands) copy.operands.push_back(copies_[operand->id]);
-      for (const Region* region : op->regions) Copy(*region, *target_.AddRegion(copy));
-      for (const Value* result : op->results) Bind(*result, *target_.AddResult(copy));
-    }
-    for (const Value* result : from.results) to.results.push_back(copies_[result->id]);
-  }
-
- private:
-  void Bind(const Value& from, Value& to) {
-    to.type = from.type;
-    to.typed = from.typed;
-    to.as_size = from.as_size;
-    copies_[from.id] = &to;
-  }
-
-  Program& target_;
-  std::vector<Value*> copies_;
-};
-
-}  // namespace
 
 const Attribute* Op::Find(Attr attr) const {
   for (const auto& [key, value] : attributes) {
@@ -119,7 +87,7 @@ std::unique_ptr<Program> Program::Clone() const {
   copy->last_symbol_ = last_symbol_;
   copy->symbols_by_name_ = symbols_by_name_;
   copy->symbol_names_ = symbol_names_;
-  Cloner(*this, *copy).Copy(body(), copy->body());
+  CopyBody(*this, *copy);
   return copy;
 }
 
@@ -156,6 +124,21 @@ Values Captures(const Op& op) {
   }
   for (const Region* region : regions) use(region->results);
   return captures;
+}
+
+bool Contains(const Region& region, OpKind kind) {
+  return std::ranges::any_of(region.ops, [&](const Op* op) {
+    return op->kind == kind ||
+           std::ranges::any_of(op->regions, [&](const Region* inner) { return Contains(*inner, kind); });
+  });
+}
+
+int Depth(const Region& region) {
+  int depth = 0;
+  for (const Op* op : region.ops) {
+    for (const Region* inner : op->regions) depth = std::max(depth, 1 + Depth(*inner));
+  }
+  return depth;
 }
 
 const Literal* ScalarConstant(const Value* value) {

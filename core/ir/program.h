@@ -3,6 +3,7 @@
 #define EDDY_CORE_IR_PROGRAM_H_
 
 #include <deque>
+#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <string>
@@ -43,6 +44,18 @@ struct Value {
   Region* region = nullptr;
 };
 using Values = absl::InlinedVector<Value*, 4>;
+
+inline Values Concatenated(std::initializer_list<absl::Span<Value* const>> parts) {
+  Values all;
+  for (const auto part : parts) all.insert(all.end(), part.begin(), part.end());
+  return all;
+}
+
+inline std::vector<Type> TypesOf(absl::Span<Value* const> values) {
+  std::vector<Type> types;
+  for (const Value* value : values) types.push_back(value->type);
+  return types;
+}
 
 using Attribute = std::variant<int64_t, bool, Ints, std::string, DType, Literal>;
 using Attributes = std::vector<std::pair<Attr, Attribute>>;
@@ -99,6 +112,16 @@ struct Region {
 // The regions of a `while`.
 inline Region& Condition(const Op& loop) { return *loop.regions[0]; }
 inline Region& Body(const Op& loop) { return *loop.regions[1]; }
+
+// The operands of a `custom_gradient`.
+struct CustomGradient {
+  explicit CustomGradient(const Op& op)
+      : outputs(absl::MakeConstSpan(op.operands).first(op.List(Attr::kCounts)[0])),
+        inputs(absl::MakeConstSpan(op.operands).subspan(outputs.size(), op.List(Attr::kCounts)[1])),
+        captures(absl::MakeConstSpan(op.operands).subspan(outputs.size() + inputs.size())) {}
+
+  absl::Span<Value* const> outputs, inputs, captures;
+};
 
 // Owns its values, ops and regions, whose addresses are stable. Those that a pass unlinks stay allocated until the
 // program is cloned. A const Program may be read from any number of threads.
@@ -158,6 +181,12 @@ void ForEachOp(const Region& region, Visitor&& visit) {
 
 // The values from outside `op` that its regions use, each once, in the order of their first use.
 Values Captures(const Op& op);
+
+// Whether an op of this kind lies anywhere within the region.
+bool Contains(const Region& region, OpKind kind);
+
+// How many levels of regions lie within this one.
+int Depth(const Region& region);
 
 // The value of a rank-0 constant, or null.
 const Literal* ScalarConstant(const Value* value);

@@ -160,8 +160,15 @@ class Rules {
         return Accumulate();
       case TypeRule::kArrayUnstack:
         return Append(Dims(shape(0)).subspan(1));
+      case TypeRule::kSegment:
+        Append(shape(0));
+        result_[0] = shape(1)[0] == 0        ? Conflict("there must be at least one offset")
+                     : IsStatic(shape(1)[0]) ? shape(1)[0] - 1
+                                             : kUnknown;
+        return;
       case TypeRule::kArrayUpdate:
-        if (op_.kind != OpKind::kArrayClear) RequireShape(*operands_.back(), shape(0), "an element");
+      case TypeRule::kTapeAppend:
+        if (op_.kind != OpKind::kArrayClear) RequireShape(shape(ElementOperand(op_)), shape(0), "an element");
         return Append(shape(0));
       case TypeRule::kArrayStack:
         result_.push_back(kUnknown);
@@ -172,6 +179,11 @@ class Rules {
         return Append(sizes_);
       case TypeRule::kBranch:
       case TypeRule::kLoop:
+      case TypeRule::kVjp:
+      case TypeRule::kPullback:
+      case TypeRule::kCustomVjp:
+      case TypeRule::kCustomGradient:
+      case TypeRule::kCheckpoint:
       case TypeRule::kEffect:
         return;
     }
@@ -184,7 +196,7 @@ class Rules {
       const bool reduced = std::ranges::find(axes, axis) != axes.end();
       if (!reduced || keep) result_.push_back(reduced ? 1 : shape(0)[axis]);
     }
-    const bool picks = op_.kind == OpKind::kArgMax || op_.kind == OpKind::kArgMin;
+    const bool picks = op_.info().result == ResultDType::kI64;
     if (picks && shape(0)[axes[0]] == 0) Conflict("axis ", axes[0], " is empty");
   }
 

@@ -50,6 +50,8 @@ std::vector<Type> ResultTypes(Program& program, const Op& op, Type type) {
       return {at_depth(depth - 1)};
     case TypeRule::kArrayPop:
       return {at_depth(depth), at_depth(depth - 1)};
+    case TypeRule::kTapeAppend:
+      return {at_depth(depth), Type{DType::kI64}};
     case TypeRule::kArrayGet:
       return {at_depth(depth - 1), Type{DType::kBool}};
     default:
@@ -90,7 +92,12 @@ class Inference {
       EDDY_RETURN_IF_ERROR(CheckSignature());
       declared_.resize(program_.value_count());
     }
-    for (Value* input : program_.body().arguments) AssignType(program_, *input, input->type);
+    for (Value* input : program_.body().arguments) {
+      // A part that was cut out of another program still knows which of its inputs are sizes of others.
+      const Dim as_size = input->as_size;
+      AssignType(program_, *input, input->type);
+      input->as_size = as_size;
+    }
     // What is declared is noted first, because a loop's types are overwritten on each pass round it.
     ForEachOp(program_.body(), [&](const Op& op) { NoteDeclarations(op); });
     return InferRegion(program_.body());
@@ -164,17 +171,105 @@ class Inference {
 
   absl::Status InferOp(Op& op) {
     EDDY_RETURN_IF_ERROR(Visit(1 + (op.operands.size() + op.results.size()) / 4));
-    const TypeRule rule = op.info().rule;
+
     absl::Status conflict;
-    EDDY_ASSIGN_OR_RETURN(const std::vector<Type> types, rule == TypeRule::kBranch ? InferBranches(op)
-                                                         : rule == TypeRule::kLoop
-                                                             ? InferLoop(op)
-                                                             : InferPlain(program_, op, conflict));
+    EDDY_ASSIGN_OR_RETURN(const std::vector<Type> types, InferTypes(op, conflict));
     if (strict_) EDDY_RETURN_IF_ERROR(conflict);
     if (op.results.size() != types.size())
       return Invalid("has ", types.size(), " results, but names ", op.results.size());
     for (size_t i = 0; i < types.size(); ++i) EDDY_RETURN_IF_ERROR(Define(*op.results[i], types[i], "result", i));
     return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::vector<Type>> InferTypes(Op& op, absl::Status& conflict) {
+    switch (op.info().rule) {
+      case TypeRule::kBranch:
+        return InferBranches(op);
+      case TypeRule::kLoop:
+        return InferLoop(op);
+      case TypeRule::kVjp:
+        return InferVjp(op);
+      case TypeRule::kPullback:
+        return InferPullback(op);
+      case TypeRule::kCustomVjp:
+        return InferCustomVjp(op);
+      case TypeRule::kCustomGradient:
+        return InferCustomGradient(op);
+      case TypeRule::kCheckpoint:
+        return InferCheckpoint(op);
+      default:
+        return InferPlain(program_, op, conflict);
+    }
+  }
+
+  absl::Status InferCall(const Region& region, const std::vector<Type>& given) {
+    if (region.arguments.size() != given.size()) {
+      return Invalid("a region is given ", given.size(), " values, but takes ", region.arguments.size());
+    }
+    for (size_t i = 0; i < given.size(); ++i)
+      EDDY_RETURN_IF_ERROR(Define(*region.arguments[i], given[i], "argument", i));
+    return InferRegion(region);
+  }
+
+  absl::StatusOr<std::vector<Type>> InferVjp(Op& op) {
+    EDDY_RETURN_IF_ERROR(CheckAndComplete(op));
+    EDDY_RETURN_IF_ERROR(InferCall(*op.regions[0], TypesOf(op.operands)));
+    return TypesOf(op.regions[0]->results);
+  }
+
+  static absl::StatusOr<std::vector<Type>> InferPullback(Op& op) {
+    EDDY_RETURN_IF_ERROR(CheckAndComplete(op));
+    std::vector<Type> types;
+    for (const Value* primal : op.operands[0]->op->operands) types.push_back(GradientType(primal->type));
+    return types;
+  }
+
+  absl::Status InferRule(const Region& rule, const std::vector<Type>& given, absl::Span<Value* const> primals) {
+    EDDY_RETURN_IF_ERROR(InferCall(rule, given));
+    if (rule.results.size() != primals.size()) {
+      return Invalid("the rule must give ", primals.size(), " gradients, but gives ", rule.results.size());
+    }
+    for (size_t i = 0; i < primals.size(); ++i) {
+      const Type &gradient = rule.results[i]->type, &primal = primals[i]->type;
+      if (strict_ ? gradient.CompatibleWith(primal) : gradient.SameKind(primal)) continue;
+      return Invalid("the rule's gradient ", i, " must be ", ToString(primal), ", but is ", ToString(gradient));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::vector<Type>> InferCustomVjp(Op& op) {
+    EDDY_ASSIGN_OR_RETURN(std::vector<Type> types, InferVjp(op));
+    if (types.size() < op.results.size()) return types;
+    std::vector<Type> given(types.begin() + std::ssize(op.results), types.end());
+    types.resize(op.results.size());
+    for (const Type& type : types) {
+      if (IsFloat(type.dtype)) given.push_back(GradientType(type));
+    }
+    EDDY_RETURN_IF_ERROR(InferRule(*op.regions[1], given, op.operands));
+    return types;
+  }
+
+  absl::StatusOr<std::vector<Type>> InferCustomGradient(Op& op) {
+    EDDY_RETURN_IF_ERROR(CheckAndComplete(op));
+    const CustomGradient parts(op);
+    const std::vector<Type> types = TypesOf(parts.outputs);
+    std::vector<Type> given = types;
+    for (const auto values : {parts.outputs, parts.inputs}) {
+      for (const Value* value : values) given.push_back(GradientType(value->type));
+    }
+    EDDY_RETURN_IF_ERROR(InferRule(*op.regions[0], given, parts.inputs));
+    return types;
+  }
+
+  absl::StatusOr<std::vector<Type>> InferCheckpoint(Op& op) {
+    EDDY_RETURN_IF_ERROR(CheckAndComplete(op));
+    // Symbols count down, so those below this one are the region's own, which must not escape it.
+    const Dim newest_outside = program_.NewSymbol();
+    EDDY_RETURN_IF_ERROR(InferCall(*op.regions[0], {}));
+    std::vector<Type> types = TypesOf(op.regions[0]->results);
+    for (Type& type : types)
+      std::ranges::replace_if(type.shape, [&](Dim dim) { return dim < newest_outside; }, kUnknown);
+    return types;
   }
 
   absl::StatusOr<std::vector<Type>> InferBranches(Op& op) {
@@ -183,9 +278,7 @@ class Inference {
     for (const Region* branch : op.regions) {
       if (!branch->arguments.empty()) return Invalid("a branch takes no arguments");
       EDDY_RETURN_IF_ERROR(InferRegion(*branch));
-      if (branch == op.regions[0]) {
-        for (const Value* result : branch->results) types.push_back(result->type);
-      }
+      if (branch == op.regions[0]) types = TypesOf(branch->results);
       if (branch->results.size() != types.size()) {
         return Invalid("one branch yields ", types.size(), " values, and another ", branch->results.size());
       }
@@ -301,6 +394,11 @@ void AssignType(Program& program, Value& value, Type type) {
   value.typed = true;
   const bool is_size = value.op != nullptr && value.op->kind == OpKind::kSize;
   value.as_size = is_size ? value.op->operands[0]->type.shape[value.op->axis()] : kUnknown;
+}
+
+Type GradientType(Type type) {
+  if (type.is_array()) std::ranges::fill(type.shape, kUnknown);
+  return type;
 }
 
 Type Join(Type a, const Type& b) {

@@ -24,6 +24,9 @@ absl::StatusOr<std::vector<Type>> InferResults(Program& program, Op& op);
 // Gives a value its type, with a new symbol for each unknown size of a tensor, and notes what it is as a size.
 void AssignType(Program& program, Value& value, Type type);
 
+// A gradient array admits elements of any size, because a slot may have held several in turn.
+Type GradientType(Type type);
+
 // The type that covers two types of one kind: kUnknown where their sizes are not the same.
 Type Join(Type a, const Type& b);
 

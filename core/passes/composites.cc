@@ -14,9 +14,6 @@ using ir::OpKind;
 using ir::Value;
 using ir::Values;
 
-// Half types are computed in f32 from end to end.
-Value* Widened(Builder& b, Value* x) { return ir::IsHalf(x->type.dtype) ? b.Cast(x, ir::DType::kF32) : x; }
-
 Value* DropAxes(Builder& b, Value* x, const Ints& axes) {
   Values sizes;
   for (int axis = 0; axis < x->type.rank(); ++axis) {
@@ -117,8 +114,10 @@ Values ExpandComposite(Builder& b, const Op& op) {
     case OpKind::kSort:
     case OpKind::kTopK:
       return Sorted(b, op);
-    default:
-      return {};
+    default: {
+      Value* drawn = ExpandRandom(b, op);
+      return {drawn != nullptr ? drawn : ExpandSegments(b, op)};
+    }
   }
 }
 

@@ -42,6 +42,9 @@ class Liveness {
   void Need(const Op& first) {
     for (const Op* op = &first; op != nullptr && ops_.insert(op).second; op = op->parent->parent) {
       for (const Value* value : op->kind == ir::OpKind::kWhile ? Condition(*op).results : op->operands) Need(value);
+      // A rule is kept or dropped whole.
+      if (op->kind != ir::OpKind::kCustomGradient) continue;
+      for (const Value* value : op->regions[0]->results) Need(value);
     }
   }
 
@@ -49,6 +52,7 @@ class Liveness {
     const Op* op = value.op != nullptr ? value.op : value.region->parent;
     if (op == nullptr) return;
     Need(*op);
+    if (op->kind == ir::OpKind::kCustomGradient) return;
     const int index = position_[value.id];
     if (op->kind != ir::OpKind::kWhile) {
       for (const Region* branch : op->regions) Need(branch->results[index]);
@@ -69,7 +73,8 @@ class Liveness {
 void Sweep(Region& region, const Liveness& liveness) {
   std::erase_if(region.ops, [&](const Op* op) { return !liveness.IsLive(op); });
   for (Op* op : region.ops) {
-    if (op->regions.empty()) continue;
+    for (Region* inner : op->regions) Sweep(*inner, liveness);
+    if (op->regions.empty() || op->kind == ir::OpKind::kCustomGradient) continue;
     const ir::Values results = op->results;
     const auto keep_live = [&](ir::Values& values) {
       size_t kept = 0;
@@ -86,7 +91,6 @@ void Sweep(Region& region, const Liveness& liveness) {
     } else {
       for (Region* branch : op->regions) keep_live(branch->results);
     }
-    for (Region* inner : op->regions) Sweep(*inner, liveness);
   }
 }
 

@@ -7,7 +7,9 @@
 
 namespace eddy::passes {
 
-// Expands the composite ops of a verified program, and makes each broadcast explicit unless the sizes are proved equal.
+// For a verified program without `vjp` and `custom_vjp`. Expands its composite ops, and makes each broadcast explicit
+// unless the sizes are proved equal.
+//
 // Afterwards the operands of an elementwise op have one shape or rank 0, those of a matmul one rank and equal batch
 // sizes, and the indices of a gather or scatter one shape.
 absl::Status Lower(ir::Program& program);

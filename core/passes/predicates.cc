@@ -23,6 +23,8 @@ class Analysis {
       for (size_t i = 0; i < op.results.size(); ++i) {
         if (IsPredicate(op.results[i])) Connect(op, i);
       }
+      if (op.kind != OpKind::kCustomGradient) return;
+      for (const Value* argument : op.regions[0]->arguments) Grow(argument, kEither);
     });
     while (!pending_.empty()) {
       const Value* source = pending_.back();

@@ -35,10 +35,7 @@ class Simplifier {
     Rewrite(body, body, ops);
     body.ops = std::move(ops);
     // A loop's arguments are found to be unchanged only after the ops that use them.
-    ir::ForEachOp(body, [&](Op& op) {
-      substitution_.Apply(op.operands);
-      for (Region* region : op.regions) substitution_.Apply(region->results);
-    });
+    substitution_.ApplyWithin(body);
     RemoveDeadCode(program_);
     return status_.ok() ? ir::Reinfer(program_) : status_;
   }
@@ -49,10 +46,9 @@ class Simplifier {
     FoldPredicates(source.arguments);
     for (Op* op : source.ops) {
       substitution_.Apply(op->operands);
-      if (op->kind == OpKind::kIf && IsFolded(op->operands[0])) {
-        Region& taken = *op->regions[op->operands[0] == bools_[true] ? 0 : 1];
-        Rewrite(taken, target, ops);
-        for (size_t i = 0; i < op->results.size(); ++i) substitution_.Replace(op->results[i], taken.results[i]);
+      if (Region* taken = DecidedBranch(*op)) {
+        Rewrite(*taken, target, ops);
+        for (size_t i = 0; i < op->results.size(); ++i) substitution_.Replace(op->results[i], taken->results[i]);
         continue;
       }
       ops.push_back(op);
@@ -69,7 +65,15 @@ class Simplifier {
     substitution_.Apply(source.results);
   }
 
-  bool IsFolded(const Value* predicate) const { return predicate == bools_[false] || predicate == bools_[true]; }
+  Region* DecidedBranch(const Op& op) const {
+    if (op.info().rule != ir::TypeRule::kBranch) return nullptr;
+    const Value* selector = op.operands[0];
+    if (op.kind == OpKind::kIf)
+      return selector == bools_[true] ? op.regions[0] : selector == bools_[false] ? op.regions[1] : nullptr;
+    const ir::Literal* index = ir::ScalarConstant(selector);
+    const bool in_range = index != nullptr && index->IntAt(0) >= 0 && index->IntAt(0) < std::ssize(op.regions);
+    return in_range ? op.regions[index->IntAt(0)] : nullptr;
+  }
 
   void FoldPredicates(const ir::Values& values) {
     for (const Value* value : values) {
@@ -93,7 +97,8 @@ class Simplifier {
       case OpKind::kWhile:
         return Body(op).results[index] == Body(op).arguments[index] ? op.operands[index] : nullptr;
       case OpKind::kIf:
-      case OpKind::kSwitch: {
+      case OpKind::kSwitch:
+      case OpKind::kCheckpoint: {
         Value* first = op.regions[0]->results[index];
         const auto yields_first = [&](const Region* branch) {
           return branch->results[index] == first && first->region != branch;

@@ -27,6 +27,14 @@ class Substitution {
     for (ir::Value*& value : values) value = Resolve(value);
   }
 
+  void ApplyWithin(ir::Region& region) {
+    for (ir::Op* op : region.ops) {
+      Apply(op->operands);
+      for (ir::Region* inner : op->regions) ApplyWithin(*inner);
+    }
+    Apply(region.results);
+  }
+
  private:
   ir::Value* Next(const ir::Value* value) const {
     return value->id < std::ssize(replacements_) ? replacements_[value->id] : nullptr;

@@ -6,13 +6,16 @@ package(default_visibility = [
 cc_library(
     name = "value",
     srcs = [
+        "array_nodes.h",
         "conform.cc",
+        "memory_tally.cc",
         "value.cc",
         "views.cc",
     ],
     hdrs = [
         "conform.h",
         "context.h",
+        "memory_tally.h",
         "value.h",
         "views.h",
     ],
@@ -26,6 +29,7 @@ cc_library(
     name = "interpreter",
     srcs = [
         "array_ops.cc",
+        "budget_ops.cc",
         "control_ops.cc",
         "instruction.cc",
         "kernel_ops.cc",

@@ -19,6 +19,13 @@ absl::Status Frame::ResultShape(const Instruction& instruction, ir::Shape& shape
   return ir::InferShape(*instruction.op, shapes, sizes, shape);
 }
 
+const MemoryTally& Frame::InputTally() {
+  if (input_tally_.has_value()) return *input_tally_;
+  MemoryTally& tally = input_tally_.emplace();
+  for (const Value& input : inputs_) tally.Add(input);
+  return tally;
+}
+
 absl::Status Frame::Run(const Block& block) {
   for (int index : block.dead_on_entry) values_[index].emplace<std::monostate>();
   for (const Instruction& instruction : block.code) {

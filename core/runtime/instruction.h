@@ -3,6 +3,7 @@
 #define EDDY_CORE_RUNTIME_INSTRUCTION_H_
 
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -11,6 +12,7 @@
 #include "absl/functional/function_ref.h"
 #include "core/ir/error.h"
 #include "core/ir/program.h"
+#include "core/runtime/memory_tally.h"
 #include "core/runtime/value.h"
 #include "core/runtime/views.h"
 
@@ -124,6 +126,10 @@ class Frame {
   // Checks the operands' sizes against the op's shape rule, and gives its result's shape.
   absl::Status ResultShape(const Instruction& instruction, ir::Shape& shape);
 
+  // For a program that measures memory, which leaves out its inputs. They must live for their addresses to stay theirs.
+  void HoldInputs(std::vector<Value> inputs) { inputs_ = std::move(inputs); }
+  const MemoryTally& InputTally();
+
   // Leaves the results in the block's own slots.
   absl::Status Run(const Block& block);
 
@@ -131,6 +137,8 @@ class Frame {
   std::vector<Scalar> scalars_;
   std::vector<Value> values_;
   std::vector<Tensor> boxes_;
+  std::vector<Value> inputs_;
+  std::optional<MemoryTally> input_tally_;
   Context& context_;
   kernels::RunControl& control_;
   EmitSink emit_;
@@ -140,6 +148,7 @@ class Frame {
 Handler ScalarHandler(const ir::Op& op);
 Handler ControlHandler(const ir::Op& op);
 Handler ArrayHandler(const ir::Op& op);
+Handler BudgetHandler(const ir::Op& op);
 Handler MovementHandler(const ir::Op& op);
 // For the rest, whose instructions have a kernel.
 Handler KernelHandler(const ir::Op& op);

@@ -142,7 +142,8 @@ class Planner {
   absl::Status Resolve(const ir::Op& op, Instruction& instruction) {
     instruction.first_size = static_cast<int>(op.operands.size() - op.SizeOperands().size());
     if (op.regions.empty()) plan_.most_operands_ = std::max(plan_.most_operands_, instruction.first_size);
-    for (auto family : {ControlHandler, ArrayHandler, MovementHandler, ScalarHandler}) {
+    plan_.measures_ |= op.kind == ir::OpKind::kNBytes || op.kind == ir::OpKind::kTapeAppend;
+    for (auto family : {ControlHandler, ArrayHandler, BudgetHandler, MovementHandler, ScalarHandler}) {
       instruction.run = family(op);
       if (instruction.run != nullptr) return absl::OkStatus();
     }
@@ -173,6 +174,7 @@ absl::StatusOr<std::unique_ptr<const Plan>> Plan::Make(std::unique_ptr<const ir:
 
 absl::StatusOr<std::vector<Value>> Plan::Run(std::vector<Value> inputs, Context& context, EmitSink emit) const {
   Frame frame(scalars_, value_count_, most_operands_, context, emit);
+  if (measures_) frame.HoldInputs(inputs);
   for (size_t i = 0; i < inputs.size(); ++i) frame.Put(inputs_[i], std::move(inputs[i]));
   EDDY_RETURN_IF_ERROR(frame.Run(body_));
   std::vector<Value> outputs;

@@ -14,10 +14,9 @@ namespace eddy::runtime {
 // Immutable, so any number of threads may run it at once.
 class Plan {
  public:
-  // The program has been verified and lowered. The plan and its constants are charged to the context's account.
+  // The program has been verified and lowered, and has no gradient rules left. The plan and its constants are charged
+  // to the context's account.
   static absl::StatusOr<std::unique_ptr<const Plan>> Make(std::unique_ptr<const ir::Program> program, Context& context);
-
-  const ir::Program& program() const { return *program_; }
 
   // The inputs must conform to the program's types. One that nothing else refers to may be updated in place.
   absl::StatusOr<std::vector<Value>> Run(std::vector<Value> inputs, Context& context, EmitSink emit) const;
@@ -33,6 +32,7 @@ class Plan {
   std::vector<Scalar> scalars_;
   int value_count_ = 0;
   int most_operands_ = 0;
+  bool measures_ = false;
 };
 
 }  // namespace eddy::runtime

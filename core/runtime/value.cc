@@ -1,62 +1,18 @@
 #include "core/runtime/value.h"
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <new>
 
 #include "core/ir/error.h"
+#include "core/runtime/array_nodes.h"
 
 namespace eddy::runtime {
 namespace {
 
-constexpr int kBranchBits = 5;
-constexpr int kPackedBits = 6;
-// Few, because a tape of tapes holds many short arrays.
-constexpr int kBoxedBits = 3;
-
 constexpr int64_t Low(int64_t index, int bits) { return index & ((int64_t{1} << bits) - 1); }
 
-enum class NodeKind { kBranches, kPacked, kBoxed };
-
 }  // namespace
-
-struct Array::Branches {
-  static constexpr NodeKind kKind = NodeKind::kBranches;
-  std::array<NodeRef, 1 << kBranchBits> children;
-};
-
-struct Array::PackedScalars {
-  static constexpr NodeKind kKind = NodeKind::kPacked;
-  uint64_t filled = 0;
-  std::array<Scalar, 1 << kPackedBits> elements;
-};
-
-struct Array::BoxedValues {
-  static constexpr NodeKind kKind = NodeKind::kBoxed;
-  std::array<Value, 1 << kBoxedBits> elements;
-};
-
-// Lives in the buffer that it holds.
-struct Array::Node {
-  template <typename Payload>
-  Payload& As() {
-    return static_cast<NodeOf<Payload>*>(this)->payload;
-  }
-  template <typename Payload>
-  const Payload& As() const {
-    return static_cast<const NodeOf<Payload>*>(this)->payload;
-  }
-
-  std::atomic<int64_t> references;
-  NodeKind kind;
-  kernels::Buffer storage;
-};
-
-template <typename Payload>
-struct Array::NodeOf : Node {
-  Payload payload;
-};
 
 Array::NodeRef::NodeRef(const NodeRef& other) : node_(other.node_) {
   if (node_ != nullptr) node_->references.fetch_add(1, std::memory_order_relaxed);
@@ -82,14 +38,27 @@ Array Array::WithElementShape(ir::Shape shape) && {
 
 int Array::Bits(int height) const { return (packed() ? kPackedBits : kBoxedBits) + height * kBranchBits; }
 
-const Array::Node* Array::FindLeaf(int64_t index) const {
-  if (index >> Bits(height_) != 0) return nullptr;
+const Array::Node* Array::FindNode(int64_t index, int level) const {
+  if (level > height_ || index >> Bits(height_) != 0) return nullptr;
   const Node* node = root_.get();
-  for (int height = height_; height > 0 && node != nullptr; --height) {
+  for (int height = height_; height > level && node != nullptr; --height) {
     node = node->As<Branches>().children[Low(index >> Bits(height - 1), kBranchBits)].get();
   }
   return node;
 }
+
+int64_t Array::TreeBytes(int64_t size) const {
+  int64_t nodes = (size + (int64_t{1} << Bits(0)) - 1) >> Bits(0);
+  int64_t bytes =
+      nodes * kernels::Buffer::ChargeFor(packed() ? sizeof(NodeOf<PackedScalars>) : sizeof(NodeOf<BoxedValues>));
+  while (nodes > 1) {
+    nodes = (nodes + (1 << kBranchBits) - 1) >> kBranchBits;
+    bytes += nodes * kernels::Buffer::ChargeFor(sizeof(NodeOf<Branches>));
+  }
+  return bytes;
+}
+
+int64_t Array::TreeGrowth() const { return Low(size_, Bits(0)) == 0 ? TreeBytes(size_ + 1) - TreeBytes(size_) : 0; }
 
 template <typename Payload>
 absl::Status Array::MakeWritable(NodeRef& node, Context& context) {
@@ -133,12 +102,12 @@ Value Array::Element(const Node& leaf, int64_t index) const {
 }
 
 Value Array::Get(int64_t index) const {
-  const Node* leaf = FindLeaf(index);
+  const Node* leaf = FindNode(index, 0);
   return leaf == nullptr ? Value() : Element(*leaf, index);
 }
 
 absl::Status Array::Set(int64_t index, Value element, Context& context) {
-  if (!IsAbsent(element) || FindLeaf(index) != nullptr) {
+  if (!IsAbsent(element) || FindNode(index, 0) != nullptr) {
     EDDY_ASSIGN_OR_RETURN(Node * leaf, WritableLeaf(index, context));
     if (packed()) {
       PackedScalars& scalars = leaf->As<PackedScalars>();
@@ -189,29 +158,15 @@ absl::Status Array::ForEach(absl::FunctionRef<absl::Status(int64_t, Value)> visi
   return Visit(root_.get(), height_, 0, visit);
 }
 
+Value ZerosLike(const Value& value) {
+  const ir::Type type = TypeOf(value);
+  if (type.is_array()) return Array(type.dtype, type.depth, type.shape);
+  return Tensor::Repeat(type.dtype, Scalar(), type.shape);
+}
+
 ir::Type TypeOf(const Value& value) {
   if (const auto* array = std::get_if<Array>(&value)) return array->type();
   return {std::get<Tensor>(value).dtype, std::get<Tensor>(value).shape};
-}
-
-int64_t MemoryTally::Add(const Value& value) {
-  if (const auto* array = std::get_if<Array>(&value)) return Add(array->root_.get());
-  return IsAbsent(value) ? 0 : Add(std::get<Tensor>(value).buffer);
-}
-
-int64_t MemoryTally::Add(const kernels::Buffer& buffer) {
-  return buffer && seen_.insert(buffer.address()).second ? buffer.charge() : 0;
-}
-
-int64_t MemoryTally::Add(const Array::Node* node) {
-  int64_t bytes = node == nullptr ? 0 : Add(node->storage);
-  if (bytes == 0) return 0;
-  if (node->kind == NodeKind::kBranches) {
-    for (const Array::NodeRef& child : node->As<Array::Branches>().children) bytes += Add(child.get());
-  } else if (node->kind == NodeKind::kBoxed) {
-    for (const Value& element : node->As<Array::BoxedValues>().elements) bytes += Add(element);
-  }
-  return bytes;
 }
 
 }  // namespace eddy::runtime

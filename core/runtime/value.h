@@ -6,7 +6,6 @@
 #include <utility>
 #include <variant>
 
-#include "absl/container/flat_hash_set.h"
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "core/runtime/context.h"
@@ -34,6 +33,11 @@ class Array {
   int64_t size() const { return size_; }
   // How many slots are not empty.
   int64_t filled() const { return filled_; }
+
+  // What the tree of such an array is charged when it has `size` slots and none is empty, apart from the elements' own.
+  int64_t TreeBytes(int64_t size) const;
+  // What one more slot adds to that.
+  int64_t TreeGrowth() const;
 
   // Takes on the sizes that `shape` fixes. The caller knows that the elements have them.
   void Narrow(const ir::Shape& shape);
@@ -86,7 +90,8 @@ class Array {
   bool packed() const { return type_.depth == 1 && type_.shape.empty(); }
   // How many low bits of an index a node at this height decides; a leaf has height 0.
   int Bits(int height) const;
-  const Node* FindLeaf(int64_t index) const;
+  // The node at this height on the way to a slot, or null.
+  const Node* FindNode(int64_t index, int level) const;
   absl::StatusOr<Node*> WritableLeaf(int64_t index, Context& context);
   template <typename Payload>
   static absl::Status MakeWritable(NodeRef& node, Context& context);
@@ -105,19 +110,8 @@ inline bool IsAbsent(const Value& value) { return std::holds_alternative<std::mo
 
 // For a value that is not absent.
 ir::Type TypeOf(const Value& value);
-
-// Adds up the memory that values hold, counting what they share once.
-class MemoryTally {
- public:
-  // Returns the bytes that this value adds.
-  int64_t Add(const Value& value);
-
- private:
-  int64_t Add(const kernels::Buffer& buffer);
-  int64_t Add(const Array::Node* node);
-
-  absl::flat_hash_set<const void*> seen_;
-};
+// Zeros that take no memory, or an empty array.
+Value ZerosLike(const Value& value);
 
 }  // namespace eddy::runtime
 

@@ -70,7 +70,7 @@ class CpuDevice final : public Device {
     if (op.info().rule == ir::TypeRule::kElementwise) return NewElementwiseKernel(op);
     if (op.kind == kIota) return NewIotaKernel();
     if (op.kind == kGather) return NewGatherKernel(op);
-    if (op.kind == kScatter || op.kind == kScatterAdd) return NewScatterKernel(op);
+    if (op.info().rule == ir::TypeRule::kScatter) return NewScatterKernel(op);
     const ir::DType dtype = ir::OpDType(op);
     std::unique_ptr<Kernel> kernel = NewWideKernel(op, ir::IsHalf(dtype) ? ir::DType::kF32 : dtype);
     if (kernel == nullptr) return absl::UnimplementedError(absl::StrCat("the CPU has no kernel for ", op.info().name));

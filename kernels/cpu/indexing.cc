@@ -107,8 +107,23 @@ void AddElements(const Move& move) {
   }
 }
 
-MoveFunction AddFunction(ir::DType dtype) {
-  return ir::VisitDType(dtype, []<typename T>() -> MoveFunction {
+template <typename T>
+void KeepGreatest(const Move& move) {
+  const auto [indexed, offsets, positions, length, step, packed, pitch] = move;
+  for (int64_t p = 0; p < positions; ++p) {
+    T* x = reinterpret_cast<T*>(indexed) + offsets[p];
+    const T* updates = reinterpret_cast<const T*>(packed) + p * pitch;
+    for (int64_t i = 0; i < length; ++i) {
+      const auto update = static_cast<ir::Computed<T>>(updates[i]);
+      if (update > static_cast<ir::Computed<T>>(x[i * step]) || update != update) x[i * step] = updates[i];
+    }
+  }
+}
+
+MoveFunction ScatterFunction(ir::OpKind kind, ir::DType dtype) {
+  if (kind == ir::OpKind::kScatter) return CopyFunction<false>(dtype);
+  return ir::VisitDType(dtype, [&]<typename T>() -> MoveFunction {
+    if (kind == ir::OpKind::kScatterMax) return KeepGreatest<T>;
     if constexpr (Number<T> && std::is_same_v<T, ir::Computed<T>>) return AddElements<T>;
     return nullptr;
   });
@@ -220,7 +235,7 @@ absl::Status RunGather(int axis, CpuStream& stream, const Launch& launch) {
   return MoveIndexed(stream, places, result, CopyFunction<true>(x.dtype), false);
 }
 
-absl::Status RunScatter(int axis, bool adds, CpuStream& stream, const Launch& launch) {
+absl::Status RunScatter(int axis, ir::OpKind kind, CpuStream& stream, const Launch& launch) {
   const Tensor& x = *launch.operands[0];
   const Tensor& updates = *launch.operands[1];
   const Indices indices = launch.operands.subspan(2);
@@ -235,8 +250,8 @@ absl::Status RunScatter(int axis, bool adds, CpuStream& stream, const Launch& la
   Offsets offsets;
   EDDY_RETURN_IF_ERROR(offsets.Compute(stream, result, axis, indices));
   const Places places = {result, axis, static_cast<int>(indices.size()), offsets.span()};
-  if (adds && ir::IsHalf(x.dtype)) return AddToHalves(stream, places, updates);
-  const MoveFunction function = adds ? AddFunction(x.dtype) : CopyFunction<false>(x.dtype);
+  if (kind == ir::OpKind::kScatterAdd && ir::IsHalf(x.dtype)) return AddToHalves(stream, places, updates);
+  const MoveFunction function = ScatterFunction(kind, x.dtype);
   if (updates.IsRowMajor()) return MoveIndexed(stream, places, updates, function, true);
   EDDY_ASSIGN_OR_RETURN(const Tensor packed, InOrder(stream, updates, RowMajorOrder(updates.rank())));
   return MoveIndexed(stream, places, packed, function, true);
@@ -250,8 +265,9 @@ std::unique_ptr<Kernel> NewGatherKernel(const ir::Op& op) {
 }
 
 std::unique_ptr<Kernel> NewScatterKernel(const ir::Op& op) {
-  return MakeKernel([axis = op.axis(), adds = op.kind == ir::OpKind::kScatterAdd](
-                        CpuStream& stream, const Launch& launch) { return RunScatter(axis, adds, stream, launch); });
+  return MakeKernel([axis = op.axis(), kind = op.kind](CpuStream& stream, const Launch& launch) {
+    return RunScatter(axis, kind, stream, launch);
+  });
 }
 
 }  // namespace eddy::kernels::cpu

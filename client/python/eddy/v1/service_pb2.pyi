@@ -147,30 +147,38 @@ class ExportProgramResponse(_message.Message):
     def __init__(self, text: _Optional[str] = ..., data: _Optional[bytes] = ...) -> None: ...
 
 class SplitProgramRequest(_message.Message):
-    __slots__ = ("program", "wrt", "request_id", "release")
+    __slots__ = ("program", "wrt", "request_id", "release", "memory_budget", "sparse")
     PROGRAM_FIELD_NUMBER: _ClassVar[int]
     WRT_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     RELEASE_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_BUDGET_FIELD_NUMBER: _ClassVar[int]
+    SPARSE_FIELD_NUMBER: _ClassVar[int]
     program: str
     wrt: _containers.RepeatedScalarFieldContainer[str]
     request_id: str
     release: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, program: _Optional[str] = ..., wrt: _Optional[_Iterable[str]] = ..., request_id: _Optional[str] = ..., release: _Optional[_Iterable[str]] = ...) -> None: ...
+    memory_budget: int
+    sparse: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, program: _Optional[str] = ..., wrt: _Optional[_Iterable[str]] = ..., request_id: _Optional[str] = ..., release: _Optional[_Iterable[str]] = ..., memory_budget: _Optional[int] = ..., sparse: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Split(_message.Message):
-    __slots__ = ("handle", "wrt", "saved_values", "cotangent_names", "saved_values_page_token")
+    __slots__ = ("handle", "wrt", "saved_values", "cotangent_names", "saved_values_page_token", "sparse", "memory_budget")
     HANDLE_FIELD_NUMBER: _ClassVar[int]
     WRT_FIELD_NUMBER: _ClassVar[int]
     SAVED_VALUES_FIELD_NUMBER: _ClassVar[int]
     COTANGENT_NAMES_FIELD_NUMBER: _ClassVar[int]
     SAVED_VALUES_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    SPARSE_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_BUDGET_FIELD_NUMBER: _ClassVar[int]
     handle: str
     wrt: _containers.RepeatedScalarFieldContainer[str]
     saved_values: _containers.RepeatedCompositeFieldContainer[SavedValue]
     cotangent_names: _containers.RepeatedScalarFieldContainer[str]
     saved_values_page_token: str
-    def __init__(self, handle: _Optional[str] = ..., wrt: _Optional[_Iterable[str]] = ..., saved_values: _Optional[_Iterable[_Union[SavedValue, _Mapping]]] = ..., cotangent_names: _Optional[_Iterable[str]] = ..., saved_values_page_token: _Optional[str] = ...) -> None: ...
+    sparse: _containers.RepeatedScalarFieldContainer[str]
+    memory_budget: int
+    def __init__(self, handle: _Optional[str] = ..., wrt: _Optional[_Iterable[str]] = ..., saved_values: _Optional[_Iterable[_Union[SavedValue, _Mapping]]] = ..., cotangent_names: _Optional[_Iterable[str]] = ..., saved_values_page_token: _Optional[str] = ..., sparse: _Optional[_Iterable[str]] = ..., memory_budget: _Optional[int] = ...) -> None: ...
 
 class ListSavedValuesRequest(_message.Message):
     __slots__ = ("split", "page_token")
@@ -302,14 +310,16 @@ class SavedState(_message.Message):
     def __init__(self, handle: _Optional[str] = ..., nbytes: _Optional[int] = ...) -> None: ...
 
 class Results(_message.Message):
-    __slots__ = ("outputs", "gradients", "saved")
+    __slots__ = ("outputs", "gradients", "saved", "gradient_indices")
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
     GRADIENTS_FIELD_NUMBER: _ClassVar[int]
     SAVED_FIELD_NUMBER: _ClassVar[int]
+    GRADIENT_INDICES_FIELD_NUMBER: _ClassVar[int]
     outputs: _containers.RepeatedCompositeFieldContainer[_tensor_pb2.Value]
     gradients: _containers.RepeatedCompositeFieldContainer[_tensor_pb2.Value]
     saved: SavedState
-    def __init__(self, outputs: _Optional[_Iterable[_Union[_tensor_pb2.Value, _Mapping]]] = ..., gradients: _Optional[_Iterable[_Union[_tensor_pb2.Value, _Mapping]]] = ..., saved: _Optional[_Union[SavedState, _Mapping]] = ...) -> None: ...
+    gradient_indices: _containers.RepeatedCompositeFieldContainer[_tensor_pb2.Value]
+    def __init__(self, outputs: _Optional[_Iterable[_Union[_tensor_pb2.Value, _Mapping]]] = ..., gradients: _Optional[_Iterable[_Union[_tensor_pb2.Value, _Mapping]]] = ..., saved: _Optional[_Union[SavedState, _Mapping]] = ..., gradient_indices: _Optional[_Iterable[_Union[_tensor_pb2.Value, _Mapping]]] = ...) -> None: ...
 
 class Emit(_message.Message):
     __slots__ = ("name", "value")

@@ -1,0 +1,37 @@
+// Which of forward's values backward makes again rather than have them saved, and when.
+#ifndef EDDY_CORE_AUTODIFF_REMAKING_H_
+#define EDDY_CORE_AUTODIFF_REMAKING_H_
+
+#include <cstdint>
+#include <optional>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/functional/function_ref.h"
+#include "core/autodiff/variance.h"
+#include "core/ir/program.h"
+
+namespace eddy::autodiff {
+
+// A carried i64[] that is start + trip * step.
+struct Counter {
+  ir::Value* start;
+  int64_t step;
+};
+std::optional<Counter> AsCounter(const ir::Value* value);
+
+// Whether the value only shows elements that are better kept as they were: it is a view, or a part of a whole that is
+// an input or the same on all trips.
+bool IsView(const ir::Value* value, const Variance& variance);
+
+// Whether it is a view, or else cheap arithmetic whose passes over memory, with what would have to be saved for them,
+// cost less than saving the value. `is_free` says which values backward has anyway.
+bool IsBetterRemade(const ir::Value* value, const Variance& variance,
+                    absl::FunctionRef<bool(const ir::Value*)> is_free);
+
+// Puts each of the `movable` ops, which may be in any order and have no regions, right before its first use in its own
+// region, so that what is made again lives briefly. Those without a use are dropped.
+void MoveToFirstUse(ir::Region& region, absl::flat_hash_set<const ir::Op*>& movable);
+
+}  // namespace eddy::autodiff
+
+#endif  // EDDY_CORE_AUTODIFF_REMAKING_H_

@@ -1,0 +1,59 @@
+// The nodes of an Array's radix tree.
+#ifndef EDDY_CORE_RUNTIME_ARRAY_NODES_H_
+#define EDDY_CORE_RUNTIME_ARRAY_NODES_H_
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "core/runtime/value.h"
+
+namespace eddy::runtime {
+
+inline constexpr int kBranchBits = 5;
+inline constexpr int kPackedBits = 6;
+// Few, because a tape of tapes holds many short arrays.
+inline constexpr int kBoxedBits = 3;
+
+enum class NodeKind { kBranches, kPacked, kBoxed };
+
+struct Array::Branches {
+  static constexpr NodeKind kKind = NodeKind::kBranches;
+  std::array<NodeRef, 1 << kBranchBits> children;
+};
+
+struct Array::PackedScalars {
+  static constexpr NodeKind kKind = NodeKind::kPacked;
+  uint64_t filled = 0;
+  std::array<Scalar, 1 << kPackedBits> elements;
+};
+
+struct Array::BoxedValues {
+  static constexpr NodeKind kKind = NodeKind::kBoxed;
+  std::array<Value, 1 << kBoxedBits> elements;
+};
+
+// Lives in the buffer that it holds.
+struct Array::Node {
+  template <typename Payload>
+  Payload& As() {
+    return static_cast<NodeOf<Payload>*>(this)->payload;
+  }
+  template <typename Payload>
+  const Payload& As() const {
+    return static_cast<const NodeOf<Payload>*>(this)->payload;
+  }
+
+  std::atomic<int64_t> references;
+  NodeKind kind;
+  kernels::Buffer storage;
+};
+
+template <typename Payload>
+struct Array::NodeOf : Node {
+  Payload payload;
+};
+
+}  // namespace eddy::runtime
+
+#endif  // EDDY_CORE_RUNTIME_ARRAY_NODES_H_
