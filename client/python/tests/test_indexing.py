@@ -49,21 +49,22 @@ def spec(array, dynamic):
 
 @pytest.mark.parametrize("dynamic", [False, True], ids=["static", "traced"])
 @pytest.mark.parametrize("key", KEYS, ids=range(len(KEYS)))
-def test_get_set_and_add_match_numpy(client, key, dynamic):
+def test_get_set_add_and_max_match_numpy(client, key, dynamic):
     entries = key if isinstance(key, tuple) else (key,)
     indices = {f"i{n}": np.asarray(e) for n, e in enumerate(entries) if dynamic and isinstance(e, int | np.ndarray)}
     values = -np.arange(X[key].size, dtype=np.float64).reshape(X[key].shape)
 
     def function(x, values, **traced):
         key = tuple(traced.get(f"i{n}", entry) for n, entry in enumerate(entries))
-        return x[key], x.at[key].set(values), x.at[key].add(values), x.at[key].set(0.5)
+        return x[key], x.at[key].set(values), x.at[key].add(values), x.at[key].set(0.5), x.at[key].max(values + 60)
 
     inputs = {"x": X, "values": values, **indices}
     results = client.load(eddy.trace(function, {k: spec(v, dynamic) for k, v in inputs.items()})).run(inputs)
-    replaced, added, filled = X.copy(), X.copy(), X.copy()
+    replaced, added, filled, raised = X.copy(), X.copy(), X.copy(), X.copy()
     replaced[key], filled[key] = values, 0.5
     np.add.at(added, key, values)
-    for got, expected in zip(results, (X[key], replaced, added, filled), strict=True):
+    np.maximum.at(raised, key, values + 60)
+    for got, expected in zip(results, (X[key], replaced, added, filled, raised), strict=True):
         np.testing.assert_array_equal(got, expected, strict=True)
 
 

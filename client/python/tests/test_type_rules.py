@@ -18,12 +18,22 @@ SERVER_ONLY = {
     "accumulate",
     "array_get",
     "array_dense",
+    "custom_gradient",
+    "tape_append",
 }
 SHAPES = {
     "static": ([2, 4, 6, 8], [6, 2, 3, 3]),
     "named": (["n", 4, "h", "w"], ["o", 2, 3, 3]),
     "all named": (["n", "c", "h", "w"], ["o", "g", "kh", "kw"]),
 }
+
+
+@eddy.custom_vjp
+def with_rule(x, rows):
+    raise AssertionError("fwd takes its place")
+
+
+with_rule.defvjp(lambda x, rows: ((x[:, 1:], x, rows, eddy.argmax(x)), x * x), lambda square, g: (square, g[2]))
 
 
 def every_rule(x, w):
@@ -66,6 +76,23 @@ def every_rule(x, w):
         rows.read(0),
         *rows.pop(),
         rows.stack(),
+        *eddy.value_and_grad(lambda v: eddy.sum(v * v))(x),
+        eddy.grad(lambda a: eddy.sum(a.read(0)))(rows),
+        *with_rule(x, rows),
+        *eddy.checkpoint(lambda: (-x, eddy.concat([x, x]), rows.append(x[0])))(),
+        eddy.random.split(0, x.shape[0]),
+        eddy.random.fold_in(0, index),
+        eddy.random.uniform(0, x.shape, "bf16"),
+        eddy.random.normal(0),
+        eddy.random.integers(0, (x.shape[0], 2), 0, 5),
+        eddy.random.categorical(0, x, axis=1),
+        eddy.random.permutation(0, x.shape[0]),
+        eddy.dropout(0, x, 0.5),
+        eddy.segment_ids([0, 1, 2], x.shape[0]),
+        eddy.segment_sum(x, [0, 1, 2]),
+        eddy.segment_max(x, index[:, 0, 0]),
+        x.at[index].max(0),
+        *eddy.scan(lambda total, row: (total + row, row), x[0], x, reverse=True),
         eddy.cond(index[0, 0, 0] > 0, lambda: x, lambda: x[:, :1]),
         eddy.switch(index[0, 0, 0], [lambda: x, lambda: -x], default=lambda: x[:1]),
         *eddy.while_loop(lambda v, a: v.shape[0] < 9, lambda v, a: (eddy.concat([v, v]), a.append(v[0])), (x, rows)),
@@ -78,7 +105,7 @@ def traced(shapes):
 
 def test_every_kind_of_rule_is_exercised():
     used = {OPS[op.name].rule for region in traced(SHAPES["static"]).proto.regions for op in region.ops}
-    assert used == set(RULES) | {"branch", "loop"}
+    assert used == set(RULES) | {"branch", "loop", "vjp", "pullback", "custom_vjp", "checkpoint"}
     assert {info.rule for info in OPS.values()} == used | SERVER_ONLY
 
 

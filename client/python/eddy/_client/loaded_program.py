@@ -83,8 +83,8 @@ class LoadedProgram:
 
         Args:
             wrt: The inputs or parameters whose gradients are wanted.
-            memory_budget: The most bytes to keep for backward. What does not fit is computed again, to the same bits.
-                If no way fits, forward raises `ResourceExhaustedError`, and says how many it needs.
+            memory_budget: The most bytes to keep for backward. What does not fit is computed again. If no way fits,
+                forward raises `ResourceExhaustedError`, and says how many it needs.
             sparse: Those of `wrt` whose gradients come as `SparseRows`.
             timeout: Seconds for the call.
         """

@@ -37,7 +37,8 @@ def vjp(f: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
 def _vjp(f: Function, primals: Sequence[Any], has_aux: bool, caller: str) -> tuple[Any, ...]:
     graph = current_graph()
     primals = _traced(primals)
-    operands = [leaf._value for leaf in trees.leaves(primals)]
+    # The op needs a primal, although the containers may be empty.
+    operands = [leaf._value for leaf in trees.leaves(primals)] or [unwrap(0.0)]
     for leaf in trees.leaves(primals):
         _require_gradient(leaf, caller)
     region = Region(graph, [operand.type for operand in operands])
