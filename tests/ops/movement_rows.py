@@ -63,7 +63,17 @@ def slices(label, shape, axes, starts, sizes, steps):
 def indexings(label, shape, axis, *indices):
     indices = [index if isinstance(index, int) else np.asarray(index, np.int64) for index in indices]
     key = (*[slice(None)] * axis, *indices)
-    return _access_rows(("gather", "scatter", "scatter_add"), label, shape, key, indices, indices, axis=axis)
+    yield from _access_rows(("gather", "scatter", "scatter_add"), label, shape, key, indices, indices, axis=axis)
+    yield scatter_max(label, random(*shape), random(*np.empty(shape)[key].shape), axis, indices)
+
+
+def scatter_max(label, x, updates, axis, indices, **options):
+    def oracle(x, updates, *_):
+        positions = np.arange(x.numel()).reshape(x.shape)[(*[slice(None)] * axis, *indices)]
+        flat = x.flatten().scatter_reduce(0, torch.tensor(np.ravel(positions)), updates.flatten(), "amax")
+        return flat.reshape(x.shape)
+
+    return Row("scatter_max", label, [x, updates, *indices], oracle, axis=axis, **options)
 
 
 def take_along_axis(label, x, indices, axis):
@@ -140,6 +150,9 @@ ROWS = [
     *indexings("no indices", (3, 2), 0, []),
     *indexings("no indices into nothing", (0, 2), 0, []),
     *indexings("empty rows", (3, 0), 0, [1, 1]),
+    scatter_max(
+        "ties", Exactly([2, 1, 5, 7]), Exactly([2, 3, 2, 3, 4, 0]), 0, [np.array([0, 1, 0, 1, 2, -3])], smooth=False
+    ),
     take_along_axis("repeated and negative", random(2, 4), [[3, -1, 0], [1, 1, -4]], 1),
     take_along_axis("first axis", random(3, 2), [[2, 0]], 0),
     take_along_axis("indices broadcast", random(3, 4), [[0, 2]], -1),

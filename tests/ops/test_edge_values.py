@@ -151,6 +151,16 @@ def test_extremum_of_nothing_is_the_far_end_of_the_dtype(client, dtype):
     assert (greatest, least) == (ends.min(), ends.max())
 
 
+@pytest.mark.parametrize("dtype", dtypes_of("scatter_max"))
+def test_scatter_max_keeps_the_greatest_or_nan_in_any_order(client, dtype):
+    x, first, second = (each.ravel() for each in np.meshgrid(*[edge_values(dtype)] * 3))
+    indices, updates = np.tile(np.arange(x.size), 2), np.concatenate([first, second])
+    program = eddy.trace(lambda x: x.at[indices].max(updates), {"x": eddy.Spec(dtype, [None])})
+    (got,) = client.load(program).run({"x": x})
+    wide = np.float64 if dtype in FLOATS else np.int64
+    np.testing.assert_array_equal(got.astype(wide), np.stack([x, first, second]).astype(wide).max(0))
+
+
 @pytest.mark.parametrize("dtype", ["f16", "bf16"])
 def test_half_types_accumulate_in_f32(client, dtype):
     """A running sum of ones would stop at 2048 in f16, and at 256 in bf16."""

@@ -7,12 +7,31 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from eddy._tracing.op_table import OPS
 
-from . import array_rows, elementwise_rows, movement_rows, product_rows, reduction_rows
+from . import (
+    array_rows,
+    elementwise_rows,
+    gradient_rows,
+    movement_rows,
+    product_rows,
+    random_rows,
+    reduction_rows,
+    segment_rows,
+    test_counting_bytes,
+    test_random_floats,
+)
 from .single_op import assert_matches, is_float, narrowed, noted, widened
 
-ROWS = [
-    row for rows in (elementwise_rows, reduction_rows, movement_rows, product_rows, array_rows) for row in rows.ROWS
+FAMILIES = [
+    elementwise_rows,
+    reduction_rows,
+    movement_rows,
+    product_rows,
+    array_rows,
+    gradient_rows,
+    random_rows,
+    segment_rows,
 ]
+ROWS = [row for family in FAMILIES for row in family.ROWS]
 
 
 def _has_gradient(row):
@@ -45,7 +64,7 @@ def _inner_product(values, weights):
 
 def test_every_op_in_the_table_is_tested():
     tested = {row.op for row in ROWS} | set(elementwise_rows.UNARY) | set(elementwise_rows.BINARY)
-    assert tested == set(OPS)
+    assert tested | test_counting_bytes.TESTED | test_random_floats.TESTED == set(OPS)
 
 
 @each(ROWS)
