@@ -86,6 +86,7 @@ absl::StatusOr<Buffer> Arena::Allocate(int64_t bytes, Account& account) {
     block = new Buffer::Block{.address = address, .capacity = size.capacity, .size_class = size.index, .arena = this};
   }
   block->references.store(1, std::memory_order_relaxed);
+  block->counted.store(false, std::memory_order_relaxed);
   block->account = &account;
   Buffer buffer;
   buffer.block_ = block;

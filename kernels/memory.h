@@ -50,6 +50,8 @@ class Buffer {
   explicit operator bool() const { return block_ != nullptr; }
   // Whether this is the only reference, which makes it safe to write.
   bool unique() const { return block_->references.load(std::memory_order_acquire) == 1; }
+  // Marks the block as counted towards a budget until it is freed, and returns whether it was not already.
+  bool Count() const { return !block_->counted.exchange(true, std::memory_order_relaxed); }
   // Only the owner of the memory source knows what this points to.
   void* address() const { return block_->address; }
   // What the block is charged as.
@@ -65,6 +67,7 @@ class Buffer {
     void* address;
     int64_t capacity;
     int size_class;
+    std::atomic<bool> counted;
     Arena* arena;
     Account* account;
     Block* next_free;

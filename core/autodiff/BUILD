@@ -8,6 +8,8 @@ cc_library(
         "budget.h",
         "budgeted_loop.cc",
         "custom_rules.cc",
+        "custom_vjp.cc",
+        "custom_vjp.h",
         "elementwise_rules.cc",
         "expand.cc",
         "gradients.cc",

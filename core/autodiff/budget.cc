@@ -77,6 +77,17 @@ Value* Budget::Keep(Value* value, Purpose purpose) {
   return tape_.Fetch(kept);
 }
 
+ir::Location Budget::Blame(const Values& saved) const {
+  const Value* cause = overflowed_.empty() ? nullptr : overflowed_.back();
+  for (const Value* value : overflowed_.empty() ? saved : Values()) {
+    if (value->op != nullptr && (cause == nullptr || UsualBytes(value->type) > UsualBytes(cause->type))) cause = value;
+  }
+  if (cause == nullptr) return {};
+  ir::Location location = tape_.Source(cause);
+  location.origin = location.origin.value_or(cause->op->kind);
+  return location;
+}
+
 void Budget::Settle(const Values& saved) {
   if (overflowed_.empty() && allowance_.has_value() && !allowance_->enforced) return;
   ir::Region& body = program_.body();
@@ -85,11 +96,8 @@ void Budget::Settle(const Values& saved) {
                                              .Int(allowance_->bytes - (shared_ ? allowance_->inner_bytes() : 0))
                                        : program_.AddArgument(body, ir::Type{DType::kI64});
   body.ops.insert(body.ops.begin(), first_ops.begin(), first_ops.end());
-  // An error names the first loop, or else the last value that is saved.
-  const Value* cause = !overflowed_.empty() ? overflowed_.back() : saved.empty() ? room : saved.back();
-  ir::Location location = tape_.Source(cause);
-  if (cause->op != nullptr && !location.origin.has_value() && !location.file.empty()) location.origin = cause->op->kind;
-  Builder b(program_, body, body.ops, location, status_);
+  Builder b(program_, body, body.ops, Blame(saved), status_);
+  for (Value* decided : {needed_[kTapes], room_for_backward_}) tape_.SetSource(decided, b.location());
   relay_.Run(b, room);
   Decide(b, room, saved);
   body.ops.insert(body.ops.end(), last_ops_.begin(), last_ops_.end());

@@ -46,6 +46,8 @@ class Budget {
  private:
   // A value whose definition Settle completes.
   ir::Value* Undecided(ir::DType dtype);
+  // What an error names: the first loop, or else the largest value that is saved.
+  ir::Location Blame(const ir::Values& saved) const;
   void Decide(ir::Builder& b, ir::Value* room, const ir::Values& saved);
   void Enforce(ir::Builder& b, ir::Value* needed) const;
 

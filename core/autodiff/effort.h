@@ -28,7 +28,7 @@ class Effort {
   }
 
  private:
-  static constexpr int64_t kSpareValues = ir::kMaxOps;
+  static constexpr int64_t kSpareValues = ir::kMaxOps / 2;
   static constexpr int64_t kValuesPerValue = 64;
   static constexpr int kDeepest = 4 * ir::kMaxNesting;
 

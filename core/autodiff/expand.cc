@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "core/autodiff/custom_vjp.h"
 #include "core/autodiff/gradients.h"
 #include "core/autodiff/split.h"
 #include "core/ir/builder.h"
@@ -26,21 +27,6 @@ using ir::Region;
 using ir::Value;
 using ir::Values;
 using enum ir::OpKind;
-
-// Sizes that are not proved equal are compared at run time, since backward code could broadcast a wrong one.
-void CheckSizes(Builder& b, Value* given, Value* model, const std::string& message) {
-  for (int axis = 0; axis < model->type.rank() && model->type.is_tensor(); ++axis) {
-    if (given->type.shape[axis] != model->type.shape[axis])
-      b.Check(b.Apply(kEqual, {b.Size(given, axis), b.Size(model, axis)}), message);
-  }
-}
-
-void CheckCotangent(Builder& b, Value* cotangent, Value* output) {
-  const std::string message = "a cotangent does not have the shape of its output";
-  CheckSizes(b, cotangent, output, message);
-  if (output->type.is_array())
-    b.Check(b.Apply(kLessEqual, {b.Apply(kArraySize, {cotangent}), b.Apply(kArraySize, {output})}), message);
-}
 
 // How many gradients that may have loops lie in the region, but not within each other.
 int CountLoopingGradients(const Region& region) {
@@ -161,7 +147,8 @@ class Expander {
       Value* output = substitution_.Resolve(result);
       supplied.push_back(cotangents.contains(result));
       if (supplied.back()) {
-        CheckCotangent(b, inputs.emplace_back(cotangents.at(result)), output);
+        Value* cotangent = inputs.emplace_back(cotangents.at(result));
+        CheckExtent(b, cotangent, Extent(b, output), "a cotangent does not have the shape of its output");
       } else {
         inputs.push_back(output->type.is_array() ? EmptyGradientArray(b, output->type)
                                                  : b.Zeros(output->type.dtype, b.Sizes(output)));
@@ -178,44 +165,7 @@ class Expander {
                                    rule = ir::Outline(*op.regions[1], captures);
     EDDY_RETURN_IF_ERROR(effort_.Spend(*forward));
     EDDY_RETURN_IF_ERROR(effort_.Spend(*rule));
-    Values results = ir::Inline(b, *forward, Concatenated({op.operands, captures}));
-
-    const Region& inner = forward->body();
-    const size_t count = op.results.size(), primals = op.operands.size();
-    const Activity active(*forward, Values(inner.arguments.begin() + primals, inner.arguments.end()),
-                          Values(inner.results.begin(), inner.results.begin() + count));
-    Op& marker = *b.ops().emplace_back(program_.NewOp(kCustomGradient, b.region(), b.location()));
-    Region& region = *program_.AddRegion(marker);
-    // A residual that is an output is the op's result, so that the next order uses the rule too.
-    absl::flat_hash_map<const Value*, Value*> as_result;
-    for (size_t i = 0; i < count; ++i) {
-      if (!ir::IsFloat(results[i]->type.dtype)) continue;
-      Value* argument = program_.AddArgument(region, results[i]->type);
-      if (inner.results[i]->op != nullptr) as_result.try_emplace(results[i], argument);
-      marker.operands.push_back(results[i]);
-      results[i] = program_.AddResult(marker, results[i]->type);
-    }
-    marker.Set(ir::Attr::kCounts, ir::Ints{std::ssize(marker.results), std::ssize(op.operands)});
-    marker.operands.insert(marker.operands.end(), op.operands.begin(), op.operands.end());
-    for (size_t i = 0; i < captures.size(); ++i) {
-      if (active(inner.arguments[primals + i])) marker.operands.push_back(captures[i]);
-    }
-
-    Values given, sums;
-    for (size_t i = count; i < results.size(); ++i)
-      given.push_back(as_result.contains(results[i]) ? as_result.at(results[i]) : results[i]);
-    for (const Value* output : marker.results)
-      given.push_back(program_.AddArgument(region, ir::GradientType(output->type)));
-    for (const Value* primal : op.operands)
-      sums.push_back(program_.AddArgument(region, ir::GradientType(primal->type)));
-    Builder in = b.In(region);
-    const Values terms = ir::Inline(in, *rule, Concatenated({given, captures}));
-    for (size_t i = 0; i < primals; ++i) {
-      CheckSizes(in, terms[i], sums[i],
-                 absl::StrCat("the rule's gradient ", i, " does not have the shape of its primal"));
-      region.results.push_back(in.Apply(kAccumulate, {sums[i], terms[i]}));
-    }
-    return results;
+    return WriteCustomGradient(b, op, *forward, *rule, captures);
   }
 
   Program& program_;

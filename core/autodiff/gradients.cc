@@ -16,6 +16,20 @@ ir::Type CarriedGradientType(ir::Type type) {
   return ir::GradientType(std::move(type));
 }
 
+Values Extent(Builder& b, Value* primal) {
+  return primal->type.is_array() ? Values{b.Apply(OpKind::kArraySize, {primal})} : b.Sizes(primal);
+}
+
+void CheckExtent(Builder& b, Value* gradient, const Values& extent, const std::string& message) {
+  if (gradient->type.is_array())
+    return b.Check(b.Apply(OpKind::kLessEqual, {Extent(b, gradient)[0], extent[0]}), message);
+  for (int axis = 0; axis < gradient->type.rank(); ++axis) {
+    const ir::Literal* constant = ir::ScalarConstant(extent[axis]);
+    if (gradient->type.shape[axis] == (constant != nullptr ? constant->IntAt(0) : extent[axis]->as_size)) continue;
+    b.Check(b.Apply(OpKind::kEqual, {b.Size(gradient, axis), extent[axis]}), message);
+  }
+}
+
 Value* EmptyGradientArray(Builder& b, const ir::Type& type) {
   return b.EmptyArray(type.dtype, type.depth, Values(type.rank(), nullptr));
 }

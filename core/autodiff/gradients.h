@@ -2,6 +2,7 @@
 #ifndef EDDY_CORE_AUTODIFF_GRADIENTS_H_
 #define EDDY_CORE_AUTODIFF_GRADIENTS_H_
 
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -75,6 +76,12 @@ class Gradients {
 // The type under which a loop carries the gradient of a value of this type, whose sizes may then be any that are not
 // static.
 ir::Type CarriedGradientType(ir::Type type);
+
+// A tensor's sizes, or an array's length.
+ir::Values Extent(ir::Builder& b, ir::Value* primal);
+// Fails the run unless a gradient that the user gives suits that extent; one for an array may be shorter. Backward code
+// could otherwise broadcast a wrong size, or pass over elements.
+void CheckExtent(ir::Builder& b, ir::Value* gradient, const ir::Values& extent, const std::string& message);
 
 // A gradient array for a value of this type with nothing in it.
 ir::Value* EmptyGradientArray(ir::Builder& b, const ir::Type& type);

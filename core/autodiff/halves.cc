@@ -147,7 +147,8 @@ class Deriver {
       const auto [role, index] = places.try_emplace(value, Role::kMiddle, std::ssize(body_.results)).first->second;
       if (role == Role::kMiddle) body_.results.push_back(value);
       const ir::Location source = tape.Source(value);
-      split.saved.push_back({role, index, tape.IsSizeCarrier(value), source.file, source.line});
+      const bool sizes_only = value->type.is_tensor() && std::ranges::count(value->type.shape, 0) > 0;
+      split.saved.push_back({role, index, sizes_only, source.file, source.line});
     }
   }
 

@@ -1,5 +1,6 @@
 // Gradients of reductions and scans.
 #include <algorithm>
+#include <limits>
 
 #include "core/autodiff/rule.h"
 
@@ -37,10 +38,15 @@ void ScatterMaxRule(Rule& r) {
   Builder& b = r.b;
   const Values indices = r.InFrom(2);
   const auto picked = [&](Value* whole) { return b.Sized(kGather, {whole}, indices, r.op.attributes); };
-  Value* stayed = b.Apply(kEqual, {r.In(0), r.Out()});
   Value* won = b.Apply(kEqual, {r.In(1), picked(r.Out())});
-  Value* ties =
-      b.Sized(kScatterAdd, {b.Cast(stayed, ir::DType::kI64), b.Cast(won, ir::DType::kI64)}, indices, r.op.attributes);
+  Value* winners = b.Sized(kScatterAdd, {b.Zeros(ir::DType::kI64, r.Sizes(0)), b.Cast(won, ir::DType::kI64)}, indices,
+                           r.op.attributes);
+  // Minus infinity is where a maximum starts from, so it yields to updates that are no greater.
+  Value* competes =
+      b.Apply(kBitwiseOr, {b.Apply(kNotEqual, {r.In(0), r.Number(-std::numeric_limits<double>::infinity())}),
+                           b.Apply(kEqual, {winners, b.Int(0)})});
+  Value* stayed = b.Apply(kBitwiseAnd, {b.Apply(kEqual, {r.In(0), r.Out()}), competes});
+  Value* ties = b.Add(winners, b.Cast(stayed, ir::DType::kI64));
   Value* share = b.Divide(r.g, b.Cast(ties, r.g->type.dtype));
   r.Give(0, [&] { return b.Multiply(share, b.Cast(stayed, r.g->type.dtype)); });
   r.Give(1, [&] { return b.Multiply(picked(share), b.Cast(won, r.g->type.dtype)); });

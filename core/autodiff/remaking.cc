@@ -11,7 +11,7 @@ using ir::Op;
 using ir::Value;
 using enum ir::OpKind;
 
-// What a pass over a byte costs, where saving a byte costs 1. So a value is worth up to four passes.
+// What computing a byte costs, where saving one costs 1. So a value is worth up to four passes.
 constexpr double kPassCost = 0.24;
 // What a size that is not static is taken to be.
 constexpr double kUsualSize = 100;
@@ -26,14 +26,8 @@ bool IsCheapArithmetic(const Op& op) {
                                    kAdd,          kSubtract,   kMultiply,  kDivide,     kMaximum,      kMinimum,
                                    kSelect,       kEqual,      kNotEqual,  kLess,       kLessEqual,    kGreater,
                                    kGreaterEqual, kBitwiseAnd, kBitwiseOr, kBitwiseXor, kBitwiseInvert};
-  return std::ranges::find(kCheap, op.kind) != std::end(kCheap);
-}
-
-double Bytes(const ir::Type& type) {
-  double bytes = static_cast<double>(ir::ByteWidth(type.dtype)) * (type.is_array() ? kUsualSize : 1);
-  for (ir::Dim dim : type.shape) bytes *= ir::IsStatic(dim) ? static_cast<double>(dim) : kUsualSize;
-  // A tape has a word for each scalar.
-  return std::max(bytes, 8.0);
+  if (op.kind == kRemainder || op.kind == kFloorDivide) return op.result()->type.is_scalar();
+  return op.kind == kBroadcastSize || std::ranges::find(kCheap, op.kind) != std::end(kCheap);
 }
 
 bool IsPart(const Value* value, const Variance& variance, int reach) {
@@ -53,12 +47,9 @@ class Costs {
       : variance_(variance), loop_depth_(loop_depth), is_free_(is_free) {}
 
   double OfRemaking(const Value* value, int reach) const {
-    double operands = 0, widest = Bytes(value->type);
-    for (const Value* operand : value->op->operands) {
-      operands += OfHaving(operand, reach - 1);
-      widest = std::max(widest, Bytes(operand->type));
-    }
-    return operands + (IsCheapArithmetic(*value->op) ? kPassCost * widest : 0);
+    double cost = kPassCost * UsualBytes(value->type);
+    for (const Value* operand : value->op->operands) cost += OfHaving(operand, reach - 1);
+    return cost;
   }
 
  private:
@@ -67,7 +58,7 @@ class Costs {
     const bool is_known = op != nullptr && (op->kind == kConstant || op->kind == kSize);
     if (is_known || IsInput(value) || is_free_(value) || variance_.Of(value) < loop_depth_ || AsCounter(value))
       return 0;
-    const double saving = Bytes(value->type);
+    const double saving = UsualBytes(value->type);
     if (op == nullptr || reach == 0) return saving;
     if (IsView(value, variance_)) return OfHaving(op->operands[0], reach - 1);
     return IsCheapArithmetic(*op) ? std::min(saving, OfRemaking(value, reach)) : saving;
@@ -79,6 +70,13 @@ class Costs {
 };
 
 }  // namespace
+
+double UsualBytes(const ir::Type& type) {
+  double bytes = static_cast<double>(ir::ByteWidth(type.dtype)) * (type.is_array() ? kUsualSize : 1);
+  for (ir::Dim dim : type.shape) bytes *= ir::IsStatic(dim) ? static_cast<double>(dim) : kUsualSize;
+  // A tape has a word for each scalar.
+  return std::max(bytes, 8.0);
+}
 
 std::optional<Counter> AsCounter(const Value* value) {
   const Op* loop = value->op == nullptr ? value->region->parent : nullptr;
@@ -109,7 +107,7 @@ bool IsBetterRemade(const Value* value, const Variance& variance, absl::Function
   const int loop_depth = variance.LoopDepth(*value->region);
   // One that is saved once would be made on every trip, and a lone scalar takes no memory.
   if (variance.Of(value) < loop_depth || (loop_depth == 0 && value->type.is_scalar())) return false;
-  return Costs(variance, loop_depth, is_free).OfRemaking(value, kReach) < Bytes(value->type);
+  return Costs(variance, loop_depth, is_free).OfRemaking(value, kReach) < UsualBytes(value->type);
 }
 
 void MoveToFirstUse(ir::Region& region, absl::flat_hash_set<const Op*>& movable) {

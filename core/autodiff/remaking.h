@@ -12,6 +12,9 @@
 
 namespace eddy::autodiff {
 
+// About what saving a value of this type takes, guessing the sizes that are not static.
+double UsualBytes(const ir::Type& type);
+
 // A carried i64[] that is start + trip * step.
 struct Counter {
   ir::Value* start;

@@ -217,6 +217,8 @@ absl::Status Reverse(const Region& region, Builder& b, Reversal& reversal) {
       EDDY_RETURN_IF_ERROR(ir::AtOp(ReverseWithRegions(op, place, reversal), op));
       continue;
     }
+    // If it is active it is a source, and its gradient is the answer.
+    if (op.kind == OpKind::kArrayNew) continue;
     for (int result = 0; result < std::ssize(op.results); ++result) {
       if (!has_gradient(op.results[result])) continue;
       Builder place = guards.Place({op.results[result]}, /*own_guards=*/false).For(op);

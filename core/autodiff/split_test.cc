@@ -81,7 +81,7 @@ TEST(Split, ASizeThatIsTheSameOnEveryTripIsNotTaped) {
 TEST(Split, ARowOfAnInputIsPickedAgainRatherThanTaped) {
   const Split split =
       SplitOf(Loop("%x: f32[3], %rows: f32[9, 3]", "%row = gather(%rows, %i, axis=0) %next = multiply(%v, %row)"));
-  EXPECT_THAT(SavedTypes(split), UnorderedElementsAre("i64[]", "f32[9, 3]", "array<i64[]>"));
+  EXPECT_THAT(SavedTypes(split), UnorderedElementsAre("i64[]", "f32[9, 3]"));
 }
 
 TEST(Split, ATapeKeepsTheSizesThatDoNotChange) {

@@ -250,18 +250,30 @@ Values Tape::SizesKnownBefore(Op& op, const Value* value) {
 Value* Tape::Size(Value* tensor, int axis) {
   const ir::Dim dim = tensor->type.shape[axis];
   if (ir::IsStatic(dim)) return InMirror(tensor).Int(dim);
-  Value* size = ForwardSize(*FindSource(dim, tensor->region));
+  SizeSource& source = *FindSource(dim, tensor->region);
+  Value* size = ForwardSize(source);
   auto& fetched = mirrors_.at(size->region).fetched;
   if (const auto found = fetched.find(size); found != fetched.end()) return found->second;
   if (size->region->parent != nullptr) {
-    Value* loaded = Load(size);
+    Value* loaded = SizeWithin(source);
     return fetched[size] = loaded;
   }
   // As the size of a tensor without elements it keeps its symbol in the backward program, where a number would not.
   Builder b = At(at_end_, size->region, *size->region, size->op);
   Value* carrier = b.Zeros(ir::DType::kBool, {size, b.Int(0)});
-  carriers_.insert(carrier);
   return fetched[size] = InMirror(size).Size(Load(carrier), 0);
+}
+
+// A size that varies need not be taped if it was an operand, or is that of an element of an input.
+Value* Tape::SizeWithin(const SizeSource& source) {
+  const Op* op = source.tensor->op;
+  if (op == nullptr || variance_.Of(source.size) == 0) return Load(source.size);
+  for (Value* operand : op->SizeOperands()) {
+    if (operand->as_size == source.size->as_size && (operand->op == nullptr || operand->op->kind != OpKind::kSize))
+      return Fetch(operand);
+  }
+  if (op->kind != OpKind::kArrayRead || Cause(op->operands[0]) != nullptr) return Load(source.size);
+  return InMirror(source.size).Size(Fetch(source.tensor), source.axis);
 }
 
 void Tape::Splice(Region& region) {

@@ -51,8 +51,6 @@ class Tape {
 
   // The values of the forward body that backward code uses.
   const ir::Values& saved() const { return saved_; }
-  // Whether one of them is a tensor without elements that only carries a size.
-  bool IsSizeCarrier(const ir::Value* value) const { return carriers_.contains(value); }
   // Where the user's code computes the value, or those in it if it is a tape.
   ir::Location Source(const ir::Value* value) const;
   void SetSource(const ir::Value* value, const ir::Location& location) { sources_[value] = location; }
@@ -90,6 +88,7 @@ class Tape {
 
   SizeSource* FindSource(ir::Dim symbol, const ir::Region* from);
   ir::Value* ForwardSize(SizeSource& source);
+  ir::Value* SizeWithin(const SizeSource& source);
 
   ir::Builder InMirror(const ir::Value* value);
   ir::Builder At(Insertions& insertions, const void* key, ir::Region& region, const ir::Op* cause);
@@ -107,7 +106,7 @@ class Tape {
   // By op, or for the last two by region.
   Insertions before_, after_, at_start_, at_end_;
   ir::Values saved_;
-  absl::flat_hash_set<const ir::Value*> outputs_, carriers_, tapes_;
+  absl::flat_hash_set<const ir::Value*> outputs_, tapes_;
   absl::flat_hash_map<const ir::Value*, ir::Location> sources_;
   passes::Substitution stand_ins_;
   absl::flat_hash_set<const ir::Op*> fetches_;

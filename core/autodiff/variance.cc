@@ -30,7 +30,11 @@ void Variance::Note(const ir::Value* value, int variance) {
 
 int Variance::Of(const ir::Value* value) const {
   const auto found = values_.find(value);
-  return found != values_.end() ? found->second : LoopDepth(*value->region);
+  if (found != values_.end()) return found->second;
+  if (value->op == nullptr || !value->op->regions.empty()) return LoopDepth(*value->region);
+  int variance = 0;
+  for (const ir::Value* operand : value->op->operands) variance = std::max(variance, Of(operand));
+  return variance;
 }
 
 }  // namespace eddy::autodiff

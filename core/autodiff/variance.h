@@ -13,7 +13,7 @@ class Variance {
   explicit Variance(const ir::Program& program) { Survey(program.body(), 0); }
 
   int LoopDepth(const ir::Region& region) const { return loop_depth_.at(&region); }
-  // Values that were made later count as varying with all.
+  // Of the values that were made later, those that a loop or a branch gives count as varying with all.
   int Of(const ir::Value* value) const;
   // For the result of a `size` that was made later.
   void NoteSize(const ir::Value* size) { values_[size] = symbols_.at(size->as_size); }

@@ -270,6 +270,7 @@ class RuleCheck {
 
   absl::Status Pullback() const {
     const int outputs = count() / 2;
+    EDDY_RETURN_IF_ERROR(Require(outputs > 0, "needs at least one output"));
     EDDY_RETURN_IF_ERROR(Differentiable(outputs));
     const Op* vjp = op_.operands[0]->op;
     absl::flat_hash_set<const Value*> seen;

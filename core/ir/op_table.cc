@@ -215,7 +215,7 @@ void AddMovement(Rows& rows) {
            "As scatter, but adds every update, in order.");
   rows.Add(kScatterMax, "scatter_max", Rule::kScatter, {kX, Data("updates"), kIndices}, {kAxis}, Set::kNumeric,
            "As scatter, but keeps the greatest of an element and its updates; NaN if any is. Ties share the gradient "
-           "evenly.");
+           "evenly, except that an element of minus infinity leaves it all to its updates.");
   rows.Add(kTakeAlongAxis, "take_along_axis", Rule::kTakeAlongAxis, {kX, {"indices", OperandKind::kIndex}}, {kAxis},
            Set::kAll, "Picks positions along `axis`. The operands have one rank, and broadcast on the other axes.",
            kComposite);
@@ -307,7 +307,7 @@ void AddControl(Rows& rows) {
 
 void AddDifferentiation(Rows& rows) {
   rows.Group("Gradients inside programs");
-  rows.Add(kVjp, "vjp", Rule::kVjp, {{"primals", OperandKind::kAny, true}}, {}, Set::kFloat,
+  rows.Add(kVjp, "vjp", Rule::kVjp, {{"primals", OperandKind::kAny, true}}, {}, Set::kAll,
            "Runs its region once on `primals`, and returns its results. The values that the region captures are "
            "constants for this gradient.");
   rows.Add(

@@ -17,12 +17,6 @@ using ir::OpKind;
 using ir::Region;
 using ir::Value;
 
-bool IsZeros(const Value* value) {
-  if (value->op != nullptr && value->op->kind == OpKind::kBroadcast) value = value->op->operands[0];
-  const ir::Literal* constant = ir::ScalarConstant(value);
-  return constant != nullptr && constant->FloatAt(0) == 0;
-}
-
 class Simplifier {
  public:
   explicit Simplifier(ir::Program& program) : program_(program), constants_(ConstantPredicates(program)) {}
@@ -129,6 +123,12 @@ class Simplifier {
 };
 
 }  // namespace
+
+bool IsZeros(const Value* value) {
+  if (value->op != nullptr && value->op->kind == OpKind::kBroadcast) value = value->op->operands[0];
+  const ir::Literal* constant = ir::ScalarConstant(value);
+  return constant != nullptr && constant->FloatAt(0) == 0;
+}
 
 absl::Status Simplify(ir::Program& program) { return Simplifier(program).Run(); }
 

@@ -11,6 +11,9 @@ namespace eddy::passes {
 // passes on; drops additions to a gradient of zeros; and removes dead code. No result changes, and no error is added.
 absl::Status Simplify(ir::Program& program);
 
+// Whether the value is the scalar constant 0, or a broadcast of it.
+bool IsZeros(const ir::Value* value);
+
 }  // namespace eddy::passes
 
 #endif  // EDDY_CORE_PASSES_SIMPLIFY_H_

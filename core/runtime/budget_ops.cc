@@ -28,17 +28,16 @@ absl::Status NBytes(Frame& frame, const Instruction& instruction) {
   return absl::OkStatus();
 }
 
-// What an element shares with the one before it, or with the run's inputs, is free.
+// The run's inputs are free, and so is a buffer that some tape has paid for, and what an array shares with the one
+// before it.
 absl::StatusOr<int64_t> ElementBytes(Frame& frame, const ir::Op& op, const Array& tape, const Value& element) {
   if (tape.type().Element().is_scalar() || op.Bool(Attr::kCounted)) return 0;
   if (op.Bool(Attr::kByShape)) return BytesByShape(element, frame.context());
-  const Value previous = tape.size() == 0 ? Value() : tape.Get(tape.size() - 1);
   if (const auto* tensor = std::get_if<Tensor>(&element)) {
-    if (!tensor->buffer || frame.InputTally().Has(tensor->buffer)) return 0;
-    const auto* before = std::get_if<Tensor>(&previous);
-    const bool repeated = before != nullptr && before->buffer && before->buffer.address() == tensor->buffer.address();
-    return repeated ? 0 : tensor->buffer.charge();
+    const kernels::Buffer& buffer = tensor->buffer;
+    return buffer && !frame.InputTally().Has(buffer) && buffer.Count() ? buffer.charge() : 0;
   }
+  const Value previous = tape.size() == 0 ? Value() : tape.Get(tape.size() - 1);
   MemoryTally tally(&frame.InputTally());
   tally.Exclude(previous);
   return tally.Add(element);

@@ -145,7 +145,7 @@ OPS = {
     "emit": OpInfo("effect", "value:any", "any", "same"),
     "check": OpInfo("effect", "condition:mask", "any", "same"),
     "stop_gradient": OpInfo("same", "x:any", "any", "same"),
-    "vjp": OpInfo("vjp", "*primals:any", "floating-point", "same"),
+    "vjp": OpInfo("vjp", "*primals:any", "any", "same"),
     "pullback": OpInfo("pullback", "*outputs:any *cotangents:any", "floating-point", "same"),
     "custom_vjp": OpInfo("custom_vjp", "*primals:any", "any", "same"),
     "custom_gradient": OpInfo("custom_gradient", "*values:any", "any", "same"),
