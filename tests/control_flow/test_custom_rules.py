@@ -117,6 +117,11 @@ def test_an_absent_cotangent_arrives_as_zeros_and_without_any_the_rule_does_not_
     check(lambda e, x: e.stop_gradient(both(x)[0]) + x, {"x": [1.0, 2.0]}, [[2, 4]], {"x": [1, 1]})
 
 
+def test_none_from_a_rule_adds_nothing_even_where_the_slope_is_infinite(check):
+    first = with_rule(lambda a, b: a, lambda _, g: (g, None))
+    check(lambda e, x: first(x, e.sqrt(x)), {"x": [0.0, 4.0]}, [[0, 4]], {"x": [1, 1]})
+
+
 def test_arrays_as_arguments_outputs_and_residuals(check):
     def bwd(rows, g):
         # Only one element of the output is read, but the rule sees all.

@@ -51,7 +51,7 @@ class custom_vjp(Generic[_R]):
             fwd: Takes the function's arguments, and returns (output, residuals). The program runs it in the function's
                 place, whether or not a gradient is taken. Residuals are containers of anything.
             bwd: Takes the arguments in `nondiff_argnums`, the residuals, and a cotangent like the output, with None for
-                what is not a float. It returns a tuple with a gradient for each other argument, in which None is zero.
+                what is not a float. It returns a tuple with a gradient for each other argument, or None if absent.
         """
         if not callable(fwd) or not callable(bwd):
             raise type_error("defvjp takes two functions, fwd and bwd", "custom_vjp")
@@ -130,6 +130,7 @@ class custom_vjp(Generic[_R]):
 
 
 def _zero_gradient(primal: Value) -> Value:
+    """The server takes a rule's constant zeros for an absent gradient."""
     if not primal.type.depth:
         return zeros_like(Tensor(primal))._value
     return TensorArray(primal.type.dtype, [None] * len(primal.type.shape), depth=primal.type.depth)._value
