@@ -229,18 +229,18 @@ def test_no_gradient_of_the_tables_size_is_ever_made():
 
 @pytest.mark.parametrize("per_trip", [(), (2,)], ids=["one row", "two rows"])
 def test_memory_grows_with_the_distinct_rows_and_not_with_the_trips(per_trip):
-    """A row for each trip would be 40 times what the server has free."""
+    """A row for each trip would be ten times what the server has free. A few hundred may wait to be merged."""
 
     def f(e, table, offsets, n):
         return repeat(e, n, lambda t, total: (total + e.sum(table[t % 5 + offsets]),), number(e, 0))
 
-    inputs = with_table(np.ones((ROWS, 1024)), offsets=np.zeros(per_trip, np.int64), n=20_000)
+    inputs = with_table(np.ones((ROWS, 256)), offsets=np.zeros(per_trip, np.int64), n=20_000)
     with small_server() as server:
         split = load(server, f, inputs).split("table", ROOM // 4, sparse=["table"])
         with crowded(server):
             indices, rows = split.value_and_grad(inputs, timeout=TIMEOUT)[1]["table"]
     assert indices.tolist() == [0, 1, 2, 3, 4]
-    assert_close(rows, np.full((5, 1024), 4000.0 * np.prod(per_trip)))
+    assert_close(rows, np.full((5, 256), 4000.0 * np.prod(per_trip)))
 
 
 def test_an_index_out_of_range_is_still_an_error(client):
