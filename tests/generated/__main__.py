@@ -1,0 +1,53 @@
+"""Checks many random programs, and reports what they covered. docs/testing.md explains the report.
+
+./dev exec python -m tests.generated --count 10000
+"""
+
+import argparse
+import concurrent.futures
+import multiprocessing
+import os
+import sys
+import time
+
+from .survey import Survey, judge_seeds
+
+BATCH = 50
+
+
+def at_least(least):
+    def integer(text):
+        if int(text) < least:
+            raise argparse.ArgumentTypeError(f"must be at least {least}")
+        return int(text)
+
+    return integer
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m tests.generated", description="Checks random programs.")
+    parser.add_argument("--count", type=at_least(1), default=1000, help="how many programs (default: 1000)")
+    parser.add_argument("--first", type=at_least(0), default=0, metavar="SEED", help="the first seed (default: 0)")
+    cores = len(os.sched_getaffinity(0))
+    parser.add_argument("--jobs", type=at_least(1), default=cores, help="how many at once (default: one a core)")
+    options = parser.parse_args()
+
+    seeds, verdicts, start = range(options.first, options.first + options.count), [], time.monotonic()
+    # gRPC does not survive a fork.
+    with concurrent.futures.ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
+        for batch in pool.map(judge_seeds, [seeds[i : i + BATCH] for i in range(0, len(seeds), BATCH)]):
+            verdicts += batch
+            for verdict in batch:
+                if verdict.failure:
+                    print(verdict.failure, end="\n\n", flush=True)
+            if len(verdicts) % 1000 == 0:
+                print(f"{len(verdicts)} of {len(seeds)}", file=sys.stderr)
+
+    survey = Survey(verdicts)
+    print(f"{survey}\nTime: {time.monotonic() - start:.0f} s with {options.jobs} jobs")
+    # The shares of a few programs say little.
+    return 1 if survey.failed or (len(seeds) >= 100 and not survey.is_sound) else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
