@@ -13,7 +13,7 @@ from .comparison import assert_close, assert_identical
 
 # The costly checks are each made of one seed in so many. These share no factor with each other, nor with the three ways
 # to declare sizes, so every combination comes up.
-SPARSE_EVERY, BACKWARD_TWICE_EVERY, INNER_LOOP_BUDGETS_EVERY, HALVES_EVERY = 4, 7, 11, 13
+SPARSE_EVERY, OTHER_CALLS_EVERY, INNER_LOOP_BUDGETS_EVERY, HALVES_EVERY = 4, 7, 11, 13
 AMPLE = 2**30
 
 
@@ -102,13 +102,15 @@ def check_round_trips(client, program, inputs):
 
 def run_passes(split, case, cotangents):
     forward = split.stream_forward(case.inputs, timeout=TIMEOUT)
-    emits, nbytes, twice = list(forward), forward.saved.nbytes, case.seed % BACKWARD_TWICE_EVERY == 0
+    emits, nbytes, twice = list(forward), forward.saved.nbytes, case.seed % OTHER_CALLS_EVERY == 0
     backward = forward.saved.stream_backward(cotangents, retain=twice, timeout=TIMEOUT)
     repeated, gradients = list(backward), list(backward.gradients.values())
     assert not repeated, f"backward emits {repeated}"
     if twice:
         again = forward.saved.backward(cotangents, timeout=TIMEOUT)
         assert_identical(list(again.values()), gradients, "gradients of a second backward")
+        outputs, by_name = split.value_and_grad(case.inputs, cotangents, timeout=TIMEOUT)
+        assert_identical([outputs, list(by_name.values())], [forward.outputs, gradients], "value_and_grad")
     return Passes(forward.outputs, emits, nbytes, cotangents, gradients)
 
 
@@ -136,9 +138,11 @@ def check_budgets(loaded, program, case, plain, sparse, what):
         least = int(re.search(r"needs (\d+) bytes", str(error))[1])
         split = check(least)
     must_recompute = least < plain.nbytes
-    # Somewhere between the least and all, or else where everything fits.
     rng = np.random.default_rng([case.seed, 2])
-    check(int(rng.integers(least, plain.nbytes)) + 1 if must_recompute and rng.random() < 0.85 else AMPLE)
+    if must_recompute:
+        check(int(rng.integers(least, plain.nbytes)) + 1)
+    if rng.random() < 0.1:
+        check(AMPLE)
     return split, must_recompute
 
 

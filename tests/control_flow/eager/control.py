@@ -64,7 +64,7 @@ class Trip:
 
 
 def _loop(more, step, state):
-    """Repeats `state = step(state)` while `more(state)`. A nudged run only repeats another, and is not watched."""
+    """Repeats `state = step(state)` while `more(state)`."""
     active, trips = record.active(), []
     is_watched = active and not active.nudge
     if is_watched:

@@ -14,6 +14,7 @@ class Record:
 
     Attributes:
         nudge: A relative error that inexact functions add to their results, as another library's rounding might.
+            A nudged run only repeats another, so it measures neither its margin nor its loops.
         emits: Each (name, value), in order.
         margin: The least distance, relative above 1, from a point at which a result or a slope jumps.
         nearest: The function that came that near.
@@ -50,7 +51,7 @@ def nudged(x):
 
 def note_edge(function, x, edge):
     """Notes that `function` jumps where x is at `edge`. Integers are exact, and no rounding reaches NaN or infinity."""
-    if (record := active()) is None or (x := elements(x)).dtype.kind != "f":
+    if (record := active()) is None or record.nudge or (x := elements(x)).dtype.kind != "f":
         return
     with np.errstate(invalid="ignore"):
         distances = np.abs(x - elements(edge)) / np.maximum(np.abs(x), 1)
