@@ -10,6 +10,7 @@ cc_library(
         "custom_rules.cc",
         "custom_vjp.cc",
         "custom_vjp.h",
+        "effort.cc",
         "elementwise_rules.cc",
         "expand.cc",
         "gradients.cc",

@@ -106,6 +106,7 @@ class ForwardWriter {
       if (is_made_here(value) && !value->type.is_scalar()) value = b.Apply(kKeepIf, {value, fits});
     }
     Value* trip_bytes = BytesPerTrip(b, room - taped.room_left, taped.progress.trips);
+    const Scalar state_bytes = Scalar(b, TensorBytes(b, start_)).AtLeast(TensorBytes(b, taped.progress.state));
     Value* share = budget_.SnapshotShare(b, room);
     const Values ended = TakeSnapshots(b, taped.progress, share);
     Unpacker end(ended);
@@ -115,7 +116,8 @@ class ForwardWriter {
     budget_.Close(b, fits.Choose(taped.room_left, room - share));
 
     const auto yield = [&](Value* value) { return around_.AddBranchResult(loop_, {value}); };
-    const Scalar least_room = Scalar(b, TensorBytes(b, state)) * kFewestSnapshots + kArrayBytes * std::ssize(empty_);
+    const Scalar least_room =
+        state_bytes.AtLeast(TensorBytes(b, state)) * kFewestSnapshots + kArrayBytes * std::ssize(empty_);
     budget_.Report(yield(!fits), yield(least_room));
     Handover handover{.trips = tape_.Fetch(yield(trips)), .trip_bytes = tape_.Fetch(yield(trip_bytes))};
     absl::flat_hash_map<const Value*, Value*> needed_either_way;

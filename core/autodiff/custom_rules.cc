@@ -30,8 +30,13 @@ absl::Status ApplyRule(Op& op, const std::vector<Gradient>& cotangents, Builder&
   }
   // An input that comes twice must not have its gradient so far counted twice.
   for (Value* input : parts.inputs) sums.push_back(gradients.Dense(b, input, gradients.Take(input)));
+  std::vector<Values> extents;
+  for (Value* sum : sums) extents.push_back(Extent(b, sum));
   sums = ir::Inline(b, *rule, ir::Concatenated({outputs, dense, sums, reversal.tape.FetchAll(captures)}));
-  for (size_t i = 0; i < sums.size(); ++i) gradients.Accumulate(b, parts.inputs[i], {sums[i]});
+  for (size_t i = 0; i < sums.size(); ++i) {
+    if (sums[i]->type.is_tensor()) CheckExtent(b, sums[i], extents[i], "the rule changes the shape of a gradient");
+    gradients.Accumulate(b, parts.inputs[i], {sums[i]});
+  }
   return absl::OkStatus();
 }
 

@@ -19,14 +19,6 @@ using ir::Value;
 using ir::Values;
 using Keeping = Task::Keeping;
 
-// An inner gradient that is run again must decide as it did, or its tapes would not match their cotangents. What values
-// share may differ by then, and their shapes cannot.
-void MeasureByShape(ir::Program& program) {
-  ir::ForEachOp(program.body(), [](ir::Op& op) {
-    if (op.Find(ir::Attr::kByShape) != nullptr) op.Set(ir::Attr::kByShape, true);
-  });
-}
-
 // Both halves are written into one program, where backward code can simply use forward's values, and then cut apart.
 class Deriver {
  public:
@@ -34,7 +26,6 @@ class Deriver {
       : joint_(program.Clone()), body_(joint_->body()), task_(task), effort_(effort) {}
 
   absl::StatusOr<Split> Run() {
-    MeasureByShape(*joint_);
     for (int index : task_.wrt) sources_.push_back(body_.arguments[index]);
     for (int index : task_.seeded) sinks_.push_back(body_.results[index]);
     for (int index : task_.sparse) sparse_.emplace_back(*joint_, body_.arguments[index], sinks_, status_);

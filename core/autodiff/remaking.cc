@@ -43,8 +43,8 @@ bool IsPart(const Value* value, const Variance& variance, int reach) {
 // Costs are for one run of the region of the value that is being decided.
 class Costs {
  public:
-  Costs(const Variance& variance, int loop_depth, absl::FunctionRef<bool(const Value*)> is_free)
-      : variance_(variance), loop_depth_(loop_depth), is_free_(is_free) {}
+  Costs(const Variance& variance, int loop_depth, KnownCost known)
+      : variance_(variance), loop_depth_(loop_depth), known_(known) {}
 
   double OfRemaking(const Value* value, int reach) const {
     double cost = kPassCost * UsualBytes(value->type);
@@ -56,8 +56,8 @@ class Costs {
   double OfHaving(const Value* value, int reach) const {
     const Op* op = value->op;
     const bool is_known = op != nullptr && (op->kind == kConstant || op->kind == kSize);
-    if (is_known || IsInput(value) || is_free_(value) || variance_.Of(value) < loop_depth_ || AsCounter(value))
-      return 0;
+    if (is_known || IsInput(value) || variance_.Of(value) < loop_depth_ || AsCounter(value)) return 0;
+    if (const std::optional<double> cost = known_(value)) return *cost;
     const double saving = UsualBytes(value->type);
     if (op == nullptr || reach == 0) return saving;
     if (IsView(value, variance_)) return OfHaving(op->operands[0], reach - 1);
@@ -66,7 +66,7 @@ class Costs {
 
   const Variance& variance_;
   const int loop_depth_;
-  const absl::FunctionRef<bool(const Value*)> is_free_;
+  const KnownCost known_;
 };
 
 }  // namespace
@@ -101,13 +101,16 @@ bool IsView(const Value* value, const Variance& variance) {
          IsPart(value, variance, kReach);
 }
 
-bool IsBetterRemade(const Value* value, const Variance& variance, absl::FunctionRef<bool(const Value*)> is_free) {
-  if (IsView(value, variance)) return true;
-  if (value->op == nullptr || !IsCheapArithmetic(*value->op)) return false;
+std::optional<double> CostIfBetterRemade(const Value* value, const Variance& variance, KnownCost known) {
   const int loop_depth = variance.LoopDepth(*value->region);
+  const Costs costs(variance, loop_depth, known);
+  // What a view shows is saved if it has to be, so only the work that is already decided carries over.
+  if (IsView(value, variance)) return known(value->op->operands[0]).value_or(0);
+  if (value->op == nullptr || !IsCheapArithmetic(*value->op)) return std::nullopt;
   // One that is saved once would be made on every trip, and a lone scalar takes no memory.
-  if (variance.Of(value) < loop_depth || (loop_depth == 0 && value->type.is_scalar())) return false;
-  return Costs(variance, loop_depth, is_free).OfRemaking(value, kReach) < UsualBytes(value->type);
+  if (variance.Of(value) < loop_depth || (loop_depth == 0 && value->type.is_scalar())) return std::nullopt;
+  const double cost = costs.OfRemaking(value, kReach);
+  return cost < UsualBytes(value->type) ? std::optional(cost) : std::nullopt;
 }
 
 void MoveToFirstUse(ir::Region& region, absl::flat_hash_set<const Op*>& movable) {

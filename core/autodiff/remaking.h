@@ -26,10 +26,12 @@ std::optional<Counter> AsCounter(const ir::Value* value);
 // an input or the same on all trips.
 bool IsView(const ir::Value* value, const Variance& variance);
 
-// Whether it is a view, or else cheap arithmetic whose passes over memory, with what would have to be saved for them,
-// cost less than saving the value. `is_free` says which values backward has anyway.
-bool IsBetterRemade(const ir::Value* value, const Variance& variance,
-                    absl::FunctionRef<bool(const ir::Value*)> is_free);
+// For a value that backward has anyway, what making it again costs, which is 0 if it is saved.
+using KnownCost = absl::FunctionRef<std::optional<double>(const ir::Value*)>;
+
+// The cost of making the value again, if that is better than saving it: for a view, and for cheap arithmetic whose
+// passes over memory, back to what is saved, cost less than its bytes.
+std::optional<double> CostIfBetterRemade(const ir::Value* value, const Variance& variance, KnownCost known);
 
 // Puts each of the `movable` ops, which may be in any order and have no regions, right before its first use in its own
 // region, so that what is made again lives briefly. Those without a use are dropped.

@@ -19,10 +19,10 @@ using ir::Value;
 using ir::Values;
 using enum ir::OpKind;
 
-// In a loop, the logs are merged whenever they have grown by about this many rows, beyond twice what the last merge
-// left. An entry weighs a few rows by itself.
-constexpr int64_t kSpareRows = 4096;
-constexpr int64_t kEntryRows = 16;
+// In a loop, the logs are merged whenever they have grown by this many elements, beyond twice what the last merge left.
+// An entry weighs some by itself.
+constexpr int64_t kSpareElements = int64_t{1} << 16;
+constexpr int64_t kEntryElements = 128;
 
 ir::Attributes FirstAxis() { return {{Attr::kAxis, int64_t{0}}}; }
 ir::Attributes FirstOfAxes() { return {{Attr::kAxes, ir::Ints{0}}}; }
@@ -81,15 +81,23 @@ Values Appended(Builder& b, const Values& logs, SparseRows::Rows rows) {
   return {b.Apply(kArrayAppend, {logs[0], rows.indices}), b.Apply(kArrayAppend, {logs[1], rows.values})};
 }
 
-// So that memory follows the number of distinct rows, and not that of trips.
-Values MergedIfLong(Builder& b, const Values& logs, Value* latest_count, const Values& row_sizes) {
-  const Scalar merged(b, b.Size(b.Apply(kArrayRead, {logs[0], b.Int(0)}), 0));
-  const Scalar added = (Scalar(b, b.Apply(kArraySize, {logs[0]})) - 1) * (Scalar(b, latest_count) + kEntryRows);
+// So that memory follows the number of distinct rows, and not that of trips. The last of `credits`, if there is one, is
+// how many elements may still be logged. Returns all three logs.
+Values MergedIfLong(Builder& b, const Values& logs, Value* credits, Value* latest_count, const Values& row_sizes) {
+  const Scalar row_elements = Scalar(b, b.Product(row_sizes)) + 1;
+  const auto last = [&](Builder& in) { return Values{in.Apply(kArrayRead, {credits, in.Int(-1)})}; };
+  const Scalar before(b, b.If(Scalar(b, b.Apply(kArraySize, {credits})) > 0, last,
+                              [](Builder& in) { return Values{in.Int(kSpareElements)}; })[0]);
+  const Scalar credit = before - row_elements * latest_count - kEntryElements;
   const auto merge = [&](Builder& in) {
-    return Appended(in, {EmptyGradientArray(in, logs[0]->type), EmptyGradientArray(in, logs[1]->type)},
-                    Merged(in, logs, row_sizes));
+    const SparseRows::Rows rows = Merged(in, logs, row_sizes);
+    const auto empty = [&](const Value* log) { return EmptyGradientArray(in, log->type); };
+    Value* renewed = Scalar(in, in.Size(rows.indices, 0)) * row_elements * 2 + kSpareElements;
+    return Concatenated(
+        {Appended(in, {empty(logs[0]), empty(logs[1])}, rows), {in.Apply(kArrayAppend, {empty(credits), renewed})}});
   };
-  return b.If(added > merged * 2 + kSpareRows, merge, [&](Builder&) { return logs; });
+  return b.If(credit < 0, merge,
+              [&](Builder& in) { return Concatenated({logs, {in.Apply(kArrayAppend, {credits, credit})}}); });
 }
 
 }  // namespace
@@ -100,7 +108,7 @@ SparseRows::SparseRows(ir::Program& program, Value* table, const Values& sinks, 
   std::vector<Op*> first_ops;
   Builder b(program, body, first_ops, {}, status);
   logs_ = {b.EmptyArray(DType::kI64, 1, {nullptr}),
-           b.EmptyArray(table->type.dtype, 1, Values(table->type.rank(), nullptr))};
+           b.EmptyArray(table->type.dtype, 1, Values(table->type.rank(), nullptr)), b.EmptyArray(DType::kI64, 1, {})};
   body.ops.insert(body.ops.begin(), first_ops.begin(), first_ops.end());
   AddTaps(b.In(body), false);
 }
@@ -123,17 +131,18 @@ void SparseRows::AddTap(Builder& b, Op& gather, bool in_loop) {
   tap.results = std::exchange(gather.results, {});
   tap.result()->op = &tap;
   tap.operands = Concatenated({{program.AddResult(gather, tap.result()->type)}, logs_});
-  tap.Set(Attr::kCounts, ir::Ints{1, 2});
+  tap.Set(Attr::kCounts, ir::Ints{1, std::ssize(logs_)});
 
   ir::Region& rule = *program.AddRegion(tap);
-  for (const Value* like : {tap.result(), tap.result(), logs_[0], logs_[1]}) program.AddArgument(rule, like->type);
+  for (const Value* like : Concatenated({tap.results, tap.results, logs_})) program.AddArgument(rule, like->type);
   Builder in = b.In(rule);
   Value* indices = in.Reshape(gather.operands[1], {in.Int(-1)});
   Value* count = in.Size(indices, 0);
   indices = in.Select(in.Apply(kLess, {indices, in.Int(0)}), in.Add(indices, sizes[0]), indices);
   const Values logs = Appended(in, {rule.arguments[2], rule.arguments[3]},
                                {indices, in.Reshape(rule.arguments[1], Concatenated({{count}, row_sizes}))});
-  rule.results = in_loop ? MergedIfLong(in, logs, count, row_sizes) : logs;
+  rule.results =
+      in_loop ? MergedIfLong(in, logs, rule.arguments[4], count, row_sizes) : Concatenated({logs, {rule.arguments[4]}});
 }
 
 SparseRows::Rows SparseRows::Collect(Builder& b, Gradients& gradients, Tape& tape) const {

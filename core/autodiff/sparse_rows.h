@@ -9,8 +9,9 @@
 namespace eddy::autodiff {
 
 // Each gather from the table gets a tap: a rule that appends the indices and the cotangent to two logs, rather than
-// pass it on. The logs stand as the gradients of two new values, so they go through branches, loops and checkpoints as
-// any gradient does. A table that is used in other ways too keeps its dense gradient, and gives all its rows.
+// pass it on. A third says when to merge them. The logs stand as the gradients of new values, so they go through
+// branches, loops and checkpoints as any gradient does. A table that is used in other ways too keeps its dense
+// gradient, and gives all its rows.
 class SparseRows {
  public:
   struct Rows {

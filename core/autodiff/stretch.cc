@@ -15,6 +15,14 @@ using ir::Concatenated;
 using ir::Value;
 using ir::Values;
 
+// An inner gradient that is run again must decide as it did, or its tapes would not match their cotangents. What values
+// share may differ by then, and their shapes cannot.
+void MeasureByShape(ir::Program& program) {
+  ir::ForEachOp(program.body(), [](ir::Op& op) {
+    if (op.Find(ir::Attr::kByShape) != nullptr) op.Set(ir::Attr::kByShape, true);
+  });
+}
+
 std::unique_ptr<ir::Program> Silent(const ir::Program& program) {
   std::unique_ptr<ir::Program> copy = program.Clone();
   passes::StripEffects(copy->body());
@@ -31,7 +39,10 @@ Stretch::Stretch(const ir::Op& loop)
     : condition_(ir::Outline(ir::Condition(loop), captures_)),
       body_(ir::Outline(Body(loop), captures_)),
       width_(loop.operands.size()),
-      location_(loop.location) {}
+      location_(loop.location) {
+  MeasureByShape(*condition_);
+  MeasureByShape(*body_);
+}
 
 void Stretch::WriteTrips(absl::Status& status) {
   const ir::Type number{ir::DType::kI64}, truth{ir::DType::kBool};

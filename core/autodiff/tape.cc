@@ -126,10 +126,16 @@ Value* Tape::Provide(Value* value) {
     Builder b = InMirror(value);
     return b.Add(Fetch(counter->start), b.Multiply(mirrors_.at(value->region).trip, b.Int(counter->step)));
   }
-  const auto is_free = [&](const Value* other) {
-    return outputs_.contains(other) || mirrors_.at(other->region).fetched.contains(other);
+  const auto known = [&](const Value* other) -> std::optional<double> {
+    if (const auto found = remaking_costs_.find(other); found != remaking_costs_.end()) return found->second;
+    const bool is_at_hand = outputs_.contains(other) || mirrors_.at(other->region).fetched.contains(other);
+    return is_at_hand ? std::optional(0.0) : std::nullopt;
   };
-  return !outputs_.contains(value) && IsBetterRemade(value, variance_, is_free) ? Remake(value) : Load(value);
+  const std::optional<double> cost =
+      outputs_.contains(value) ? std::nullopt : CostIfBetterRemade(value, variance_, known);
+  if (!cost.has_value()) return Load(value);
+  remaking_costs_[value] = *cost;
+  return Remake(value);
 }
 
 Value* Tape::Remake(const Value* value) {

@@ -108,6 +108,7 @@ class Tape {
   ir::Values saved_;
   absl::flat_hash_set<const ir::Value*> outputs_, tapes_;
   absl::flat_hash_map<const ir::Value*, ir::Location> sources_;
+  absl::flat_hash_map<const ir::Value*, double> remaking_costs_;
   passes::Substitution stand_ins_;
   absl::flat_hash_set<const ir::Op*> fetches_;
 };

@@ -13,7 +13,9 @@ int64_t MemoryTally::Add(const Value& value) {
 }
 
 void MemoryTally::Exclude(const Value& value) {
-  if (const auto* array = std::get_if<Array>(&value)) {
+  // Each is consulted for every node that is counted.
+  constexpr size_t kMostExcludedArrays = 16;
+  if (const auto* array = std::get_if<Array>(&value); array != nullptr && excluded_.size() < kMostExcludedArrays) {
     excluded_.push_back(array);
   } else {
     Add(value);
@@ -64,7 +66,11 @@ absl::StatusOr<int64_t> BytesByShape(const Value& value, Context& context) {
   }
   const Array& array = std::get<Array>(value);
   int64_t bytes = array.TreeBytes(array.filled());
-  if (array.type().Element().is_scalar()) return bytes;
+  const ir::Type& type = array.type();
+  if (type.depth == 1 && array.filled() > 0 && std::ranges::all_of(type.shape, ir::IsStatic)) {
+    EDDY_ASSIGN_OR_RETURN(const int64_t each, BytesByShape(Tensor::Repeat(type.dtype, Scalar(), type.shape), context));
+    return bytes + std::min(each, kMostBytes / array.filled()) * array.filled();
+  }
   EDDY_RETURN_IF_ERROR(array.ForEach([&](int64_t, const Value& element) -> absl::Status {
     EDDY_ASSIGN_OR_RETURN(const int64_t more, BytesByShape(element, context));
     bytes = std::min(bytes + more, kMostBytes);

@@ -20,8 +20,8 @@ class MemoryTally {
   // Returns the bytes that this value adds.
   int64_t Add(const Value& value);
 
-  // Leaves out a tensor's buffer, or what later arrays share with an array in the same slots. This takes constant time,
-  // and another version of the array is then counted in the time that their differences take.
+  // Leaves out a tensor's buffer, or what later arrays share with an array in the same slots. For the first few arrays
+  // this takes constant time, and another version of the array is then counted in the time that their differences take.
   void Exclude(const Value& value);
 
   bool Has(const kernels::Buffer& buffer) const {

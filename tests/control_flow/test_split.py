@@ -121,14 +121,14 @@ def test_loop_that_only_feeds_a_predicate_is_not_reversed(client):
 
 
 def test_saved_values_state_their_roles(client):
-    split = load(client, lambda e, x: e.exp(e.sin(x * x)), {"x": np.ones(3)}, "static").split("x")
+    split = load(client, lambda e, x: e.exp(e.sin(e.sinh(x))), {"x": np.ones(3)}, "static").split("x")
     roles = {saved.role: saved for saved in split.saved_values}
     assert [roles[role].index for role in ("input", "output", "middle")] == [0, 0, 1]
     assert roles["middle"].file.endswith("test_split.py")
 
 
 def test_saved_bytes_leave_out_inputs_and_outputs(client):
-    assert 80_000 <= saved_bytes(client, lambda e, x: e.exp(e.sin(x * x)), "x", x=np.ones(10_000)) < 100_000
+    assert 80_000 <= saved_bytes(client, lambda e, x: e.exp(e.sin(e.sinh(x))), "x", x=np.ones(10_000)) < 100_000
 
 
 def test_only_sizes_are_saved_where_only_sizes_are_read(client):
