@@ -48,7 +48,8 @@ double UlpsApart(ir::DType dtype, double got, long double exact) {
 
 TEST_P(ElementwiseTest, EveryOpAgreesWithItsElementFunctionOnSpecialValues) {
   for (const ir::OpInfo& info : ir::OpTable()) {
-    if (info.rule != ir::TypeRule::kElementwise || info.kind == kCast || info.kind == kSelect) continue;
+    if (info.rule != ir::TypeRule::kElementwise || info.kind == kCast) continue;
+    if (info.operands[0].kind != ir::OperandKind::kData) continue;
     for (ir::DType dtype : ir::kAllDTypes) {
       if (!ir::Contains(info.dtypes, dtype)) continue;
       Numbers a, b;
