@@ -11,6 +11,7 @@ cc_library(
         "device.h",
         "element_functions.h",
         "memory.h",
+        "routine.h",
         "run_control.h",
         "tensor.h",
     ],

@@ -12,10 +12,23 @@
 #include "core/ir/program.h"
 #include "kernels/account.h"
 #include "kernels/memory.h"
+#include "kernels/routine.h"
 #include "kernels/run_control.h"
 #include "kernels/tensor.h"
 
 namespace eddy::kernels {
+
+// Which code a run uses where a device has both precompiled kernels and a compiler. Their results have the same bits.
+enum class Tier {
+  // What is compiled by now; and what has run for long enough is compiled in the background.
+  kAutomatic,
+  kInterpreted,
+  // It waits for all that it runs to be compiled.
+  kCompiled,
+};
+
+// The most operands and ops that a `fused` op has together.
+inline constexpr size_t kMostFusedTensors = 48;
 
 // One run's queue of work, used by one thread at a time. Work is done in order, but perhaps after the call that asks
 // for it has returned, and its errors may then come from any later call. Tensors outlive the stream that made them.
@@ -28,7 +41,15 @@ class Stream {
   Account& account() const { return account_; }
   RunControl& control() const { return control_; }
 
-  absl::StatusOr<Buffer> AllocateBytes(int64_t bytes) { return arena_->Allocate(bytes, account_); }
+  Tier tier() const { return tier_; }
+  void set_tier(Tier tier) { tier_ = tier; }
+
+  absl::StatusOr<Buffer> AllocateBytes(int64_t bytes) {
+    allocated_ += bytes;
+    return arena_->Allocate(bytes, account_);
+  }
+  // The sum of all that was asked for.
+  uint64_t allocated() const { return allocated_; }
   // Gives a tensor that has its dtype and shape a new row-major buffer.
   absl::Status Allocate(Tensor& tensor);
 
@@ -48,6 +69,8 @@ class Stream {
   MemoryPool::Loan arena_;
   Account& account_;
   RunControl& control_;
+  Tier tier_ = Tier::kAutomatic;
+  uint64_t allocated_ = 0;
 };
 
 // The operands and results of one launch. The shapes have passed the op's shape rule.
@@ -70,6 +93,14 @@ class Kernel {
   virtual absl::Status Run(Stream& stream, const Launch& launch) const = 0;
 };
 
+// A routine that is being compiled, or has been. Thread-safe.
+class CompiledRoutine {
+ public:
+  virtual ~CompiledRoutine() = default;
+  // Null while it is not ready, unless the stream's tier waits for it.
+  virtual absl::StatusOr<RoutineFunction> Find(Stream& stream) const = 0;
+};
+
 // Thread-safe. It must outlive its streams, kernels and buffers.
 class Device {
  public:
@@ -82,8 +113,12 @@ class Device {
   // The kernel for a verified and lowered op, which must outlive it. A device has kernels for the elementwise ops,
   // whose operands have the result's shape or rank 0; for iota, the reductions and scans, sum_to and top_k_indices;
   // for matmul, whose operands have one rank, of 2 or more, and equal batch sizes; for gather and the scatters,
-  // whose indices have one shape; and for convolution and pooling. The interpreter does all else with views and copies.
+  // whose indices have one shape; for convolution and pooling; and for fused and matmul_add. The interpreter does all
+  // else with views and copies.
   virtual absl::StatusOr<std::unique_ptr<Kernel>> Resolve(const ir::Op& op) = 0;
+
+  // Starts to compile the steps, which need not outlive the call. Null on a device that cannot.
+  virtual std::unique_ptr<CompiledRoutine> Compile(absl::Span<const Step> steps) = 0;
 };
 
 // The error for a position outside [-size, size), so that every device words it alike.

@@ -20,6 +20,9 @@ class RunControl {
     return ABSL_PREDICT_FALSE(interrupted_.load(std::memory_order_relaxed)) ? Attend() : absl::OkStatus();
   }
 
+  // While this is false, Poll has nothing to do.
+  const std::atomic<bool>& interrupted() const { return interrupted_; }
+
  protected:
   virtual absl::Status Attend() { return absl::OkStatus(); }
 

@@ -30,6 +30,8 @@ cc_library(
         "call.cc",
         "execution_methods.cc",
         "holding_methods.cc",
+        "profile_message.cc",
+        "profile_message.h",
         "program_methods.cc",
     ],
     hdrs = [

@@ -1,5 +1,8 @@
 // Run, forward, backward, and value and gradient.
+#include <optional>
+
 #include "server/methods.h"
+#include "server/profile_message.h"
 
 namespace eddy::server {
 namespace {
@@ -15,6 +18,26 @@ class Execution {
   Execution(Call& call, const v1::CallOptions& options, const Send<v1::Event>& send)
       : call_(call), options_(options), send_(send) {
     call.Release(options.release());
+    if (options.profile()) room_ -= kProfileBytes;
+  }
+  ~Execution() {
+    if (profile_.has_value()) call_.context().set_profile(nullptr);
+  }
+
+  // Waits for a core.
+  absl::Status Begin() {
+    if (!v1::CallOptions::Tier_IsValid(options_.tier()))
+      return Error(Reason::kUnknownField, "there is no tier ", options_.tier());
+    EDDY_RETURN_IF_ERROR(call_.AcquireCore());
+    call_.context().stream().set_tier(options_.tier() == v1::CallOptions::TIER_INTERPRETED ? kernels::Tier::kInterpreted
+                                      : options_.tier() == v1::CallOptions::TIER_COMPILED  ? kernels::Tier::kCompiled
+                                                                                           : kernels::Tier::kAutomatic);
+    if (options_.profile()) call_.context().set_profile(&profile_.emplace());
+    return absl::OkStatus();
+  }
+
+  void ReturnProfile(v1::Results& results) const {
+    if (profile_.has_value()) EncodeProfile(*profile_, *results.mutable_profile());
   }
 
   absl::StatusOr<engine::Values> Cotangents(const Messages& messages, const engine::SplitFunction& split) {
@@ -63,6 +86,7 @@ class Execution {
   const v1::CallOptions& options_;
   const Send<v1::Event>& send_;
   int64_t room_ = kInlineBytes;
+  std::optional<runtime::Profile> profile_;
 };
 
 }  // namespace
@@ -71,8 +95,9 @@ absl::Status Execute(Call& call, const v1::RunRequest& request, const Send<v1::E
   Execution execution(call, request.options(), send);
   EDDY_ASSIGN_OR_RETURN(const StoredProgram stored, call.Find<StoredProgram>(request.program()));
   EDDY_ASSIGN_OR_RETURN(engine::Values inputs, call.DecodeInputs(request.inputs(), *stored.function));
-  EDDY_RETURN_IF_ERROR(call.AcquireCore());
+  EDDY_RETURN_IF_ERROR(execution.Begin());
   EDDY_ASSIGN_OR_RETURN(engine::Values outputs, stored.function->Run(std::move(inputs), call.context(), execution));
+  execution.ReturnProfile(results);
   return execution.Return(std::move(outputs), *results.mutable_outputs());
 }
 
@@ -80,12 +105,13 @@ absl::Status Execute(Call& call, const v1::ForwardRequest& request, const Send<v
   Execution execution(call, request.options(), send);
   EDDY_ASSIGN_OR_RETURN(const StoredSplit stored, call.Find<StoredSplit>(request.split()));
   EDDY_ASSIGN_OR_RETURN(engine::Values inputs, call.DecodeInputs(request.inputs(), stored.split->function()));
-  EDDY_RETURN_IF_ERROR(call.AcquireCore());
+  EDDY_RETURN_IF_ERROR(execution.Begin());
   const auto state = std::make_shared<engine::SavedState>();
   EDDY_ASSIGN_OR_RETURN(engine::Values outputs,
                         stored.split->Forward(std::move(inputs), call.context(), execution, *state));
   results.mutable_saved()->set_nbytes(state->nbytes);
   EDDY_ASSIGN_OR_RETURN(*results.mutable_saved()->mutable_handle(), call.Store(StoredState{stored.split, state}));
+  execution.ReturnProfile(results);
   return execution.Return(std::move(outputs), *results.mutable_outputs());
 }
 
@@ -94,10 +120,11 @@ absl::Status Execute(Call& call, const v1::BackwardRequest& request, const Send<
   Execution execution(call, request.options(), send);
   EDDY_ASSIGN_OR_RETURN(const StoredState stored, call.Find<StoredState>(request.saved()));
   EDDY_ASSIGN_OR_RETURN(engine::Values cotangents, execution.Cotangents(request.cotangents(), *stored.split));
-  EDDY_RETURN_IF_ERROR(call.AcquireCore());
+  EDDY_RETURN_IF_ERROR(execution.Begin());
   EDDY_ASSIGN_OR_RETURN(engine::Values gradients,
                         stored.split->Backward(*stored.state, std::move(cotangents), call.context(), execution));
   if (!request.retain()) call.UseUp(request.saved());
+  execution.ReturnProfile(results);
   return execution.ReturnGradients(std::move(gradients), *stored.split, results);
 }
 
@@ -110,10 +137,11 @@ absl::Status Execute(Call& call, const v1::ValueAndGradRequest& request, const S
   if (!request.cotangents().empty()) {
     EDDY_ASSIGN_OR_RETURN(cotangents, execution.Cotangents(request.cotangents(), *stored.split));
   }
-  EDDY_RETURN_IF_ERROR(call.AcquireCore());
+  EDDY_RETURN_IF_ERROR(execution.Begin());
   EDDY_ASSIGN_OR_RETURN(
       auto both, stored.split->ValueAndGrad(std::move(inputs), std::move(cotangents), call.context(), execution));
   EDDY_RETURN_IF_ERROR(execution.Return(std::move(both.first), *results.mutable_outputs()));
+  execution.ReturnProfile(results);
   return execution.ReturnGradients(std::move(both.second), *stored.split, results);
 }
 

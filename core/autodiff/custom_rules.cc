@@ -78,7 +78,12 @@ absl::Status ReverseCheckpoint(Op& op, Builder& b, Reversal& reversal) {
     task.allowance = {.bytes = reversal.allowance->inner_bytes()};
   }
   EDDY_ASSIGN_OR_RETURN(const Split split, DeriveHalves(*region, task, reversal.effort));
-  part.Finish(RunBothHalves(b, split, reversal.tape.FetchAll(captures), part.Start()));
+  // Where both halves end up in one program, this keeps the two runs from being merged as common subexpressions.
+  Values inputs = reversal.tape.FetchAll(captures);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (captures[i]->as_size == ir::kUnknown) inputs[i] = b.Apply(OpKind::kKeepIf, {inputs[i], b.Bool(true)});
+  }
+  part.Finish(RunBothHalves(b, split, inputs, part.Start()));
   return absl::OkStatus();
 }
 

@@ -3,7 +3,7 @@
 #include "absl/strings/str_join.h"
 #include "core/autodiff/expand.h"
 #include "core/passes/lower.h"
-#include "core/passes/simplify.h"
+#include "core/passes/optimize.h"
 #include "core/passes/strip.h"
 #include "core/runtime/conform.h"
 
@@ -25,7 +25,8 @@ absl::StatusOr<std::unique_ptr<const runtime::Plan>> Prepare(const ir::Program& 
   std::optional<autodiff::Allowance> no_budget;
   EDDY_ASSIGN_OR_RETURN(const std::unique_ptr<ir::Program> lowered, Lowered(program, no_budget, context));
   passes::StripGradientRules(*lowered, [](const ir::Op&) { return true; });
-  EDDY_RETURN_IF_ERROR(passes::Simplify(*lowered));
+  EDDY_RETURN_IF_ERROR(passes::Optimize(*lowered));
+  passes::Fuse(*lowered);
   return runtime::Plan::Make(lowered->Clone(), context);
 }
 
@@ -75,6 +76,7 @@ absl::Status Function::CompleteInputs(Values& inputs, runtime::Context& context)
 
 absl::StatusOr<Values> Function::Run(Values inputs, runtime::Context& context, runtime::EmitSink emit) const {
   EDDY_RETURN_IF_ERROR(CompleteInputs(inputs, context));
+  context.BeginPhase("run");
   EDDY_ASSIGN_OR_RETURN(Values outputs, plan_->Run(std::move(inputs), context, emit));
   EDDY_RETURN_IF_ERROR(FinishResults(outputs, context));
   return outputs;

@@ -23,7 +23,7 @@ absl::StatusOr<std::unique_ptr<ir::Program>> Lowered(const ir::Program& program,
                                                      std::optional<autodiff::Allowance>& allowance,
                                                      runtime::Context& context);
 
-// Lowers, simplifies and plans a copy of a verified program.
+// Lowers, optimises and plans a copy of a verified program.
 absl::StatusOr<std::unique_ptr<const runtime::Plan>> Prepare(const ir::Program& program, runtime::Context& context);
 
 // Gives each tensor its own row-major elements, and waits until all are computed.

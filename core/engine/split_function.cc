@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/passes/simplify.h"
+#include "core/passes/optimize.h"
 #include "core/runtime/memory_tally.h"
 
 namespace eddy::engine {
@@ -83,7 +83,7 @@ absl::StatusOr<std::unique_ptr<const SplitFunction>> SplitFunction::Make(std::sh
   for (const ir::Value* output : source.body().results)
     split->float_outputs_.push_back(ir::IsFloat(output->type.dtype));
   EDDY_ASSIGN_OR_RETURN(const std::unique_ptr<ir::Program> lowered, Lowered(source, split->task_.allowance, context));
-  EDDY_RETURN_IF_ERROR(passes::Simplify(*lowered));
+  EDDY_RETURN_IF_ERROR(passes::Optimize(*lowered));
   split->lowered_ = lowered->Clone();
   EDDY_ASSIGN_OR_RETURN(split->whole_, split->MakeHalves(split->float_outputs_, context));
   const std::vector<bool> all(split->whole_->seeded.size(), true);
@@ -134,6 +134,7 @@ absl::StatusOr<Values> SplitFunction::RunForward(const Halves& halves, Values in
   }
   // The tally knows buffers by address, so the inputs must stay alive until it is done.
   const Values given = measure ? inputs : Values();
+  context.BeginPhase("forward");
   EDDY_ASSIGN_OR_RETURN(Values outputs, halves.forward->Run(std::move(inputs), context, emit));
   for (size_t i = 0; i < table.size(); ++i) {
     if (table[i].role != Role::kInput) saved.values[i] = outputs[table[i].index];
@@ -172,6 +173,7 @@ absl::StatusOr<Values> SplitFunction::RunBackward(const Halves& halves, SavedSta
     return Prepare(*program, context);
   };
   EDDY_ASSIGN_OR_RETURN(const auto plan, halves.backward.Get(supplied, build));
+  context.BeginPhase("backward");
   EDDY_ASSIGN_OR_RETURN(Values gradients, plan->Run(std::move(saved.values), context, emit));
   EDDY_RETURN_IF_ERROR(FinishResults(gradients, context));
   return gradients;

@@ -33,6 +33,11 @@ class Literal {
   // For integer and bool literals.
   int64_t IntAt(int64_t index) const;
 
+  // Bit for bit.
+  friend bool operator==(const Literal& a, const Literal& b) {
+    return a.dtype_ == b.dtype_ && a.shape_ == b.shape_ && a.bytes() == b.bytes();
+  }
+
  private:
   Literal(DType dtype, Shape shape, std::string bytes);
 

@@ -400,10 +400,19 @@ void AddSegments(Rows& rows) {
   reduction(kSegmentMax, "segment_max", Set::kNumeric, "The greatest of each segment's rows, as max finds it.");
 }
 
+void AddInternal(Rows& rows) {
+  rows.Add(kFused, "fused", Rule::kElementwise, {{"operands", OperandKind::kAny, true}}, {}, Set::kAll,
+           "Runs a region of elementwise ops that cannot fail and capture nothing. The operands have one shape, which "
+           "the results have too, or rank 0.",
+           kInternal);
+  rows.Add(kMatMulAdd, "matmul_add", Rule::kMatMul, {Data("x1"), Data("x2"), Data("sum")}, {}, Set::kFloat,
+           "accumulate(sum, matmul(x1, x2)), for matrices.", kInternal);
+}
+
 std::vector<OpInfo> MakeTable() {
   Rows rows;
   for (auto add : {AddSources, AddUnary, AddBinary, AddReductions, AddMovement, AddProducts, AddArrays, AddControl,
-                   AddDifferentiation, AddRandom, AddSegments}) {
+                   AddDifferentiation, AddRandom, AddSegments, AddInternal}) {
     add(rows);
   }
   return std::move(rows).Finish();
@@ -419,7 +428,9 @@ absl::Span<const OpInfo> OpTable() {
 std::optional<OpKind> FindOp(std::string_view name) {
   static const absl::NoDestructor<absl::flat_hash_map<std::string_view, OpKind>> kByName([] {
     absl::flat_hash_map<std::string_view, OpKind> by_name;
-    for (const OpInfo& info : OpTable()) by_name[info.name] = info.kind;
+    for (const OpInfo& info : OpTable()) {
+      if (!info.Has(kInternal)) by_name[info.name] = info.kind;
+    }
     return by_name;
   }());
   const auto found = kByName->find(name);

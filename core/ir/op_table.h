@@ -33,9 +33,10 @@ enum class OpKind : uint8_t {
   kRandomSplit, kRandomFoldIn, kRandomUniform, kRandomNormal, kRandomIntegers, kRandomCategorical, kDropout,
   kSegmentIds, kSegmentSum, kSegmentMean, kSegmentMax,
   kMean, kLogSumExp, kSoftmax, kLogSoftmax, kPad, kTakeAlongAxis, kArgSort, kSort, kTopK,
+  kFused, kMatMulAdd,
 };
 // clang-format on
-inline constexpr int kOpKindCount = static_cast<int>(OpKind::kTopK) + 1;
+inline constexpr int kOpKindCount = static_cast<int>(OpKind::kMatMulAdd) + 1;
 
 enum class Attr : uint8_t {
   kValue,
@@ -157,6 +158,7 @@ enum Trait : uint8_t {
   kEffect = 2,      // Never dropped, repeated or reordered.
   kNoGradient = 4,  // No gradient passes through it, even between floats.
   kPlumbing = 8,    // Written by autodiff and lowering rather than by people.
+  kInternal = 16,   // Written for a plan, after the last verification. No program that is read or written has it.
 };
 
 struct OpInfo {

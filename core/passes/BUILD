@@ -4,7 +4,13 @@ cc_library(
         "composites.cc",
         "composites.h",
         "dead_code.cc",
+        "fold.cc",
+        "fold.h",
+        "fuse.cc",
+        "hoist.cc",
         "lower.cc",
+        "number_values.cc",
+        "optimize.cc",
         "predicates.cc",
         "predicates.h",
         "random_composites.cc",
@@ -15,12 +21,16 @@ cc_library(
     hdrs = [
         "dead_code.h",
         "lower.h",
+        "optimize.h",
         "simplify.h",
         "strip.h",
         "substitution.h",
     ],
     visibility = ["//core:__subpackages__"],
-    deps = ["//core/ir"],
+    deps = [
+        "//core/ir",
+        "//kernels:device",
+    ],
 )
 
 cc_test(

@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include "core/runtime/profile.h"
 #include "kernels/device.h"
 
 namespace eddy::runtime {
@@ -21,12 +22,26 @@ class Context {
   absl::Status Poll() const { return stream_->control().Poll(); }
 
   // Host memory, for the structure of arrays.
-  absl::StatusOr<kernels::Buffer> AllocateHost(int64_t bytes) { return host_->Allocate(bytes, account()); }
+  absl::StatusOr<kernels::Buffer> AllocateHost(int64_t bytes) {
+    host_allocated_ += bytes;
+    return host_->Allocate(bytes, account());
+  }
+  // The sum of all that was asked for, on the host and the device.
+  uint64_t allocated() const { return host_allocated_ + stream_->allocated(); }
+
+  // Null unless the plans that run are to be profiled.
+  Profile* profile() const { return profile_; }
+  void set_profile(Profile* profile) { profile_ = profile; }
+  void BeginPhase(std::string_view phase) const {
+    if (profile_ != nullptr) profile_->BeginPhase(phase);
+  }
 
  private:
   kernels::Device& device_;
   std::unique_ptr<kernels::Stream> stream_;
   kernels::MemoryPool::Loan host_;
+  uint64_t host_allocated_ = 0;
+  Profile* profile_ = nullptr;
 };
 
 }  // namespace eddy::runtime

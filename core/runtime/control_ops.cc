@@ -1,5 +1,6 @@
 // Branches, loops and effects.
 #include "core/runtime/instruction.h"
+#include "core/runtime/native_loop.h"
 
 namespace eddy::runtime {
 namespace {
@@ -30,10 +31,19 @@ absl::Status Switch(Frame& frame, const Instruction& instruction) {
 absl::Status While(Frame& frame, const Instruction& instruction) {
   const Block& condition = instruction.blocks[0];
   TransferAll(frame, instruction.in, instruction.state);
-  while (true) {
+  constexpr int64_t kTripsPerTry = 256;
+  for (int64_t trips = 0;; ++trips) {
+    if (trips % kTripsPerTry == 0) {
+      if (trips > 0) instruction.native->CountTrips(kTripsPerTry);
+      EDDY_ASSIGN_OR_RETURN(const bool done, instruction.native->TryRun(frame, instruction));
+      if (done) break;
+    }
     EDDY_RETURN_IF_ERROR(frame.context().Poll());
     EDDY_RETURN_IF_ERROR(frame.Run(condition));
-    if (!frame.scalar(condition.results[0]).As<bool>()) break;
+    if (!frame.scalar(condition.results[0]).As<bool>()) {
+      instruction.native->CountTrips(trips % kTripsPerTry);
+      break;
+    }
     EDDY_RETURN_IF_ERROR(RunInto(frame, instruction.blocks[1], instruction.out));
     TransferAll(frame, instruction.out, instruction.state);
   }

@@ -27,14 +27,17 @@ const MemoryTally& Frame::InputTally() {
 }
 
 absl::Status Frame::Run(const Block& block) {
-  for (int index : block.dead_on_entry) values_[index].emplace<std::monostate>();
-  for (const Instruction& instruction : block.code) {
-    absl::Status status = control_.Poll();
-    if (ABSL_PREDICT_TRUE(status.ok())) status = instruction.run(*this, instruction);
-    if (ABSL_PREDICT_FALSE(!status.ok())) return ir::AtOp(status, *instruction.op);
-    for (int index : instruction.dead) values_[index].emplace<std::monostate>();
-  }
+  Drop(block.dead_on_entry);
+  for (const Instruction& instruction : block.code) EDDY_RETURN_IF_ERROR(Run(instruction));
   return absl::OkStatus();
+}
+
+absl::Status Frame::RunProfiled(const Instruction& instruction) {
+  const Profile::Start start = profile_->Begin(context_.allocated());
+  absl::Status status = instruction.run(*this, instruction);
+  status.Update(stream().Synchronize());
+  profile_->End(start, *instruction.op, context_.allocated());
+  return status;
 }
 
 }  // namespace eddy::runtime

@@ -29,6 +29,7 @@ struct Slot {
 using Slots = absl::InlinedVector<Slot, 4>;
 
 class Frame;
+class NativeLoop;
 struct Instruction;
 using Handler = absl::Status (*)(Frame&, const Instruction&);
 
@@ -55,6 +56,7 @@ struct Instruction {
   std::vector<Block> blocks;
   // Of a loop: the arguments of both its regions.
   Slots state;
+  std::shared_ptr<NativeLoop> native;
 };
 
 // Receives each `emit`. Its error ends the run.
@@ -75,6 +77,12 @@ class Frame {
   EmitSink emit() const { return emit_; }
 
   Scalar& scalar(Slot slot) { return scalars_[slot.index]; }
+  Scalar* scalars() { return scalars_.data(); }
+  // Of a slot that is not a scalar's.
+  Value& value(Slot slot) { return values_[slot.index]; }
+  void Drop(absl::Span<const int> indices) {
+    for (int index : indices) values_[index].emplace<std::monostate>();
+  }
   int64_t Int(Slot slot) const { return scalars_[slot.index].As<int64_t>(); }
   const Array& array(Slot slot) const { return std::get<Array>(values_[slot.index]); }
 
@@ -132,8 +140,18 @@ class Frame {
 
   // Leaves the results in the block's own slots.
   absl::Status Run(const Block& block);
+  absl::Status Run(const Instruction& instruction) {
+    absl::Status status = control_.Poll();
+    if (ABSL_PREDICT_TRUE(status.ok()))
+      status = ABSL_PREDICT_TRUE(profile_ == nullptr) ? instruction.run(*this, instruction) : RunProfiled(instruction);
+    if (ABSL_PREDICT_FALSE(!status.ok())) return ir::AtOp(status, *instruction.op);
+    Drop(instruction.dead);
+    return absl::OkStatus();
+  }
 
  private:
+  absl::Status RunProfiled(const Instruction& instruction);
+
   std::vector<Scalar> scalars_;
   std::vector<Value> values_;
   std::vector<Tensor> boxes_;
@@ -141,6 +159,7 @@ class Frame {
   std::optional<MemoryTally> input_tally_;
   Context& context_;
   kernels::RunControl& control_;
+  Profile* const profile_ = context_.profile();
   EmitSink emit_;
 };
 

@@ -8,17 +8,21 @@ namespace {
 
 using ir::OpKind;
 
-absl::Status Launch(Frame& frame, const Instruction& instruction, Tensor& result) {
-  result.dtype = instruction.out[0].dtype;
-  if (result.size() == 0)
-    return frame.PutTensor(instruction.out[0], Tensor::Repeat(result.dtype, Scalar(), result.shape));
-  absl::InlinedVector<const Tensor*, 8> operands;
+absl::Status LaunchKernel(Frame& frame, const Instruction& instruction, absl::Span<Tensor> results) {
+  absl::InlinedVector<const Tensor*, kernels::kMostFusedTensors> operands;
   uint64_t donated = 0;
   for (int i = 0; i < instruction.first_size; ++i) {
     operands.push_back(&frame.Operand(instruction, i));
     donated |= uint64_t{instruction.in[i].last} << i;
   }
-  EDDY_RETURN_IF_ERROR(instruction.kernel->Run(frame.stream(), {operands, donated, absl::MakeSpan(&result, 1)}));
+  return instruction.kernel->Run(frame.stream(), {operands, donated, results});
+}
+
+absl::Status Launch(Frame& frame, const Instruction& instruction, Tensor& result) {
+  result.dtype = instruction.out[0].dtype;
+  if (result.size() == 0)
+    return frame.PutTensor(instruction.out[0], Tensor::Repeat(result.dtype, Scalar(), result.shape));
+  EDDY_RETURN_IF_ERROR(LaunchKernel(frame, instruction, absl::MakeSpan(&result, 1)));
   return frame.PutTensor(instruction.out[0], std::move(result));
 }
 
@@ -34,17 +38,39 @@ absl::Status General(Frame& frame, const Instruction& instruction) {
   return Launch(frame, instruction, result);
 }
 
-absl::Status Elementwise(Frame& frame, const Instruction& instruction) {
-  Tensor result;
+absl::Status CommonShape(Frame& frame, const Instruction& instruction, ir::Shape& common) {
   for (int i = 0; i < std::ssize(instruction.in); ++i) {
     if (instruction.in[i].scalar) continue;
     const ir::Shape& shape = frame.Operand(instruction, i).shape;
-    if (result.shape.empty()) {
-      result.shape = shape;
+    if (common.empty()) {
+      common = shape;
     } else {
-      EDDY_RETURN_IF_ERROR(RequireEqual(result.shape, shape));
+      EDDY_RETURN_IF_ERROR(RequireEqual(common, shape));
     }
   }
+  return absl::OkStatus();
+}
+
+absl::Status Elementwise(Frame& frame, const Instruction& instruction) {
+  Tensor result;
+  EDDY_RETURN_IF_ERROR(CommonShape(frame, instruction, result.shape));
+  return Launch(frame, instruction, result);
+}
+
+absl::Status Fused(Frame& frame, const Instruction& instruction) {
+  ir::Shape shape;
+  EDDY_RETURN_IF_ERROR(CommonShape(frame, instruction, shape));
+  absl::InlinedVector<Tensor, kernels::kMostFusedTensors> results;
+  for (Slot slot : instruction.out) results.push_back(Tensor::Repeat(slot.dtype, Scalar(), shape));
+  if (ir::ElementCount(shape) > 0) EDDY_RETURN_IF_ERROR(LaunchKernel(frame, instruction, absl::MakeSpan(results)));
+  for (size_t i = 0; i < results.size(); ++i) frame.value(instruction.out[i]) = std::move(results[i]);
+  return absl::OkStatus();
+}
+
+absl::Status MatMulAdd(Frame& frame, const Instruction& instruction) {
+  Tensor result;
+  EDDY_RETURN_IF_ERROR(frame.ResultShape(instruction, result.shape));
+  EDDY_RETURN_IF_ERROR(RequireEqual(frame.Operand(instruction, 2).shape, result.shape));
   return Launch(frame, instruction, result);
 }
 
@@ -97,6 +123,8 @@ absl::Status Accumulate(Frame& frame, const Instruction& instruction) {
 }  // namespace
 
 Handler KernelHandler(const ir::Op& op) {
+  if (op.kind == OpKind::kFused) return Fused;
+  if (op.kind == OpKind::kMatMulAdd) return MatMulAdd;
   switch (op.info().rule) {
     case ir::TypeRule::kElementwise:
       return Elementwise;

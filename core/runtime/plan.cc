@@ -4,6 +4,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "core/runtime/native_loop.h"
 
 namespace eddy::runtime {
 
@@ -120,6 +121,7 @@ class Planner {
     } else {
       instruction.in = UsesTogether(op.operands, std::move(movable));
       for (const ir::Region* branch : op.regions) {
+        if (op.kind == ir::OpKind::kFused) break;
         EDDY_ASSIGN_OR_RETURN(instruction.blocks.emplace_back(), PlanBlock(*branch, dying));
       }
     }
@@ -134,6 +136,7 @@ class Planner {
       instruction.state.push_back(slots_[Condition(loop).arguments[i]->id] = Assign(*Body(loop).arguments[i]));
       instruction.state[i].last = instruction.out[i].last = true;
     }
+    instruction.native = std::make_shared<NativeLoop>();
     EDDY_ASSIGN_OR_RETURN(instruction.blocks.emplace_back(), PlanBlock(Condition(loop), {}));
     EDDY_ASSIGN_OR_RETURN(instruction.blocks.emplace_back(), PlanBlock(Body(loop), Body(loop).arguments));
     return absl::OkStatus();
@@ -141,7 +144,7 @@ class Planner {
 
   absl::Status Resolve(const ir::Op& op, Instruction& instruction) {
     instruction.first_size = static_cast<int>(op.operands.size() - op.SizeOperands().size());
-    if (op.regions.empty()) plan_.most_operands_ = std::max(plan_.most_operands_, instruction.first_size);
+    if (instruction.blocks.empty()) plan_.most_operands_ = std::max(plan_.most_operands_, instruction.first_size);
     plan_.measures_ |= op.kind == ir::OpKind::kNBytes || op.kind == ir::OpKind::kTapeAppend;
     for (auto family : {ControlHandler, ArrayHandler, BudgetHandler, MovementHandler, ScalarHandler}) {
       instruction.run = family(op);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <new>
 
 #include "core/ir/error.h"
@@ -135,6 +136,29 @@ absl::StatusOr<Value> Array::Pop(Context& context) {
   absl::StatusOr<Value> element = Take(size_ - 1, context);
   if (element.ok()) --size_;
   return element;
+}
+
+absl::Span<const Scalar> Array::ScalarsNear(int64_t index, int64_t& first) const {
+  const Node* leaf = FindNode(index, 0);
+  if (leaf == nullptr) return {};
+  first = index - Low(index, kPackedBits);
+  const PackedScalars& scalars = leaf->As<PackedScalars>();
+  return {scalars.elements.data(), static_cast<size_t>(std::countr_one(scalars.filled))};
+}
+
+absl::Span<Scalar> Array::SpareScalars() {
+  if (Low(size_, kPackedBits) == 0) return {};
+  // Set has made the whole path this array's own.
+  PackedScalars& scalars = const_cast<Node*>(FindNode(size_, 0))->As<PackedScalars>();
+  return absl::MakeSpan(scalars.elements).subspan(Low(size_, kPackedBits));
+}
+
+void Array::UseSpareScalars(int64_t count) {
+  if (count == 0) return;
+  const_cast<Node*>(FindNode(size_, 0))->As<PackedScalars>().filled |= ((uint64_t{1} << count) - 1)
+                                                                       << Low(size_, kPackedBits);
+  size_ += count;
+  filled_ += count;
 }
 
 absl::Status Array::Visit(const Node* node, int height, int64_t first,

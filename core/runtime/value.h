@@ -54,6 +54,15 @@ class Array {
   // The array must not be empty.
   absl::StatusOr<Value> Pop(Context& context);
 
+  // Direct access to the scalars of a packed array, which lasts until it is next changed or copied.
+  bool packed() const { return type_.depth == 1 && type_.shape.empty(); }
+  // Filled slots in a row near `index`, which may be none; `first` is set to the position of the first.
+  absl::Span<const Scalar> ScalarsNear(int64_t index, int64_t& first) const;
+  // The slots after the end that need no new node. The last change must have been a Set of the last slot.
+  absl::Span<Scalar> SpareScalars();
+  // Appends the first `count` of those.
+  void UseSpareScalars(int64_t count);
+
   // Visits the slots that are not empty, in order, up to the first error.
   absl::Status ForEach(absl::FunctionRef<absl::Status(int64_t, Value)> visit) const;
 
@@ -87,7 +96,6 @@ class Array {
   struct PackedScalars;
   struct BoxedValues;
 
-  bool packed() const { return type_.depth == 1 && type_.shape.empty(); }
   // How many low bits of an index a node at this height decides; a leaf has height 0.
   int Bits(int height) const;
   // The node at this height on the way to a slot, or null.

@@ -3,12 +3,15 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "core/ir/error.h"
 #include "core/ir/op_check.h"
 #include "kernels/cpu/convolution.h"
 #include "kernels/cpu/cpu_stream.h"
 #include "kernels/cpu/elementwise.h"
+#include "kernels/cpu/fused.h"
 #include "kernels/cpu/half_precision.h"
 #include "kernels/cpu/indexing.h"
+#include "kernels/cpu/jit/source.h"
 #include "kernels/cpu/line_ops.h"
 #include "kernels/cpu/matmul.h"
 #include "kernels/cpu/onednn.h"
@@ -20,6 +23,8 @@ namespace eddy::kernels::cpu {
 namespace {
 
 using enum ir::OpKind;
+
+constexpr int64_t kCodeCacheBytes = int64_t{32} << 20;
 
 // The kernels that see the half types only as f32, or null.
 std::unique_ptr<Kernel> NewWideKernel(const ir::Op& op, ir::DType dtype) {
@@ -55,6 +60,19 @@ std::unique_ptr<Kernel> NewWideKernel(const ir::Op& op, ir::DType dtype) {
   }
 }
 
+class CpuRoutine final : public CompiledRoutine {
+ public:
+  explicit CpuRoutine(std::shared_ptr<const Compilation> compilation) : compilation_(std::move(compilation)) {}
+
+  absl::StatusOr<RoutineFunction> Find(Stream& stream) const override {
+    EDDY_ASSIGN_OR_RETURN(const Code* code, compilation_->Find(stream.tier(), stream.control()));
+    return code != nullptr ? code->Get<RoutineFunction>(0) : nullptr;
+  }
+
+ private:
+  const std::shared_ptr<const Compilation> compilation_;
+};
+
 class CpuDevice final : public Device {
  public:
   CpuDevice(int threads, int64_t cache_limit) : memory_(NewHostMemory(), cache_limit), pool_(threads) {}
@@ -67,7 +85,9 @@ class CpuDevice final : public Device {
   }
 
   absl::StatusOr<std::unique_ptr<Kernel>> Resolve(const ir::Op& op) override {
-    if (op.info().rule == ir::TypeRule::kElementwise) return NewElementwiseKernel(op);
+    if (op.kind == kFused) return NewFusedKernel(op, compiler_);
+    if (op.kind == kMatMulAdd) return NewMatMulAddKernel(op.result()->type.dtype);
+    if (op.info().rule == ir::TypeRule::kElementwise) return NewElementwiseKernel(ElementOpOf(op));
     if (op.kind == kIota) return NewIotaKernel();
     if (op.kind == kGather) return NewGatherKernel(op);
     if (op.info().rule == ir::TypeRule::kScatter) return NewScatterKernel(op);
@@ -77,10 +97,15 @@ class CpuDevice final : public Device {
     return ir::IsHalf(dtype) ? ThroughF32(std::move(kernel)) : std::move(kernel);
   }
 
+  std::unique_ptr<CompiledRoutine> Compile(absl::Span<const Step> steps) override {
+    return std::make_unique<CpuRoutine>(compiler_.Request(RoutineSource(steps)));
+  }
+
  private:
   MemoryPool memory_;
   ThreadPool pool_;
   OneDnn onednn_;
+  Compiler compiler_{kCodeCacheBytes};
 };
 
 }  // namespace

@@ -23,12 +23,13 @@ struct ElementOp {
 // For any elementwise op but `cast`, on a dtype that it allows.
 ElementOp FindElementOp(ir::OpKind kind, ir::DType dtype);
 ElementOp CastOp(ir::DType from, ir::DType to);
+ElementOp ElementOpOf(const ir::Op& op);
 
 // Sets the elements that `target` views. An input has its shape or rank 0, and is either the same view or apart from
 // it.
 absl::Status Map(CpuStream& stream, const ElementOp& op, absl::Span<const Tensor* const> inputs, const Tensor& target);
 
-std::unique_ptr<Kernel> NewElementwiseKernel(const ir::Op& op);
+std::unique_ptr<Kernel> NewElementwiseKernel(const ElementOp& op);
 std::unique_ptr<Kernel> NewIotaKernel();
 
 }  // namespace eddy::kernels::cpu

@@ -10,19 +10,23 @@
 
 namespace eddy::kernels::cpu {
 
-// A number for each tensor of a walk: there are at most a result and three operands.
-using PerTensor = std::array<int64_t, 4>;
-
-struct Loop {
+// Each of these is for a walk of at most kTensors.
+template <size_t kTensors>
+struct LoopOf {
   int64_t size;
-  PerTensor strides;
+  std::array<int64_t, kTensors> strides;
 };
 
 // The innermost loop comes first. None is empty.
-class LoopNest {
+template <size_t kTensors>
+class LoopNestOf {
  public:
+  using Loop = LoopOf<kTensors>;
+  // A kernel may add a few loops over tiles to those over axes.
+  static constexpr int kMaxDepth = ir::kMaxRank + 3;
+
   // Not defaulted, so that `loops_` is never zeroed.
-  LoopNest() {}
+  LoopNestOf() {}
 
   int depth() const { return depth_; }
   const Loop& operator[](int level) const { return loops_[level]; }
@@ -56,11 +60,6 @@ class LoopNest {
   }
 
  private:
-  friend class Cursor;
-
-  // A kernel may add a few loops over tiles to those over axes.
-  static constexpr int kMaxDepth = ir::kMaxRank + 3;
-
   static bool Continues(const Loop& inner, const Loop& outer) {
     return std::ranges::equal(inner.strides, outer.strides, {}, [&](int64_t stride) { return stride * inner.size; });
   }
@@ -70,17 +69,22 @@ class LoopNest {
   Loop loops_[kMaxDepth];
 };
 
+// Most walks have at most a result and three operands.
+inline constexpr size_t kUsualTensors = 4;
+
 // The loop over the tiles of `tile` trips that cover `loop`.
-inline Loop Tiled(Loop loop, int64_t tile) {
+template <size_t kTensors = kUsualTensors>
+LoopOf<kTensors> Tiled(LoopOf<kTensors> loop, int64_t tile) {
   loop.size = loop.size <= tile ? 1 : (loop.size + tile - 1) / tile;
   for (int64_t& stride : loop.strides) stride *= loop.size == 1 ? 0 : tile;
   return loop;
 }
 
 // A place in a nest, which must outlive it.
-class Cursor {
+template <size_t kTensors>
+class CursorOf {
  public:
-  Cursor(const LoopNest& nest, int64_t position) : nest_(nest) {
+  CursorOf(const LoopNestOf<kTensors>& nest, int64_t position) : nest_(nest) {
     for (int level = 0; level < nest.depth(); ++level) {
       indices_[level] = 0;
       if (position == 0) continue;
@@ -107,10 +111,15 @@ class Cursor {
       offsets_[tensor] += trips * nest_[level].strides[tensor];
   }
 
-  const LoopNest& nest_;
-  PerTensor offsets_ = {};
-  int64_t indices_[LoopNest::kMaxDepth];
+  const LoopNestOf<kTensors>& nest_;
+  std::array<int64_t, kTensors> offsets_ = {};
+  int64_t indices_[LoopNestOf<kTensors>::kMaxDepth];
 };
+
+using PerTensor = std::array<int64_t, kUsualTensors>;
+using Loop = LoopOf<kUsualTensors>;
+using LoopNest = LoopNestOf<kUsualTensors>;
+using Cursor = CursorOf<kUsualTensors>;
 
 }  // namespace eddy::kernels::cpu
 

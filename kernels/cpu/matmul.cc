@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/ir/error.h"
+#include "kernels/cpu/elementwise.h"
 #include "kernels/cpu/layout.h"
 #include "kernels/cpu/onednn.h"
 
@@ -80,6 +81,10 @@ absl::Status MultiplyInTiles(CpuStream& stream, ir::DType dtype, const Product& 
   });
 }
 
+bool IsLargeEnoughForOneDnn(Sizes sizes) {
+  return sizes.terms() >= kLeastOneDnnTerms && std::min({sizes.m, sizes.n, sizes.k}) >= kLeastOneDnnSize;
+}
+
 bool SuitsOneDnn(const Product& product) {
   // It takes rows or columns that are consecutive and do not overlap, and computes some offsets in 32 bits.
   const auto is_plain = [](MatrixStrides strides, int64_t rows, int64_t columns) {
@@ -87,8 +92,7 @@ bool SuitsOneDnn(const Product& product) {
            ((strides.column == 1 && strides.row >= columns) || (strides.row == 1 && strides.column >= rows));
   };
   const auto [m, n, k] = Sizes{product.m, product.n, product.k};
-  return Sizes{m, n, k}.terms() >= kLeastOneDnnTerms && std::min({m, n, k}) >= kLeastOneDnnSize &&
-         is_plain(product.a_strides, m, k) && is_plain(product.b_strides, k, n) &&
+  return IsLargeEnoughForOneDnn({m, n, k}) && is_plain(product.a_strides, m, k) && is_plain(product.b_strides, k, n) &&
          is_plain({product.c_row_stride, 1}, m, n);
 }
 
@@ -144,12 +148,8 @@ MatrixStrides MatrixStridesOf(const Tensor& tensor) {
   return {stride(tensor.rank() - 2), stride(tensor.rank() - 1)};
 }
 
-absl::Status RunMatMul(CpuStream& stream, const Launch& launch) {
-  const Tensor& a = *launch.operands[0];
-  const Tensor& b = *launch.operands[1];
-  Tensor& c = launch.results[0];
-  EDDY_RETURN_IF_ERROR(stream.Allocate(c));
-  if (a.shape.back() == 0) return Fill(stream, c);
+// `c` is row-major, and `a` has elements.
+absl::Status MultiplyInto(CpuStream& stream, const Tensor& a, const Tensor& b, const Tensor& c, bool accumulate) {
   LoopNest batch;
   for (int axis = c.rank() - 3; axis >= 0; --axis) {
     batch.Coalesce({c.shape[axis], {a.strides[axis], b.strides[axis], c.strides[axis]}});
@@ -162,10 +162,32 @@ absl::Status RunMatMul(CpuStream& stream, const Launch& launch) {
                      .b = Data(b),
                      .b_strides = MatrixStridesOf(b),
                      .c = Data(c),
-                     .c_row_stride = c.shape.back()};
+                     .c_row_stride = c.shape.back(),
+                     .accumulate = accumulate};
   StackBatch(product, batch);
   if (batch.depth() == 0) TransposeColumn(product);
   return Multiply(stream, c.dtype, product, batch);
+}
+
+absl::Status RunMatMul(CpuStream& stream, const Launch& launch) {
+  Tensor& c = launch.results[0];
+  EDDY_RETURN_IF_ERROR(stream.Allocate(c));
+  if (launch.operands[0]->size() == 0) return Fill(stream, c);
+  return MultiplyInto(stream, *launch.operands[0], *launch.operands[1], c, false);
+}
+
+absl::Status RunMatMulAdd(const Kernel& add, CpuStream& stream, const Launch& launch) {
+  const Tensor &a = *launch.operands[0], &sum = *launch.operands[2];
+  Tensor& c = launch.results[0];
+  if (sum.is_immediate() && sum.immediate.bits == 0) return RunMatMul(stream, launch);
+  // Only where each element's terms are summed in one go do the bits stay those of a product and then a sum.
+  const Sizes sizes = {c.shape[0], c.shape[1], a.shape[1]};
+  c.strides = RowMajorStrides(c.shape);
+  if (sizes.k > 0 && sizes.k <= kTermsAtOnce && !IsLargeEnoughForOneDnn(sizes) && Reuse(launch, 2, c))
+    return MultiplyInto(stream, a, *launch.operands[1], c, true);
+  Tensor product = {.dtype = c.dtype, .shape = c.shape};
+  EDDY_RETURN_IF_ERROR(RunMatMul(stream, {launch.operands, 0, {&product, 1}}));
+  return add.Run(stream, {{&sum, &product}, (launch.donated >> 2) | 2, launch.results});
 }
 
 }  // namespace
@@ -176,5 +198,10 @@ absl::Status Multiply(CpuStream& stream, ir::DType dtype, const Product& product
 }
 
 std::unique_ptr<Kernel> NewMatMulKernel() { return MakeKernel(&RunMatMul); }
+
+std::unique_ptr<Kernel> NewMatMulAddKernel(ir::DType dtype) {
+  return MakeKernel([add = NewElementwiseKernel(FindElementOp(ir::OpKind::kAdd, dtype))](
+                        CpuStream& stream, const Launch& launch) { return RunMatMulAdd(*add, stream, launch); });
+}
 
 }  // namespace eddy::kernels::cpu

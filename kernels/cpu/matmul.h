@@ -14,6 +14,8 @@ namespace eddy::kernels::cpu {
 absl::Status Multiply(CpuStream& stream, ir::DType dtype, const Product& product, const LoopNest& batch);
 
 std::unique_ptr<Kernel> NewMatMulKernel();
+// For f32 or f64.
+std::unique_ptr<Kernel> NewMatMulAddKernel(ir::DType dtype);
 
 }  // namespace eddy::kernels::cpu
 

@@ -50,7 +50,7 @@ class FloatProduct {
   static constexpr int kBlockVectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
   static constexpr int64_t kPanelColumns = kBlockVectors * kLanes;
   // A panel of b stays in the first-level cache while all rows of a pass it.
-  static constexpr int64_t kPanelDepth = HWY_TARGET == HWY_AVX3 ? 128 : 256;
+  static constexpr int64_t kPanelDepth = HWY_TARGET == HWY_AVX3 ? kTermsAtOnce : 2 * kTermsAtOnce;
 
   // At most kPanelDepth by kPanelColumns of b, in rows of consecutive elements, and what it meets of a and c.
   struct Panel {

@@ -25,6 +25,9 @@ struct Product {
 };
 using ProductFunction = void (*)(const Product& product);
 
+// A sum of no more terms than this is complete before it is added to c.
+inline constexpr int64_t kTermsAtOnce = 128;
+
 // For a numeric dtype other than the half types.
 ProductFunction FindProduct(ir::DType dtype);
 

@@ -9,6 +9,7 @@ USERS = {
     "grpc": ["@//proto:__pkg__", "@//server:__subpackages__"],
     "grpc_reflection": ["@//server:__subpackages__"],
     "highway": ["@//kernels/cpu:__subpackages__"],
+    "llvm": ["@//kernels/cpu:__subpackages__"],
     "onednn": ["@//kernels/cpu:__subpackages__"],
     "protobuf": ["@//proto:__pkg__", "@//core/wire:__pkg__", "@//server:__subpackages__"],
 }

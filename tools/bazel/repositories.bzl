@@ -36,11 +36,19 @@ def _link_flags(ctx, prefix, modules):
         fail("pkg-config failed for %s: %s" % (modules, result.stderr))
     return [flag for flag in result.stdout.strip().split(" ") if flag]
 
+def _llvm_flags(ctx, prefix):
+    """The static libraries of the compiler, which are far smaller than the shared one."""
+    result = ctx.execute([prefix + "/bin/llvm-config", "--link-static", "--libs", "orcjit", "x86codegen", "passes", "irreader"])
+    if result.return_code != 0:
+        fail("llvm-config failed: " + result.stderr)
+    return result.stdout.strip().split(" ") + ["-lz", "-lzstd"]
+
 def _conda_impl(ctx):
     prefix = ctx.os.environ.get("EDDY_TOOLCHAIN")
     if not prefix:
         fail("Run Bazel as ./dev bazel, which installs the toolchain.")
     libraries = {name: _link_flags(ctx, prefix, modules) for name, modules in _PKG_CONFIG.items()} | _LINK_FLAGS
+    libraries["llvm"] = _llvm_flags(ctx, prefix)
     ctx.file("prefix.bzl", "PREFIX = %r\n" % prefix)
     ctx.template("BUILD", ctx.attr._template, {"%{libraries}": repr(libraries), "%{prefix}": prefix})
 

@@ -50,7 +50,9 @@ std::string Row(const OpInfo& op) {
 
 int main() {
   std::vector<std::string> rows;
-  for (const eddy::ir::OpInfo& op : eddy::ir::OpTable()) rows.push_back(eddy::ir::Row(op));
+  for (const eddy::ir::OpInfo& op : eddy::ir::OpTable()) {
+    if (!op.Has(eddy::ir::kInternal)) rows.push_back(eddy::ir::Row(op));
+  }
   std::cout << "{\"ir_version\": " << eddy::ir::kIrVersion << ", \"ops\": [\n"
             << absl::StrJoin(rows, ",\n") << "\n]}\n";
 }

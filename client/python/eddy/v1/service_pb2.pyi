@@ -225,16 +225,28 @@ class SavedValue(_message.Message):
     def __init__(self, name: _Optional[str] = ..., type: _Optional[_Union[_tensor_pb2.Type, _Mapping]] = ..., role: _Optional[_Union[SavedValue.Role, str]] = ..., index: _Optional[int] = ..., sizes_only: _Optional[bool] = ..., file: _Optional[str] = ..., line: _Optional[int] = ...) -> None: ...
 
 class CallOptions(_message.Message):
-    __slots__ = ("request_id", "release", "resident", "numbers")
+    __slots__ = ("request_id", "release", "resident", "numbers", "tier", "profile")
+    class Tier(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        TIER_UNSPECIFIED: _ClassVar[CallOptions.Tier]
+        TIER_INTERPRETED: _ClassVar[CallOptions.Tier]
+        TIER_COMPILED: _ClassVar[CallOptions.Tier]
+    TIER_UNSPECIFIED: CallOptions.Tier
+    TIER_INTERPRETED: CallOptions.Tier
+    TIER_COMPILED: CallOptions.Tier
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     RELEASE_FIELD_NUMBER: _ClassVar[int]
     RESIDENT_FIELD_NUMBER: _ClassVar[int]
     NUMBERS_FIELD_NUMBER: _ClassVar[int]
+    TIER_FIELD_NUMBER: _ClassVar[int]
+    PROFILE_FIELD_NUMBER: _ClassVar[int]
     request_id: str
     release: _containers.RepeatedScalarFieldContainer[str]
     resident: bool
     numbers: bool
-    def __init__(self, request_id: _Optional[str] = ..., release: _Optional[_Iterable[str]] = ..., resident: _Optional[bool] = ..., numbers: _Optional[bool] = ...) -> None: ...
+    tier: CallOptions.Tier
+    profile: bool
+    def __init__(self, request_id: _Optional[str] = ..., release: _Optional[_Iterable[str]] = ..., resident: _Optional[bool] = ..., numbers: _Optional[bool] = ..., tier: _Optional[_Union[CallOptions.Tier, str]] = ..., profile: _Optional[bool] = ...) -> None: ...
 
 class RunRequest(_message.Message):
     __slots__ = ("program", "inputs", "options")
@@ -310,16 +322,58 @@ class SavedState(_message.Message):
     def __init__(self, handle: _Optional[str] = ..., nbytes: _Optional[int] = ...) -> None: ...
 
 class Results(_message.Message):
-    __slots__ = ("outputs", "gradients", "saved", "gradient_indices")
+    __slots__ = ("outputs", "gradients", "saved", "gradient_indices", "profile")
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
     GRADIENTS_FIELD_NUMBER: _ClassVar[int]
     SAVED_FIELD_NUMBER: _ClassVar[int]
     GRADIENT_INDICES_FIELD_NUMBER: _ClassVar[int]
+    PROFILE_FIELD_NUMBER: _ClassVar[int]
     outputs: _containers.RepeatedCompositeFieldContainer[_tensor_pb2.Value]
     gradients: _containers.RepeatedCompositeFieldContainer[_tensor_pb2.Value]
     saved: SavedState
     gradient_indices: _containers.RepeatedCompositeFieldContainer[_tensor_pb2.Value]
-    def __init__(self, outputs: _Optional[_Iterable[_Union[_tensor_pb2.Value, _Mapping]]] = ..., gradients: _Optional[_Iterable[_Union[_tensor_pb2.Value, _Mapping]]] = ..., saved: _Optional[_Union[SavedState, _Mapping]] = ..., gradient_indices: _Optional[_Iterable[_Union[_tensor_pb2.Value, _Mapping]]] = ...) -> None: ...
+    profile: Profile
+    def __init__(self, outputs: _Optional[_Iterable[_Union[_tensor_pb2.Value, _Mapping]]] = ..., gradients: _Optional[_Iterable[_Union[_tensor_pb2.Value, _Mapping]]] = ..., saved: _Optional[_Union[SavedState, _Mapping]] = ..., gradient_indices: _Optional[_Iterable[_Union[_tensor_pb2.Value, _Mapping]]] = ..., profile: _Optional[_Union[Profile, _Mapping]] = ...) -> None: ...
+
+class Profile(_message.Message):
+    __slots__ = ("rows", "spans", "rows_left_out", "spans_left_out")
+    class Row(_message.Message):
+        __slots__ = ("phase", "op", "origin", "file", "line", "calls", "nanoseconds", "allocated_bytes")
+        PHASE_FIELD_NUMBER: _ClassVar[int]
+        OP_FIELD_NUMBER: _ClassVar[int]
+        ORIGIN_FIELD_NUMBER: _ClassVar[int]
+        FILE_FIELD_NUMBER: _ClassVar[int]
+        LINE_FIELD_NUMBER: _ClassVar[int]
+        CALLS_FIELD_NUMBER: _ClassVar[int]
+        NANOSECONDS_FIELD_NUMBER: _ClassVar[int]
+        ALLOCATED_BYTES_FIELD_NUMBER: _ClassVar[int]
+        phase: str
+        op: str
+        origin: str
+        file: str
+        line: int
+        calls: int
+        nanoseconds: int
+        allocated_bytes: int
+        def __init__(self, phase: _Optional[str] = ..., op: _Optional[str] = ..., origin: _Optional[str] = ..., file: _Optional[str] = ..., line: _Optional[int] = ..., calls: _Optional[int] = ..., nanoseconds: _Optional[int] = ..., allocated_bytes: _Optional[int] = ...) -> None: ...
+    class Span(_message.Message):
+        __slots__ = ("row", "start_nanoseconds", "nanoseconds")
+        ROW_FIELD_NUMBER: _ClassVar[int]
+        START_NANOSECONDS_FIELD_NUMBER: _ClassVar[int]
+        NANOSECONDS_FIELD_NUMBER: _ClassVar[int]
+        row: int
+        start_nanoseconds: int
+        nanoseconds: int
+        def __init__(self, row: _Optional[int] = ..., start_nanoseconds: _Optional[int] = ..., nanoseconds: _Optional[int] = ...) -> None: ...
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    SPANS_FIELD_NUMBER: _ClassVar[int]
+    ROWS_LEFT_OUT_FIELD_NUMBER: _ClassVar[int]
+    SPANS_LEFT_OUT_FIELD_NUMBER: _ClassVar[int]
+    rows: _containers.RepeatedCompositeFieldContainer[Profile.Row]
+    spans: _containers.RepeatedCompositeFieldContainer[Profile.Span]
+    rows_left_out: int
+    spans_left_out: int
+    def __init__(self, rows: _Optional[_Iterable[_Union[Profile.Row, _Mapping]]] = ..., spans: _Optional[_Iterable[_Union[Profile.Span, _Mapping]]] = ..., rows_left_out: _Optional[int] = ..., spans_left_out: _Optional[int] = ...) -> None: ...
 
 class Emit(_message.Message):
     __slots__ = ("name", "value")

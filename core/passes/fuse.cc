@@ -1,0 +1,211 @@
+// Groups elementwise ops, so that a device makes one pass over memory for them all.
+#include <algorithm>
+#include <list>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "core/passes/optimize.h"
+#include "kernels/device.h"
+
+namespace eddy::passes {
+namespace {
+
+using ir::Op;
+using ir::Region;
+using ir::Value;
+using enum ir::OpKind;
+
+// A group that waits keeps its operands alive, so only a few wait, and not for long.
+constexpr size_t kMostOpenGroups = 8;
+constexpr size_t kMostFollowers = 16;
+
+bool IsFusible(const Op& op) {
+  if (op.info().rule != ir::TypeRule::kElementwise && op.kind != kAccumulate) return false;
+  const ir::Type& type = op.result()->type;
+  if (type.is_array() || type.is_scalar() || ir::IsHalf(type.dtype) || ir::IsHalf(op.operands[0]->type.dtype))
+    return false;
+  return ir::IsFloat(type.dtype) || (op.kind != kFloorDivide && op.kind != kRemainder && op.kind != kPow);
+}
+
+// Whether it only reads its operands, so that it may wait until the group that it reads has run.
+bool CanFollow(const Op& op) {
+  const ir::TypeRule rule = op.info().rule;
+  return rule == ir::TypeRule::kReduce || op.kind == kSumTo || op.kind == kMatMul || op.kind == kTranspose ||
+         op.kind == kReshape;
+}
+
+// Whether it may write over an operand, which it could not do while a group still had to read that.
+bool MayOverwrite(const Op& op) {
+  const ir::TypeRule rule = op.info().rule;
+  return rule == ir::TypeRule::kScatter || rule == ir::TypeRule::kSliceUpdate || op.kind == kMatMulAdd;
+}
+
+struct Group {
+  bool Makes(const Value* value) const { return std::ranges::find(members, value->op) != members.end(); }
+  bool Precedes(const Value* value) const { return std::ranges::find(followers, value->op) != followers.end(); }
+  bool Reads(const Value* value) const { return std::ranges::find(operands, value) != operands.end(); }
+
+  void Add(Op* op) {
+    for (Value* operand : op->operands) {
+      if (!Makes(operand) && !Reads(operand)) operands.push_back(operand);
+    }
+    members.push_back(op);
+  }
+  // Any member may turn out to be a result.
+  size_t Width() const { return operands.size() + members.size(); }
+
+  std::vector<Op*> members;
+  ir::Values operands;
+  // Ops that use its results, and wait with it.
+  std::vector<Op*> followers;
+};
+
+// Takes a region's ops in order. Members gather in open groups, each of which is written out when something needs it.
+// Ops that share a tensor have one shape, since lowering has made their broadcasts explicit.
+class Grouper {
+ public:
+  Grouper(ir::Program& program, Region& region, const std::vector<int>& uses)
+      : program_(program), region_(region), uses_(uses) {}
+
+  void Run() {
+    for (Op* op : std::exchange(region_.ops, {})) Place(*op);
+    CloseIf([](const Group&) { return true; });
+  }
+
+ private:
+  template <typename Test>
+  static auto AnyOperand(const Op& op, Test test) {
+    return [&op, test](const Group& group) {
+      return std::ranges::any_of(op.operands, [&](const Value* v) { return (group.*test)(v); });
+    };
+  }
+
+  void CloseIf(absl::FunctionRef<bool(const Group&)> test) {
+    open_.remove_if([&](const Group& group) {
+      if (!test(group)) return false;
+      region_.ops.push_back(group.members.size() == 1 ? group.members[0] : Fused(group));
+      region_.ops.insert(region_.ops.end(), group.followers.begin(), group.followers.end());
+      return true;
+    });
+  }
+
+  void Place(Op& op) {
+    const auto makes = AnyOperand(op, &Group::Makes), precedes = AnyOperand(op, &Group::Precedes);
+    const auto feeds = [&](const Group& group) { return makes(group) || precedes(group); };
+    if (IsFusible(op)) {
+      CloseIf(precedes);
+      // On its own, an accumulation may have nothing to do.
+      if (op.kind != kAccumulate || std::ranges::any_of(open_, makes)) return Join(op);
+    }
+    if (CanFollow(op) && std::ranges::count_if(open_, feeds) == 1) {
+      Group& group = *std::ranges::find_if(open_, feeds);
+      if (group.followers.size() < kMostFollowers) return group.followers.push_back(&op);
+    }
+    const bool waits_for_all = !op.regions.empty() || op.info().Has(ir::kEffect) || op.kind == kNBytes;
+    const auto needs_target = [&](const Group& group) {
+      const Value* target = op.operands[op.kind == kMatMulAdd ? 2 : 0];
+      return group.Reads(target) || std::ranges::any_of(group.followers, [&](const Op* other) {
+               return std::ranges::count(other->operands, target) > 0;
+             });
+    };
+    CloseIf(
+        [&](const Group& group) { return waits_for_all || feeds(group) || (MayOverwrite(op) && needs_target(group)); });
+    region_.ops.push_back(&op);
+  }
+
+  void Join(Op& op) {
+    const auto is_related = [&](const Group& group) {
+      return std::ranges::any_of(
+          op.operands, [&](const Value* v) { return group.Makes(v) || (!v->type.is_scalar() && group.Reads(v)); });
+    };
+    Group joined;
+    size_t width = 1 + op.operands.size();
+    open_.remove_if([&](const Group& group) {
+      if (!is_related(group) || width + group.Width() > kernels::kMostFusedTensors) return false;
+      width += group.Width();
+      for (Op* member : group.members) joined.Add(member);
+      joined.followers.insert(joined.followers.end(), group.followers.begin(), group.followers.end());
+      return true;
+    });
+    CloseIf(AnyOperand(op, &Group::Makes));
+    if (open_.size() >= kMostOpenGroups)
+      CloseIf([oldest = &open_.front()](const Group& group) { return &group == oldest; });
+    joined.Add(&op);
+    open_.push_back(std::move(joined));
+  }
+
+  // The new op takes over the results that are used outside it.
+  Op* Fused(const Group& group) {
+    ir::Location location = group.members[0]->location;
+    location.origin = location.origin.value_or(group.members[0]->kind);
+    Op* fused = program_.NewOp(kFused, region_, location);
+    Region& region = *program_.AddRegion(*fused);
+    absl::flat_hash_map<const Value*, Value*> inside;
+    absl::flat_hash_map<const Value*, int> uses_inside;
+    fused->operands = group.operands;
+    for (const Value* operand : group.operands) inside[operand] = program_.AddArgument(region, operand->type);
+    for (const Op* member : group.members) {
+      for (const Value* operand : member->operands) ++uses_inside[operand];
+    }
+    for (Op* member : group.members) {
+      Value* result = std::exchange(member->results, {})[0];
+      region.ops.emplace_back(member)->parent = &region;
+      if (member->kind == kAccumulate) member->kind = kAdd;
+      for (Value*& operand : member->operands) operand = inside.at(operand);
+      Value* inner = inside[result] = program_.AddResult(*member, result->type);
+      if (uses_inside[result] == uses_[result->id]) continue;
+      region.results.push_back(inner);
+      fused->results.emplace_back(result)->op = fused;
+    }
+    return fused;
+  }
+
+  ir::Program& program_;
+  Region& region_;
+  const std::vector<int>& uses_;
+  std::list<Group> open_;
+};
+
+void AddProductsInPlace(Region& region, const std::vector<int>& uses) {
+  absl::flat_hash_set<const Op*> absorbed;
+  for (Op* op : region.ops) {
+    if (op->kind != kAccumulate) continue;
+    const Value* term = op->operands[1];
+    const Op* product = term->op;
+    if (product == nullptr || product->kind != kMatMul || product->parent != &region || uses[term->id] != 1 ||
+        term->type.rank() != 2 || ir::IsHalf(term->type.dtype))
+      continue;
+    op->kind = kMatMulAdd;
+    op->operands = {product->operands[0], product->operands[1], op->operands[0]};
+    op->location = product->location;
+    absorbed.insert(product);
+  }
+  std::erase_if(region.ops, [&](const Op* op) { return absorbed.contains(op); });
+}
+
+void FuseWithin(ir::Program& program, Region& region, const std::vector<int>& uses) {
+  for (const Op* op : region.ops) {
+    for (Region* inner : op->regions) FuseWithin(program, *inner, uses);
+  }
+  AddProductsInPlace(region, uses);
+  Grouper(program, region, uses).Run();
+}
+
+}  // namespace
+
+void Fuse(ir::Program& program) {
+  std::vector<int> uses(program.value_count());
+  const auto count = [&](const ir::Values& values) {
+    for (const Value* value : values) ++uses[value->id];
+  };
+  count(program.body().results);
+  ir::ForEachOp(program.body(), [&](const Op& op) {
+    count(op.operands);
+    for (const Region* region : op.regions) count(region->results);
+  });
+  FuseWithin(program, program.body(), uses);
+}
+
+}  // namespace eddy::passes

@@ -1,0 +1,23 @@
+// The passes that make a lowered program quicker without changing the bits of any result.
+#ifndef EDDY_CORE_PASSES_OPTIMIZE_H_
+#define EDDY_CORE_PASSES_OPTIMIZE_H_
+
+#include "absl/status/status.h"
+#include "core/ir/program.h"
+
+namespace eddy::passes {
+
+// Simplifies; folds constants and what does nothing; computes common subexpressions once; and moves invariants out of
+// loops. No error is added. The program can still be differentiated.
+absl::Status Optimize(ir::Program& program);
+
+// Its parts, which leave dead code and stale types behind.
+void NumberValues(ir::Program& program, absl::Status& status);
+void HoistInvariants(ir::Program& program, absl::Status& status);
+
+// Groups elementwise ops as `fused` ops, and adds products into their accumulators. Only planning can follow this.
+void Fuse(ir::Program& program);
+
+}  // namespace eddy::passes
+
+#endif  // EDDY_CORE_PASSES_OPTIMIZE_H_

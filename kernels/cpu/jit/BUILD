@@ -1,0 +1,32 @@
+cc_library(
+    name = "jit",
+    srcs = [
+        "compiler.cc",
+        "emitter.cc",
+        "emitter.h",
+        "linker.cc",
+        "routine_source.cc",
+        "row_source.cc",
+    ],
+    hdrs = [
+        "compiler.h",
+        "linker.h",
+        "source.h",
+    ],
+    visibility = ["//kernels/cpu:__subpackages__"],
+    deps = [
+        "//core/ir",
+        "//kernels:device",
+        "@conda//:llvm",
+    ],
+)
+
+cc_test(
+    name = "compiler_test",
+    size = "small",
+    srcs = ["compiler_test.cc"],
+    deps = [
+        ":jit",
+        "@conda//:gtest_main",
+    ],
+)
