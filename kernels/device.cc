@@ -7,7 +7,7 @@ namespace eddy::kernels {
 absl::Status Stream::Allocate(Tensor& tensor) {
   EDDY_ASSIGN_OR_RETURN(tensor.buffer, AllocateBytes(tensor.bytes()));
   tensor.offset = 0;
-  tensor.strides = RowMajorStrides(tensor.shape);
+  tensor.SetRowMajorStrides();
   return absl::OkStatus();
 }
 

@@ -81,7 +81,8 @@ struct Launch {
   // result share its buffer, and overwrite it, provided that it IsWritable().
   uint64_t donated = 0;
   // Each has its dtype and shape, at least one element, and no buffer. The kernel gives it its elements, in a dense
-  // layout of its choice. Neither that layout nor any bit of a result may depend on `donated`, or on load.
+  // layout of its choice, or for rank 0 perhaps as an immediate. Neither that layout nor any bit of a result may depend
+  // on `donated`, or on load.
   absl::Span<Tensor> results;
 };
 

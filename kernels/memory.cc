@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstdlib>
 
@@ -55,15 +56,61 @@ std::unique_ptr<MemorySource> NewHostMemory() { return std::make_unique<HostMemo
 
 int64_t Buffer::ChargeFor(int64_t bytes) { return ClassOf(bytes).capacity + int64_t{sizeof(Block)}; }
 
+uint64_t Confinement::NewToken() {
+  static std::atomic<uint64_t> last = kShared;
+  return last.fetch_add(1, std::memory_order_relaxed) + 1;
+}
+
 void Buffer::Recycle() {
+  if (confined() && block_->arena->Stash(block_)) return;
   block_->account->Refund(charge());
   block_->arena->Take(block_);
 }
 
+bool Arena::Stash(Buffer::Block* block) {
+  if (block->size_class == kUncached || block->size_class >= kStashedClasses ||
+      stashed_ + block->capacity > kMostStashed)
+    return false;
+  stashed_ += block->capacity;
+  block->next_free = std::exchange(stash_[block->size_class], block);
+  return true;
+}
+
+void Arena::EmptyStash() {
+  for (size_t size_class = 0; stashed_ > 0; ++size_class) {
+    while (Buffer::Block* block = stash_[size_class]) {
+      stash_[size_class] = block->next_free;
+      stashed_ -= block->capacity;
+      block->account->Refund(block->capacity + int64_t{sizeof(Buffer::Block)});
+      Take(block);
+    }
+  }
+}
+
 absl::StatusOr<Buffer> Arena::Allocate(int64_t bytes, Account& account) {
   const SizeClass size = ClassOf(bytes);
+  Buffer::Block* block = size.index != kUncached && size.index < kStashedClasses ? stash_[size.index] : nullptr;
+  if (block != nullptr) {
+    stash_[size.index] = block->next_free;
+    stashed_ -= size.capacity;
+  } else {
+    EDDY_ASSIGN_OR_RETURN(block, ChargedBlock(size.index, size.capacity, account));
+  }
+  block->references.store(1, std::memory_order_relaxed);
+  block->counted.store(false, std::memory_order_relaxed);
+  block->confinement = std::max(Confinement::current_, Confinement::kShared);
+  Buffer buffer;
+  buffer.block_ = block;
+  return buffer;
+}
+
+absl::StatusOr<Buffer::Block*> Arena::ChargedBlock(int size_class, int64_t capacity, Account& account) {
+  const SizeClass size = {size_class, capacity};
   const int64_t charge = size.capacity + int64_t{sizeof(Buffer::Block)};
-  EDDY_RETURN_IF_ERROR(account.Charge(charge));
+  if (!account.Charge(charge).ok()) {
+    EmptyStash();
+    EDDY_RETURN_IF_ERROR(account.Charge(charge));
+  }
 
   Buffer::Block* block = nullptr;
   if (size.index != kUncached) {
@@ -81,16 +128,12 @@ absl::StatusOr<Buffer> Arena::Allocate(int64_t bytes, Account& account) {
     void* address = pool_.source_->Allocate(size.capacity);
     if (address == nullptr) {
       account.Refund(charge);
-      return Error(Reason::kMemoryLimit, "cannot allocate ", bytes, " bytes: the device is out of memory");
+      return Error(Reason::kMemoryLimit, "cannot allocate ", capacity, " bytes: the device is out of memory");
     }
     block = new Buffer::Block{.address = address, .capacity = size.capacity, .size_class = size.index, .arena = this};
   }
-  block->references.store(1, std::memory_order_relaxed);
-  block->counted.store(false, std::memory_order_relaxed);
   block->account = &account;
-  Buffer buffer;
-  buffer.block_ = block;
-  return buffer;
+  return block;
 }
 
 void Arena::Take(Buffer::Block* block) {
@@ -120,6 +163,7 @@ void Arena::Flush() {
 }
 
 void MemoryPool::ReturnArena::operator()(Arena* arena) const {
+  arena->EmptyStash();
   absl::MutexLock lock(arena->pool_.mutex_);
   arena->pool_.idle_.push_back(arena);
 }

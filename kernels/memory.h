@@ -31,12 +31,36 @@ std::unique_ptr<MemorySource> NewHostMemory();
 class Arena;
 class MemoryPool;
 
+// While one lives, the blocks that its thread makes must not reach another thread, and their counts need no atomic
+// instructions. Those would otherwise take a good part of a small op's time.
+class Confinement {
+ public:
+  Confinement() : outer_(std::exchange(current_, NewToken())) {}
+  ~Confinement() { current_ = outer_; }
+  Confinement(const Confinement&) = delete;
+  Confinement& operator=(const Confinement&) = delete;
+
+  // Lets out the blocks that have been made so far.
+  static void Release() { current_ = NewToken(); }
+
+ private:
+  friend class Arena;
+  friend class Buffer;
+
+  // No token is used twice. Outside a confinement a thread has kNone, and makes blocks with kShared.
+  static constexpr uint64_t kNone = 0, kShared = 1;
+  static uint64_t NewToken();
+
+  [[gnu::tls_model("initial-exec")]] static constinit inline thread_local uint64_t current_ = kNone;
+  const uint64_t outer_;
+};
+
 // A counted reference to a block of memory. References to one block may be used and dropped on any threads.
 class Buffer {
  public:
   Buffer() = default;
   Buffer(const Buffer& other) : block_(other.block_) {
-    if (block_ != nullptr) block_->references.fetch_add(1, std::memory_order_relaxed);
+    if (block_ != nullptr) Increment(block_->references);
   }
   Buffer(Buffer&& other) noexcept : block_(std::exchange(other.block_, nullptr)) {}
   Buffer& operator=(Buffer other) noexcept {
@@ -44,7 +68,20 @@ class Buffer {
     return *this;
   }
   ~Buffer() {
-    if (block_ != nullptr && (unique() || block_->references.fetch_sub(1, std::memory_order_acq_rel) == 1)) Recycle();
+    if (block_ != nullptr && Decrement(block_->references)) Recycle();
+  }
+
+  // For a count that no thread can reach but through this block. Decrement returns whether it was the last.
+  void Increment(std::atomic<int64_t>& count) const {
+    confined() ? count.store(count.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed)
+               : void(count.fetch_add(1, std::memory_order_relaxed));
+  }
+  bool Decrement(std::atomic<int64_t>& count) const {
+    const int64_t before = count.load(std::memory_order_acquire);
+    if (before == 1) return true;
+    if (!confined()) return count.fetch_sub(1, std::memory_order_acq_rel) == 1;
+    count.store(before - 1, std::memory_order_relaxed);
+    return false;
   }
 
   explicit operator bool() const { return block_ != nullptr; }
@@ -71,14 +108,17 @@ class Buffer {
     Arena* arena;
     Account* account;
     Block* next_free;
+    uint64_t confinement;
   };
 
+  bool confined() const { return block_->confinement == Confinement::current_; }
   void Recycle();
 
   Block* block_ = nullptr;
 };
 
-// A cache of free blocks. One thread at a time allocates from it; its blocks come back to it from any thread.
+// A cache of free blocks. One thread at a time allocates from it, for one account during a loan, which outlasts any
+// confinement that it allocates in. Its blocks come back to it from any thread.
 // A new buffer holds whatever was there before, so all of it that can be read must be written first.
 class Arena {
  public:
@@ -93,12 +133,22 @@ class Arena {
 
   static constexpr int kSizeClasses = 256;
 
+  // A confined block of these classes is kept for its run when it is freed, and stays charged, while there is room.
+  static constexpr int kStashedClasses = 64;
+  static constexpr int64_t kMostStashed = int64_t{256} << 10;
+
+  absl::StatusOr<Buffer::Block*> ChargedBlock(int size_class, int64_t capacity, Account& account);
+  bool Stash(Buffer::Block* block);
+  void EmptyStash();
   void Take(Buffer::Block* block);
   void Destroy(Buffer::Block* block);
   void Flush();
 
   MemoryPool& pool_;
   std::array<std::atomic<Buffer::Block*>, kSizeClasses> free_ = {};
+  // Only the thread that allocates uses these.
+  std::array<Buffer::Block*, kStashedClasses> stash_ = {};
+  int64_t stashed_ = 0;
 };
 
 // Lends arenas, and bounds the bytes that they all keep. Thread-safe. It must outlive its buffers.

@@ -4,15 +4,6 @@
 
 namespace eddy::kernels {
 
-bool Tensor::IsRowMajor() const {
-  int64_t expected = 1;
-  for (int axis = rank() - 1; axis >= 0; --axis) {
-    if (shape[axis] != 1 && strides[axis] != expected) return false;
-    expected *= shape[axis];
-  }
-  return !is_immediate();
-}
-
 bool Tensor::IsDense() const {
   if (IsRowMajor()) return true;
   int64_t expected = 1;

@@ -42,11 +42,26 @@ struct Tensor {
   bool is_immediate() const { return !buffer; }
 
   // Whether the elements lie in a buffer in row-major order, without gaps.
-  bool IsRowMajor() const;
+  bool IsRowMajor() const {
+    const int64_t *sizes = shape.data(), *steps = strides.data();
+    int64_t expected = 1;
+    for (int axis = rank() - 1; axis >= 0; expected *= sizes[axis--]) {
+      if (sizes[axis] != 1 && steps[axis] != expected) return false;
+    }
+    return !is_immediate();
+  }
   // Whether they do so for some order of the axes.
   bool IsDense() const;
   // Whether the holder may write the elements in place.
   bool IsWritable() const { return buffer && buffer.unique() && IsDense(); }
+
+  void SetRowMajorStrides() {
+    if (strides.size() != shape.size()) strides.resize(shape.size());
+    const int64_t* sizes = shape.data();
+    int64_t* steps = strides.data();
+    int64_t stride = 1;
+    for (int axis = rank() - 1; axis >= 0; stride *= sizes[axis--]) steps[axis] = stride;
+  }
 
   ir::DType dtype = ir::DType::kF32;
   Buffer buffer;

@@ -25,7 +25,7 @@ absl::Status EmptySlot(int64_t index) {
   return Error(Reason::kIndexOutOfRange, "slot ", index, " of the array is empty");
 }
 
-absl::Status Store(Array& array, int64_t index, Value element, Context& context) {
+absl::Status Store(Array& array, int64_t index, Value&& element, Context& context) {
   EDDY_RETURN_IF_ERROR(Conform(element, array.type().shape, context));
   return array.Set(index, std::move(element), context);
 }
@@ -107,10 +107,11 @@ absl::Status Stack(Frame& frame, const Instruction& instruction) {
   EDDY_RETURN_IF_ERROR(ir::CheckShapeFits(result.shape));
   EDDY_RETURN_IF_ERROR(frame.stream().Allocate(result));
   EDDY_RETURN_IF_ERROR(CopyRows(array, result, frame.context()));
-  return frame.PutTensor(instruction.out[0], std::move(result));
+  frame.Put(instruction.out[0], std::move(result));
+  return absl::OkStatus();
 }
 
-absl::Status AddToSlot(Array& array, int64_t index, Value term, Context& context);
+absl::Status AddToSlot(Array& array, int64_t index, Value&& term, Context& context);
 
 // Costs what the smaller of the two holds.
 absl::Status Merge(Array& sum, Array term, Context& context) {
@@ -127,7 +128,7 @@ absl::Status Merge(Array& sum, Array term, Context& context) {
   });
 }
 
-absl::Status AddToSlot(Array& array, int64_t index, Value term, Context& context) {
+absl::Status AddToSlot(Array& array, int64_t index, Value&& term, Context& context) {
   EDDY_ASSIGN_OR_RETURN(Value sum, array.Take(index, context));
   if (auto* inner = std::get_if<Array>(&term)) {
     if (IsAbsent(sum)) sum = Array(array.type().dtype, array.type().depth - 1, array.type().shape);
@@ -189,7 +190,8 @@ absl::Status Dense(Frame& frame, const Instruction& instruction) {
   Tensor result = Tensor::Repeat(instruction.out[0].dtype, Scalar(), shape);
   EDDY_RETURN_IF_ERROR(MakeWritable(result, frame.stream()));
   EDDY_RETURN_IF_ERROR(CopyRows(frame.array(instruction.in[0]), result, frame.context()));
-  return frame.PutTensor(instruction.out[0], std::move(result));
+  frame.Put(instruction.out[0], std::move(result));
+  return absl::OkStatus();
 }
 
 // `gradient` may be absent.

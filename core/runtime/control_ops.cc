@@ -52,6 +52,7 @@ absl::Status While(Frame& frame, const Instruction& instruction) {
 }
 
 absl::Status Emit(Frame& frame, const Instruction& instruction) {
+  kernels::Confinement::Release();
   return frame.emit()(instruction.op->Text(ir::Attr::kName), frame.Take(instruction.in[0]));
 }
 

@@ -5,6 +5,34 @@
 namespace eddy::runtime {
 
 absl::Status Frame::ResultShape(const Instruction& instruction, ir::Shape& shape) {
+  if (instruction.memo < 0) return InferResultShape(instruction, shape);
+  const auto each_size = [&](auto visit) {
+    for (int i = 0; i < instruction.first_size; ++i) {
+      const Slot slot = instruction.in[i];
+      if (slot.scalar) continue;
+      const auto* tensor = std::get_if<Tensor>(&values_[slot.index]);
+      for (ir::Dim dim : tensor != nullptr ? tensor->shape : array(slot).type().shape) visit(dim);
+    }
+    for (size_t i = instruction.first_size; i < instruction.in.size(); ++i) visit(Int(instruction.in[i]));
+  };
+  ShapeMemo& memo = memos_[instruction.memo];
+  // Ranks are fixed, so the sizes are equally many each time.
+  if (const int64_t* remembered = memo.sizes.data(); !memo.sizes.empty()) {
+    int64_t differences = 0;
+    each_size([&](int64_t size) { differences |= size ^ *remembered++; });
+    if (differences == 0) {
+      shape = memo.result;
+      return absl::OkStatus();
+    }
+  }
+  EDDY_RETURN_IF_ERROR(InferResultShape(instruction, shape));
+  memo.sizes.clear();
+  each_size([&](int64_t size) { memo.sizes.push_back(size); });
+  memo.result = shape;
+  return absl::OkStatus();
+}
+
+absl::Status Frame::InferResultShape(const Instruction& instruction, ir::Shape& shape) {
   const ir::Shape no_axes;
   absl::InlinedVector<const ir::Shape*, 16> shapes;
   ir::Ints sizes;

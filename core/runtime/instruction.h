@@ -49,6 +49,8 @@ struct Instruction {
   const ir::Op* op = nullptr;
   // How many operands come before those of kind kSize.
   int first_size = 0;
+  // Within a loop, where the frame remembers its shape rule.
+  int memo = -1;
   std::unique_ptr<kernels::Kernel> kernel;
   // The op that the kernel was resolved for, where that is not `op`.
   std::unique_ptr<ir::Op> kernel_op;
@@ -59,15 +61,22 @@ struct Instruction {
   std::shared_ptr<NativeLoop> native;
 };
 
+// What a shape rule gave when it last passed, and for which sizes. In a loop those seldom change.
+struct ShapeMemo {
+  absl::InlinedVector<int64_t, 12> sizes;
+  ir::Shape result;
+};
+
 // Receives each `emit`. Its error ends the run.
 using EmitSink = absl::FunctionRef<absl::Status(std::string_view name, Value value)>;
 
 class Frame {
  public:
-  Frame(std::vector<Scalar> scalars, int value_count, int most_operands, Context& context, EmitSink emit)
+  Frame(std::vector<Scalar> scalars, int value_count, int most_operands, int memos, Context& context, EmitSink emit)
       : scalars_(std::move(scalars)),
         values_(value_count),
         boxes_(most_operands),
+        memos_(memos),
         context_(context),
         control_(context.stream().control()),
         emit_(emit) {}
@@ -80,8 +89,15 @@ class Frame {
   Scalar* scalars() { return scalars_.data(); }
   // Of a slot that is not a scalar's.
   Value& value(Slot slot) { return values_[slot.index]; }
+  // A tensor only gives up its buffer, so that the slot is ready for the next.
   void Drop(absl::Span<const int> indices) {
-    for (int index : indices) values_[index].emplace<std::monostate>();
+    for (int index : indices) {
+      if (auto* tensor = std::get_if<Tensor>(&values_[index])) {
+        tensor->buffer = {};
+      } else if (auto* array = std::get_if<Array>(&values_[index])) {
+        array->Clear();
+      }
+    }
   }
   int64_t Int(Slot slot) const { return scalars_[slot.index].As<int64_t>(); }
   const Array& array(Slot slot) const { return std::get<Array>(values_[slot.index]); }
@@ -98,37 +114,68 @@ class Frame {
   // Moves the value out at its last use, and copies it otherwise.
   Value Take(Slot slot) {
     if (slot.scalar) return Tensor{.dtype = slot.dtype, .immediate = scalar(slot)};
-    return slot.last ? std::move(values_[slot.index]) : values_[slot.index];
+    if (auto* tensor = std::get_if<Tensor>(&values_[slot.index]))
+      return slot.last ? Value(std::move(*tensor)) : Value(*tensor);
+    return TakeArray(slot);
   }
-  Tensor TakeTensor(Slot slot) { return std::get<Tensor>(Take(slot)); }
-  Array TakeArray(Slot slot) { return std::get<Array>(Take(slot)); }
+  Array TakeArray(Slot slot) {
+    Array& array = std::get<Array>(values_[slot.index]);
+    return slot.last ? std::move(array) : array;
+  }
 
-  void Put(Slot slot, Value value) {
+  // An instruction makes a tensor in place, between these two. It starts without a buffer, and with any shape.
+  Tensor& BeginTensor(Slot slot) {
+    Tensor& tensor = slot.scalar ? scalar_result_ : TensorIn(slot);
+    tensor.dtype = slot.dtype;
+    tensor.offset = 0;
+    return tensor;
+  }
+  // The same, starting as an operand, which is moved at its last use.
+  Tensor& BeginTensor(Slot slot, const Instruction& instruction, int operand) {
+    Tensor& tensor = slot.scalar ? scalar_result_ : TensorIn(slot);
+    const Slot source = instruction.in[operand];
+    if (source.last && !source.scalar) return tensor = std::move(std::get<Tensor>(values_[source.index]));
+    return tensor = Operand(instruction, operand);
+  }
+  absl::Status EndTensor(Slot slot) {
+    if (!slot.scalar) return absl::OkStatus();
+    EDDY_RETURN_IF_ERROR(Settle(scalar_result_, stream()));
+    scalar(slot) = scalar_result_.immediate;
+    return absl::OkStatus();
+  }
+
+  void Put(Slot slot, Tensor&& tensor) {
     if (slot.scalar) {
-      scalar(slot) = std::get<Tensor>(value).immediate;
+      scalar(slot) = tensor.immediate;
     } else {
-      values_[slot.index] = std::move(value);
+      TensorIn(slot) = std::move(tensor);
     }
   }
-  // For a tensor that may have rank 0 and a buffer.
-  absl::Status PutTensor(Slot slot, Tensor&& tensor) {
-    if (!slot.scalar) {
-      values_[slot.index] = std::move(tensor);
-      return absl::OkStatus();
-    }
-    EDDY_RETURN_IF_ERROR(Settle(tensor, stream()));
-    scalar(slot) = tensor.immediate;
-    return absl::OkStatus();
+  void Put(Slot slot, Array&& array) {
+    auto* held = std::get_if<Array>(&values_[slot.index]);
+    held != nullptr ? * held = std::move(array) : values_[slot.index].emplace<Array>(std::move(array));
+  }
+  void Put(Slot slot, Value&& value) {
+    auto* tensor = std::get_if<Tensor>(&value);
+    tensor != nullptr ? Put(slot, std::move(*tensor)) : Put(slot, std::get<Array>(std::move(value)));
   }
 
   void Transfer(Slot from, Slot to) {
     if (from.scalar) {
       scalar(to) = scalar(from);
     } else if (from.last) {
-      values_[to.index] = std::move(values_[from.index]);
+      Put(to, std::move(values_[from.index]));
+    } else if (const auto* tensor = std::get_if<Tensor>(&values_[from.index])) {
+      TensorIn(to) = *tensor;
     } else {
-      values_[to.index] = values_[from.index];
+      Put(to, Array(array(from)));
     }
+  }
+
+  // Room for the results of a kernel that has several.
+  absl::Span<Tensor> Results(size_t count) {
+    if (results_.size() < count) results_.resize(count);
+    return absl::MakeSpan(results_).first(count);
   }
 
   // Checks the operands' sizes against the op's shape rule, and gives its result's shape.
@@ -150,11 +197,19 @@ class Frame {
   }
 
  private:
+  Tensor& TensorIn(Slot slot) {
+    auto* held = std::get_if<Tensor>(&values_[slot.index]);
+    return held != nullptr ? *held : values_[slot.index].emplace<Tensor>();
+  }
+  absl::Status InferResultShape(const Instruction& instruction, ir::Shape& shape);
   absl::Status RunProfiled(const Instruction& instruction);
 
   std::vector<Scalar> scalars_;
   std::vector<Value> values_;
-  std::vector<Tensor> boxes_;
+  std::vector<Tensor> boxes_, results_;
+  Tensor scalar_result_;
+  // By Instruction::memo.
+  std::vector<ShapeMemo> memos_;
   std::vector<Value> inputs_;
   std::optional<MemoryTally> input_tally_;
   Context& context_;

@@ -9,66 +9,75 @@ namespace {
 using ir::OpKind;
 
 absl::Status LaunchKernel(Frame& frame, const Instruction& instruction, absl::Span<Tensor> results) {
-  absl::InlinedVector<const Tensor*, kernels::kMostFusedTensors> operands;
+  // No other op has as many as a fused one may.
+  const Tensor* operands[kernels::kMostFusedTensors];
   uint64_t donated = 0;
   for (int i = 0; i < instruction.first_size; ++i) {
-    operands.push_back(&frame.Operand(instruction, i));
+    operands[i] = &frame.Operand(instruction, i);
     donated |= uint64_t{instruction.in[i].last} << i;
   }
-  return instruction.kernel->Run(frame.stream(), {operands, donated, results});
+  return instruction.kernel->Run(frame.stream(), {absl::MakeSpan(operands, instruction.first_size), donated, results});
 }
 
 absl::Status Launch(Frame& frame, const Instruction& instruction, Tensor& result) {
-  result.dtype = instruction.out[0].dtype;
-  if (result.size() == 0)
-    return frame.PutTensor(instruction.out[0], Tensor::Repeat(result.dtype, Scalar(), result.shape));
-  EDDY_RETURN_IF_ERROR(LaunchKernel(frame, instruction, absl::MakeSpan(&result, 1)));
-  return frame.PutTensor(instruction.out[0], std::move(result));
+  if (result.size() == 0) {
+    result = Tensor::Repeat(result.dtype, Scalar(), result.shape);
+  } else {
+    EDDY_RETURN_IF_ERROR(LaunchKernel(frame, instruction, absl::MakeSpan(&result, 1)));
+  }
+  return frame.EndTensor(instruction.out[0]);
 }
 
 // Lowering has made these shapes equal. They are compared all the same, so that memory safety rests on no proof.
 absl::Status RequireEqual(absl::Span<const ir::Dim> a, absl::Span<const ir::Dim> b) {
-  if (a == b) return absl::OkStatus();
+  if (a.size() == b.size() && std::equal(a.begin(), a.end(), b.begin(), std::equal_to())) return absl::OkStatus();
   return Error(Reason::kShapeMismatch, "shapes ", ir::ShapeToString(a), " and ", ir::ShapeToString(b), " differ");
 }
 
 absl::Status General(Frame& frame, const Instruction& instruction) {
-  Tensor result;
+  Tensor& result = frame.BeginTensor(instruction.out[0]);
   EDDY_RETURN_IF_ERROR(frame.ResultShape(instruction, result.shape));
   return Launch(frame, instruction, result);
 }
 
 absl::Status CommonShape(Frame& frame, const Instruction& instruction, ir::Shape& common) {
+  const ir::Shape* first = nullptr;
   for (int i = 0; i < std::ssize(instruction.in); ++i) {
     if (instruction.in[i].scalar) continue;
     const ir::Shape& shape = frame.Operand(instruction, i).shape;
-    if (common.empty()) {
-      common = shape;
+    if (first == nullptr) {
+      common = *(first = &shape);
     } else {
-      EDDY_RETURN_IF_ERROR(RequireEqual(common, shape));
+      EDDY_RETURN_IF_ERROR(RequireEqual(*first, shape));
     }
   }
   return absl::OkStatus();
 }
 
 absl::Status Elementwise(Frame& frame, const Instruction& instruction) {
-  Tensor result;
+  Tensor& result = frame.BeginTensor(instruction.out[0]);
   EDDY_RETURN_IF_ERROR(CommonShape(frame, instruction, result.shape));
   return Launch(frame, instruction, result);
 }
 
 absl::Status Fused(Frame& frame, const Instruction& instruction) {
-  ir::Shape shape;
-  EDDY_RETURN_IF_ERROR(CommonShape(frame, instruction, shape));
-  absl::InlinedVector<Tensor, kernels::kMostFusedTensors> results;
-  for (Slot slot : instruction.out) results.push_back(Tensor::Repeat(slot.dtype, Scalar(), shape));
-  if (ir::ElementCount(shape) > 0) EDDY_RETURN_IF_ERROR(LaunchKernel(frame, instruction, absl::MakeSpan(results)));
-  for (size_t i = 0; i < results.size(); ++i) frame.value(instruction.out[i]) = std::move(results[i]);
+  if (instruction.out.size() == 1) return Elementwise(frame, instruction);
+  const absl::Span<Tensor> results = frame.Results(instruction.out.size());
+  EDDY_RETURN_IF_ERROR(CommonShape(frame, instruction, results[0].shape));
+  const bool is_empty = results[0].size() == 0;
+  for (size_t i = 0; i < results.size(); ++i) {
+    results[i].dtype = instruction.out[i].dtype;
+    results[i].offset = 0;
+    if (i > 0) results[i].shape = results[0].shape;
+    if (is_empty) results[i].strides.assign(results[0].shape.size(), 0);
+  }
+  if (!is_empty) EDDY_RETURN_IF_ERROR(LaunchKernel(frame, instruction, results));
+  for (size_t i = 0; i < results.size(); ++i) frame.Put(instruction.out[i], std::move(results[i]));
   return absl::OkStatus();
 }
 
 absl::Status MatMulAdd(Frame& frame, const Instruction& instruction) {
-  Tensor result;
+  Tensor& result = frame.BeginTensor(instruction.out[0]);
   EDDY_RETURN_IF_ERROR(frame.ResultShape(instruction, result.shape));
   EDDY_RETURN_IF_ERROR(RequireEqual(frame.Operand(instruction, 2).shape, result.shape));
   return Launch(frame, instruction, result);
@@ -100,7 +109,7 @@ absl::Status Indexed(Frame& frame, const Instruction& instruction) {
 
 // Most broadcasts of sizes that were not proved equal turn out to be none.
 absl::Status SumTo(Frame& frame, const Instruction& instruction) {
-  Tensor result;
+  Tensor& result = frame.BeginTensor(instruction.out[0]);
   EDDY_RETURN_IF_ERROR(frame.ResultShape(instruction, result.shape));
   if (result.shape != frame.Operand(instruction, 0).shape) return Launch(frame, instruction, result);
   frame.Transfer(instruction.in[0], instruction.out[0]);

@@ -11,17 +11,14 @@ using ir::OpKind;
 
 // A view keeps its whole buffer alive, and keeps it from being updated in place. So a small part is copied instead,
 // which bounds both costs by a multiple of the part's own size.
-absl::Status PutPart(Frame& frame, const Instruction& instruction, Tensor part, int64_t whole_size) {
+absl::Status EndPart(Frame& frame, const Instruction& instruction, Tensor& part, int64_t whole_size) {
   constexpr int64_t kLargestCopiedShare = 8;
   if (part.size() == 0) {
     part = Tensor::Repeat(part.dtype, Scalar(), part.shape);
   } else if (part.rank() > 0 && !part.is_immediate() && part.size() * kLargestCopiedShare < whole_size) {
-    Tensor copy{.dtype = part.dtype, .shape = part.shape};
-    EDDY_RETURN_IF_ERROR(frame.stream().Allocate(copy));
-    EDDY_RETURN_IF_ERROR(frame.stream().Copy(part, copy));
-    part = std::move(copy);
+    EDDY_RETURN_IF_ERROR(CopyToNewBuffer(part, frame.stream()));
   }
-  return frame.PutTensor(instruction.out[0], std::move(part));
+  return frame.EndTensor(instruction.out[0]);
 }
 
 // Cuts `x` down to the op's slice, whose starts begin at the operand `first`.
@@ -45,49 +42,51 @@ absl::Status CutIndexed(Frame& frame, const Instruction& instruction, int first,
 }
 
 absl::Status Constant(Frame& frame, const Instruction& instruction) {
-  frame.Put(instruction.out[0], *instruction.constant);
+  frame.Put(instruction.out[0], Tensor(*instruction.constant));
   return absl::OkStatus();
 }
 
 absl::Status BroadcastOp(Frame& frame, const Instruction& instruction) {
   ir::Shape shape;
   EDDY_RETURN_IF_ERROR(frame.ResultShape(instruction, shape));
-  return frame.PutTensor(instruction.out[0], Broadcast(frame.TakeTensor(instruction.in[0]), shape));
+  Broadcast(frame.BeginTensor(instruction.out[0], instruction, 0), shape);
+  return frame.EndTensor(instruction.out[0]);
 }
 
 absl::Status TransposeOp(Frame& frame, const Instruction& instruction) {
   const ir::Ints& permutation = instruction.op->List(Attr::kPermutation);
-  return frame.PutTensor(instruction.out[0], Transpose(frame.TakeTensor(instruction.in[0]), permutation));
+  Transpose(frame.BeginTensor(instruction.out[0], instruction, 0), permutation);
+  return frame.EndTensor(instruction.out[0]);
 }
 
 absl::Status ReshapeOp(Frame& frame, const Instruction& instruction) {
   ir::Shape shape;
   EDDY_RETURN_IF_ERROR(frame.ResultShape(instruction, shape));
-  EDDY_ASSIGN_OR_RETURN(Tensor result, Reshape(frame.TakeTensor(instruction.in[0]), shape, frame.stream()));
-  return frame.PutTensor(instruction.out[0], std::move(result));
+  EDDY_RETURN_IF_ERROR(Reshape(frame.BeginTensor(instruction.out[0], instruction, 0), shape, frame.stream()));
+  return frame.EndTensor(instruction.out[0]);
 }
 
 absl::Status Slice(Frame& frame, const Instruction& instruction) {
   ir::Shape shape;
   EDDY_RETURN_IF_ERROR(frame.ResultShape(instruction, shape));
-  Tensor x = frame.TakeTensor(instruction.in[0]);
+  Tensor& x = frame.BeginTensor(instruction.out[0], instruction, 0);
   const int64_t whole_size = x.size();
   EDDY_RETURN_IF_ERROR(CutSlice(frame, instruction, 1, shape, x));
-  return PutPart(frame, instruction, std::move(x), whole_size);
+  return EndPart(frame, instruction, x, whole_size);
 }
 
 absl::Status Index(Frame& frame, const Instruction& instruction) {
-  Tensor x = frame.TakeTensor(instruction.in[0]);
+  Tensor& x = frame.BeginTensor(instruction.out[0], instruction, 0);
   const int64_t whole_size = x.size();
   EDDY_RETURN_IF_ERROR(CutIndexed(frame, instruction, 1, x));
-  return PutPart(frame, instruction, std::move(x), whole_size);
+  return EndPart(frame, instruction, x, whole_size);
 }
 
 // slice_update and slice_add, and scatter and scatter_add at scalar indices.
 absl::Status Update(Frame& frame, const Instruction& instruction) {
   ir::Shape shape;
   EDDY_RETURN_IF_ERROR(frame.ResultShape(instruction, shape));
-  Tensor x = frame.TakeTensor(instruction.in[0]);
+  Tensor& x = frame.BeginTensor(instruction.out[0], instruction, 0);
   const Tensor& update = frame.Operand(instruction, 1);
   EDDY_RETURN_IF_ERROR(MakeWritable(x, frame.stream()));
   Tensor part = x;
@@ -99,11 +98,11 @@ absl::Status Update(Frame& frame, const Instruction& instruction) {
     const bool adds = kind == OpKind::kSliceAdd || kind == OpKind::kScatterAdd;
     EDDY_RETURN_IF_ERROR(adds ? frame.stream().Add(update, part) : frame.stream().Copy(update, part));
   }
-  return frame.PutTensor(instruction.out[0], std::move(x));
+  return frame.EndTensor(instruction.out[0]);
 }
 
 absl::Status Concat(Frame& frame, const Instruction& instruction) {
-  Tensor result{.dtype = instruction.out[0].dtype};
+  Tensor& result = frame.BeginTensor(instruction.out[0]);
   EDDY_RETURN_IF_ERROR(frame.ResultShape(instruction, result.shape));
   EDDY_RETURN_IF_ERROR(frame.stream().Allocate(result));
   const int axis = instruction.op->axis();
@@ -114,7 +113,7 @@ absl::Status Concat(Frame& frame, const Instruction& instruction) {
     if (part.size() > 0) EDDY_RETURN_IF_ERROR(frame.stream().Copy(part, place));
     place.offset += part.shape[axis] * place.strides[axis];
   }
-  return frame.PutTensor(instruction.out[0], std::move(result));
+  return frame.EndTensor(instruction.out[0]);
 }
 
 }  // namespace

@@ -91,7 +91,7 @@ class Host : public kernels::RoutineFrame {
       size = array->size();
     }
     EDDY_RETURN_IF_ERROR(frame_.Run(instruction));
-    kept = std::move(frame_.value(instruction.out[0]));
+    frame_.Put(instruction.in[0], std::move(frame_.value(instruction.out[0])));
     // The update has made what it wrote to the value's own.
     auto* array = std::get_if<Array>(&kept);
     window = array == nullptr       ? WindowOn(std::get<Tensor>(kept))

@@ -29,11 +29,11 @@ class Planner {
     if (slot.scalar) {
       slot.index = static_cast<int>(plan_.scalars_.size());
       plan_.scalars_.emplace_back();
-    } else if (free_.empty()) {
+    } else if (std::vector<int>& free = free_[value.type.is_array()]; free.empty()) {
       slot.index = plan_.value_count_++;
     } else {
-      slot.index = free_.back();
-      free_.pop_back();
+      slot.index = free.back();
+      free.pop_back();
     }
     return slots_[value.id] = slot;
   }
@@ -94,7 +94,8 @@ class Planner {
       }
       for (const ir::Value* value : dying[i]) {
         block.code.back().dead.push_back(slots_[value->id].index);
-        if (value->region == &region && value->op != nullptr) free_.push_back(slots_[value->id].index);
+        if (value->region == &region && value->op != nullptr)
+          free_[value->type.is_array()].push_back(slots_[value->id].index);
       }
     }
     block.results = UsesInOrder(region.results, ValueSet(yielded.begin(), yielded.end()));
@@ -137,14 +138,20 @@ class Planner {
       instruction.state[i].last = instruction.out[i].last = true;
     }
     instruction.native = std::make_shared<NativeLoop>();
+    ++loop_depth_;
     EDDY_ASSIGN_OR_RETURN(instruction.blocks.emplace_back(), PlanBlock(Condition(loop), {}));
     EDDY_ASSIGN_OR_RETURN(instruction.blocks.emplace_back(), PlanBlock(Body(loop), Body(loop).arguments));
+    --loop_depth_;
     return absl::OkStatus();
   }
 
   absl::Status Resolve(const ir::Op& op, Instruction& instruction) {
     instruction.first_size = static_cast<int>(op.operands.size() - op.SizeOperands().size());
     if (instruction.blocks.empty()) plan_.most_operands_ = std::max(plan_.most_operands_, instruction.first_size);
+    const auto is_scalar = [](Slot slot) { return slot.scalar; };
+    if (loop_depth_ > 0 && op.regions.empty() &&
+        !(std::ranges::all_of(instruction.in, is_scalar) && std::ranges::all_of(instruction.out, is_scalar)))
+      instruction.memo = plan_.memos_++;
     plan_.measures_ |= op.kind == ir::OpKind::kNBytes || op.kind == ir::OpKind::kTapeAppend;
     for (auto family : {ControlHandler, ArrayHandler, BudgetHandler, MovementHandler, ScalarHandler}) {
       instruction.run = family(op);
@@ -163,7 +170,9 @@ class Planner {
   Plan& plan_;
   Context& context_;
   std::vector<Slot> slots_;
-  std::vector<int> free_;
+  // Slots to use again, for tensors and for arrays. One that keeps to its kind is quicker to fill.
+  std::vector<int> free_[2];
+  int loop_depth_ = 0;
 };
 
 absl::StatusOr<std::unique_ptr<const Plan>> Plan::Make(std::unique_ptr<const ir::Program> program, Context& context) {
@@ -176,7 +185,8 @@ absl::StatusOr<std::unique_ptr<const Plan>> Plan::Make(std::unique_ptr<const ir:
 }
 
 absl::StatusOr<std::vector<Value>> Plan::Run(std::vector<Value> inputs, Context& context, EmitSink emit) const {
-  Frame frame(scalars_, value_count_, most_operands_, context, emit);
+  const kernels::Confinement confinement;
+  Frame frame(scalars_, value_count_, most_operands_, memos_, context, emit);
   if (measures_) frame.HoldInputs(inputs);
   for (size_t i = 0; i < inputs.size(); ++i) frame.Put(inputs_[i], std::move(inputs[i]));
   EDDY_RETURN_IF_ERROR(frame.Run(body_));

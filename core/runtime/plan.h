@@ -32,6 +32,7 @@ class Plan {
   std::vector<Scalar> scalars_;
   int value_count_ = 0;
   int most_operands_ = 0;
+  int memos_ = 0;
   bool measures_ = false;
 };
 

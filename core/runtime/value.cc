@@ -16,11 +16,11 @@ constexpr int64_t Low(int64_t index, int bits) { return index & ((int64_t{1} << 
 }  // namespace
 
 Array::NodeRef::NodeRef(const NodeRef& other) : node_(other.node_) {
-  if (node_ != nullptr) node_->references.fetch_add(1, std::memory_order_relaxed);
+  if (node_ != nullptr) node_->storage.Increment(node_->references);
 }
 
 void Array::NodeRef::Drop() {
-  if (node_->references.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
+  if (!node_->storage.Decrement(node_->references)) return;
   const kernels::Buffer storage = std::move(node_->storage);
   if (node_->kind == NodeKind::kBranches) node_->As<Branches>().~Branches();
   if (node_->kind == NodeKind::kBoxed) node_->As<BoxedValues>().~BoxedValues();
@@ -67,8 +67,12 @@ absl::Status Array::MakeWritable(NodeRef& node, Context& context) {
   if (old != nullptr && old->references.load(std::memory_order_acquire) == 1) return absl::OkStatus();
   EDDY_ASSIGN_OR_RETURN(kernels::Buffer storage, context.AllocateHost(sizeof(NodeOf<Payload>)));
   void* address = storage.address();
-  node = NodeRef(new (address) NodeOf<Payload>{{1, Payload::kKind, std::move(storage)},
-                                               old != nullptr ? old->As<Payload>() : Payload()});
+  auto* made = new (address) NodeOf<Payload>;
+  made->references.store(1, std::memory_order_relaxed);
+  made->kind = Payload::kKind;
+  made->storage = std::move(storage);
+  if (old != nullptr) made->payload = old->As<Payload>();
+  node = NodeRef(made);
   return absl::OkStatus();
 }
 
@@ -97,9 +101,12 @@ Value Array::Element(const Node& leaf, int64_t index) const {
     if ((scalars.filled >> slot & 1) == 0) return {};
     return Tensor{.dtype = type_.dtype, .immediate = scalars.elements[slot]};
   }
-  Value element = leaf.As<BoxedValues>().elements[Low(index, kBoxedBits)];
-  if (auto* inner = std::get_if<Array>(&element)) inner->Narrow(type_.shape);
-  return element;
+  const Value& element = leaf.As<BoxedValues>().elements[Low(index, kBoxedBits)];
+  if (const auto* tensor = std::get_if<Tensor>(&element)) return *tensor;
+  if (IsAbsent(element)) return {};
+  Array inner = std::get<Array>(element);
+  inner.Narrow(type_.shape);
+  return inner;
 }
 
 Value Array::Get(int64_t index) const {
@@ -107,7 +114,7 @@ Value Array::Get(int64_t index) const {
   return leaf == nullptr ? Value() : Element(*leaf, index);
 }
 
-absl::Status Array::Set(int64_t index, Value element, Context& context) {
+absl::Status Array::Set(int64_t index, Value&& element, Context& context) {
   if (!IsAbsent(element) || FindNode(index, 0) != nullptr) {
     EDDY_ASSIGN_OR_RETURN(Node * leaf, WritableLeaf(index, context));
     if (packed()) {
@@ -119,7 +126,11 @@ absl::Status Array::Set(int64_t index, Value element, Context& context) {
     } else {
       Value& slot = leaf->As<BoxedValues>().elements[Low(index, kBoxedBits)];
       filled_ += int64_t{!IsAbsent(element)} - int64_t{!IsAbsent(slot)};
-      slot = std::move(element);
+      if (auto* tensor = std::get_if<Tensor>(&element)) {
+        slot.emplace<Tensor>(std::move(*tensor));
+      } else {
+        slot = std::move(element);
+      }
     }
   }
   size_ = std::max(size_, index + 1);

@@ -44,11 +44,16 @@ class Array {
   // The same elements under another shape, which the caller knows them to have.
   Array WithElementShape(ir::Shape shape) &&;
 
+  void Clear() {
+    root_ = {};
+    size_ = filled_ = height_ = 0;
+  }
+
   // Absent for an empty slot, or one past the end.
   Value Get(int64_t index) const;
   // Grows the array to reach `index`. An absent element leaves the slot empty. The caller has checked the element's
   // type.
-  absl::Status Set(int64_t index, Value element, Context& context);
+  absl::Status Set(int64_t index, Value&& element, Context& context);
   // Empties a slot, and returns what it held.
   absl::StatusOr<Value> Take(int64_t index, Context& context);
   // The array must not be empty.

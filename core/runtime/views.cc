@@ -28,43 +28,47 @@ std::optional<ir::Ints> ReshapedStrides(const Tensor& x, const ir::Shape& shape)
   return strides;
 }
 
-absl::Status CopyToNewBuffer(Tensor& x, kernels::Stream& stream) {
-  Tensor copy{.dtype = x.dtype, .shape = x.shape};
-  EDDY_RETURN_IF_ERROR(stream.Allocate(copy));
-  EDDY_RETURN_IF_ERROR(stream.Copy(x, copy));
-  x = std::move(copy);
-  return absl::OkStatus();
-}
-
 }  // namespace
 
-Tensor Broadcast(Tensor x, const ir::Shape& shape) {
-  const size_t added = shape.size() - x.shape.size();
-  ir::Ints strides(shape.size(), 0);
-  for (size_t axis = added; axis < shape.size(); ++axis) {
-    if (x.shape[axis - added] == shape[axis]) strides[axis] = x.strides[axis - added];
-  }
-  x.shape = shape;
-  x.strides = std::move(strides);
-  return x;
+absl::Status CopyToNewBuffer(Tensor& x, kernels::Stream& stream) {
+  const Tensor source = {x.dtype, std::move(x.buffer), x.offset, x.immediate, x.shape, x.strides};
+  EDDY_RETURN_IF_ERROR(stream.Allocate(x));
+  return stream.Copy(source, x);
 }
 
-Tensor Transpose(Tensor x, const ir::Ints& permutation) {
+void Broadcast(Tensor& x, const ir::Shape& shape) {
+  const size_t added = shape.size() - x.shape.size();
+  x.strides.resize(shape.size());
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    x.strides[axis] = axis >= added && x.shape[axis - added] == shape[axis] ? x.strides[axis - added] : 0;
+  }
+  x.shape = shape;
+}
+
+void Transpose(Tensor& x, const ir::Ints& permutation) {
   const ir::Ints shape = x.shape, strides = x.strides;
   for (size_t axis = 0; axis < permutation.size(); ++axis) {
     x.shape[axis] = shape[permutation[axis]];
     x.strides[axis] = strides[permutation[axis]];
   }
-  return x;
 }
 
-absl::StatusOr<Tensor> Reshape(Tensor x, const ir::Shape& shape, kernels::Stream& stream) {
-  if (x.size() == 0) return Tensor::Repeat(x.dtype, Scalar(), shape);
-  std::optional<ir::Ints> strides = ReshapedStrides(x, shape);
-  if (!strides.has_value()) EDDY_RETURN_IF_ERROR(CopyToNewBuffer(x, stream));
+absl::Status Reshape(Tensor& x, const ir::Shape& shape, kernels::Stream& stream) {
+  if (x.size() == 0) {
+    x = Tensor::Repeat(x.dtype, Scalar(), shape);
+    return absl::OkStatus();
+  }
+  if (!x.IsRowMajor()) {
+    if (std::optional<ir::Ints> strides = ReshapedStrides(x, shape)) {
+      x.shape = shape;
+      x.strides = *std::move(strides);
+      return absl::OkStatus();
+    }
+    EDDY_RETURN_IF_ERROR(CopyToNewBuffer(x, stream));
+  }
   x.shape = shape;
-  x.strides = strides.has_value() ? *std::move(strides) : kernels::RowMajorStrides(shape);
-  return x;
+  x.SetRowMajorStrides();
+  return absl::OkStatus();
 }
 
 absl::Status SliceAxis(Tensor& x, int axis, int64_t start, int64_t size, int64_t step) {
@@ -109,7 +113,9 @@ absl::Status Settle(Tensor& x, kernels::Stream& stream) {
   if (x.rank() > 0 || x.is_immediate()) return absl::OkStatus();
   Scalar scalar;
   EDDY_RETURN_IF_ERROR(stream.Read(x, 0, absl::MakeSpan(reinterpret_cast<char*>(&scalar.bits), x.bytes())));
-  x = Tensor{.dtype = x.dtype, .immediate = scalar};
+  x.buffer = {};
+  x.offset = 0;
+  x.immediate = scalar;
   return absl::OkStatus();
 }
 

@@ -9,11 +9,11 @@
 
 namespace eddy::runtime {
 
-// The shapes must have passed the op's shape rule.
-Tensor Broadcast(Tensor x, const ir::Shape& shape);
-Tensor Transpose(Tensor x, const ir::Ints& permutation);
-// A view where the strides allow one, else a copy.
-absl::StatusOr<Tensor> Reshape(Tensor x, const ir::Shape& shape, kernels::Stream& stream);
+// These change `x` in place. The shapes must have passed the op's shape rule.
+void Broadcast(Tensor& x, const ir::Shape& shape);
+void Transpose(Tensor& x, const ir::Ints& permutation);
+// To a view where the strides allow one, else to a copy.
+absl::Status Reshape(Tensor& x, const ir::Shape& shape, kernels::Stream& stream);
 
 // Cuts one axis down to `size` elements, `step` apart. Fails unless all of them exist.
 absl::Status SliceAxis(Tensor& x, int axis, int64_t start, int64_t size, int64_t step);
@@ -22,6 +22,8 @@ absl::Status IndexAxis(Tensor& x, int axis, int64_t index, int named_axis);
 // x[index], for an index that is in range.
 Tensor Row(Tensor x, int64_t index);
 
+// Gives `x`, which has elements, a new row-major buffer with them.
+absl::Status CopyToNewBuffer(Tensor& x, kernels::Stream& stream);
 // Gives `x` a row-major buffer of its own, by copying unless it has one.
 absl::Status MakeWritable(Tensor& x, kernels::Stream& stream);
 // The same, but the buffer may stay shared.

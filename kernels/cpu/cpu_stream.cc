@@ -46,6 +46,10 @@ absl::Status CpuStream::ForEachLarge(int64_t count, double cost, Items items) {
 }
 
 absl::Status CpuStream::Copy(const Tensor& source, const Tensor& target) {
+  if (const int64_t bytes = target.bytes(); bytes < kLeastSharedCost && source.IsRowMajor() && target.IsRowMajor()) {
+    std::memcpy(Data(target), Data(source), bytes);
+    return absl::OkStatus();
+  }
   return Map(*this, CastOp(source.dtype, target.dtype), {&source}, target);
 }
 

@@ -63,8 +63,11 @@ absl::Status RunElementwise(const ElementOp& op, CpuStream& stream, const Launch
   const int64_t size = result.size();
   RowInput rows[kMaxInputs];
   const bool one_row = IsOneSmallRow(op, size) && AsRows(launch.operands, rows);
-  result.strides =
-      one_row ? RowMajorStrides(result.shape) : DenseStrides(result.shape, ResultOrder(launch.operands, result.rank()));
+  if (one_row) {
+    result.SetRowMajorStrides();
+  } else {
+    result.strides = DenseStrides(result.shape, ResultOrder(launch.operands, result.rank()));
+  }
   bool reused = false;
   for (int i = 0; launch.donated >> i != 0 && i < std::ssize(launch.operands) && !reused; ++i) {
     reused = Reuse(launch, i, result);

@@ -74,8 +74,11 @@ class FusedKernel final : public Kernel {
       const auto source =
           in_rows ? sources.end()
                   : std::ranges::find_if(sources, [&](size_t i) { return !IsBroadcast(*launch.operands[i]); });
-      result.strides = source == sources.end() ? RowMajorStrides(result.shape)
-                                               : DenseStrides(result.shape, OrderOf(*launch.operands[*source]));
+      if (source == sources.end()) {
+        result.SetRowMajorStrides();
+      } else {
+        result.strides = DenseStrides(result.shape, OrderOf(*launch.operands[*source]));
+      }
       bool reused = false;
       for (int i = 0; launch.donated >> i != 0 && !reused; ++i)
         reused = pipeline_.MayOverwrite(r, i) && Reuse(launch, i, result);

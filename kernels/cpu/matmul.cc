@@ -182,7 +182,7 @@ absl::Status RunMatMulAdd(const Kernel& add, CpuStream& stream, const Launch& la
   if (sum.is_immediate() && sum.immediate.bits == 0) return RunMatMul(stream, launch);
   // Only where each element's terms are summed in one go do the bits stay those of a product and then a sum.
   const Sizes sizes = {c.shape[0], c.shape[1], a.shape[1]};
-  c.strides = RowMajorStrides(c.shape);
+  c.SetRowMajorStrides();
   if (sizes.k > 0 && sizes.k <= kTermsAtOnce && !IsLargeEnoughForOneDnn(sizes) && Reuse(launch, 2, c))
     return MultiplyInto(stream, a, *launch.operands[1], c, true);
   Tensor product = {.dtype = c.dtype, .shape = c.shape};

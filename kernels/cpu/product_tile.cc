@@ -103,6 +103,10 @@ class FloatProduct {
   template <int kVectors, bool kPartial>
   static HWY_NOINLINE void Blocks(const Panel panel, int64_t rows, size_t lanes) {
     int64_t row = 0;
+    // With one vector to a row, it takes this many sums to hide the latency of adding to them.
+    if constexpr (kVectors == 1) {
+      for (; rows - row >= 8; row += 8) Block<8, kVectors, kPartial>(panel, row, lanes);
+    }
     // Eight rows go quicker as four and four than as six and two.
     for (; rows - row >= kBlockRows && rows - row != 8; row += kBlockRows) {
       Block<kBlockRows, kVectors, kPartial>(panel, row, lanes);

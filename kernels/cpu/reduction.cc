@@ -70,6 +70,15 @@ class Reduction {
       EDDY_RETURN_IF_ERROR(stream.Allocate(result));
       return Fill(stream, result, Identity(combine_, x.dtype));
     }
+    if (result.rank() == 0 && x.size() <= kConsecutiveRun && x.IsRowMajor()) {
+      fold_({.input = Data(x),
+             .length = x.size(),
+             .step = 1,
+             .count = 1,
+             .stride = 0,
+             .output = &(result.immediate = {})});
+      return absl::OkStatus();
+    }
     const uint64_t reduced = to_sizes_ ? AxesToSum(x.shape, result.shape) : axes_;
     // The result without its repeats. A broadcast axis of x costs nothing until the end.
     Tensor distinct = {.dtype = x.dtype, .shape = result.shape, .strides = ir::Ints(result.rank(), 0)};
