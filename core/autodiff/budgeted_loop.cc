@@ -22,8 +22,9 @@ using ir::Values;
 using enum ir::OpKind;
 
 constexpr int64_t kUnlimited = std::numeric_limits<int64_t>::max();
-// About what an array takes for its first few elements.
+// About what an array takes for its first few elements, and for each later one.
 constexpr int64_t kArrayBytes = 1024;
+constexpr int64_t kSlotBytes = 128;
 
 // Takes values off the front of a list.
 class Unpacker {
@@ -199,7 +200,8 @@ class BackwardWriter {
   // Takes and returns the gradients.
   Values Run(Builder& b, const Values& gradients) {
     const Values first =
-        Machine{given_.trips, given_.trip_bytes, Height(b, given_.stack), b.Int(0), given_.stack, gradients}.Packed();
+        Machine{given_.trips, given_.trip_bytes, b.EmptyArray(ir::DType::kI64, 1, {}), given_.stack, gradients}
+            .Packed();
     std::vector<ir::Type> types = ir::TypesOf(first);
     // The sizes of a state's gradient change with the state's, which the part's own inputs show.
     const Values& models = stretch_.taped().backward->body().arguments;
@@ -218,12 +220,12 @@ class BackwardWriter {
     // The trips from this one on are undone.
     Value* end;
     Value* trip_bytes;
-    // How many of the snapshots are forward's, and what those count for. The room is net of them already.
-    Value* inherited;
-    Value* inherited_bytes;
+    // For each snapshot that backward has run on from and is not yet back at, the bytes that it and those before it
+    // hold. Each is measured once, against the next, which costs no more than the trips between them did.
+    Value* held;
     Values stack, gradients;
 
-    Values Packed() const { return Concatenated({{end, trip_bytes, inherited, inherited_bytes}, stack, gradients}); }
+    Values Packed() const { return Concatenated({{end, trip_bytes, held}, stack, gradients}); }
   };
   struct Snapshot {
     Value* trip;
@@ -232,7 +234,7 @@ class BackwardWriter {
 
   Machine Unpacked(const Values& values) const {
     Unpacker from(values);
-    return {from.One(), from.One(), from.One(), from.One(), from.Some(given_.stack.size()), from.Rest()};
+    return {from.One(), from.One(), from.One(), from.Some(given_.stack.size()), from.Rest()};
   }
 
   // Under all the snapshots lies the loop's initial state.
@@ -255,49 +257,47 @@ class BackwardWriter {
 
   Values Turn(Builder& b, Machine now) const {
     const Snapshot base = Pop(b, now.stack);
-    const Scalar trips = Scalar(b, now.end) - base.trip, height = Height(b, now.stack);
-    const auto plan = [&](Builder& in) -> Values {
-      const Scalar inherited = Scalar(in, height).AtMost(now.inherited), own = Scalar(in, height) - inherited;
-      const Scalar all_bytes(in, BytesHeld(in, now.stack, base.state));
-      const Scalar inherited_bytes = (own > 0).Choose(now.inherited_bytes, all_bytes);
-      const Step step = NextStep(in, {.trips = trips,
-                                      .room = room_,
-                                      .held = (all_bytes - inherited_bytes).AtLeast(0),
-                                      .state_bytes = TensorBytes(in, base.state),
-                                      .trip_bytes = now.trip_bytes,
-                                      .snapshots = own});
-      return {step.advance, step.tape_room, inherited, inherited_bytes};
-    };
-    const Values planned = b.If(has_tapes_, [](Builder& in) { return Values(4, in.Int(0)); }, plan);
-    Value* advance = planned[0];
-    Value* tape_room = planned[1];
-    now.inherited = planned[2];
-    now.inherited_bytes = planned[3];
+    const Scalar trips = Scalar(b, now.end) - base.trip, snapshots = Height(b, {now.held});
+    const auto last = [&](Builder& in) { return in.Create(kArrayPop, {now.held})->results; };
+    const Values popped = b.If(snapshots > 0, last, [&](Builder& in) { return Values{now.held, in.Int(0)}; });
+    Value* held = popped[1];
+    const Machine after_undoing = {base.trip, now.trip_bytes, popped[0], now.stack, now.gradients};
+    const Step step = NextStep(b, {.trips = Scalar(b, has_tapes_).Choose(b.Int(1), trips),
+                                   .room = room_,
+                                   .held = held,
+                                   .state_bytes = TensorBytes(b, base.state),
+                                   .trip_bytes = now.trip_bytes,
+                                   .snapshots = snapshots});
 
     const auto pass_over = [&](Builder& in) {
       Machine next = now;
-      const Values state = stretch_.Run(in, base.state, given_.captures, advance, nullptr).state;
-      next.stack = Pushed(in, Pushed(in, now.stack, base.trip, base.state), Scalar(in, base.trip) + advance, state);
+      const Values state = stretch_.Run(in, base.state, given_.captures, step.advance, nullptr).state;
+      next.held = in.Apply(kArrayAppend, {now.held, Scalar(in, held) + BytesHeld(in, base.state, state) +
+                                                        kSlotBytes * std::ssize(state)});
+      next.stack =
+          Pushed(in, Pushed(in, now.stack, base.trip, base.state), Scalar(in, base.trip) + step.advance, state);
       return next.Packed();
     };
-    const auto undo_all = [&](Builder& in) { return TapeAndUndo(in, now, base, trips, tape_room); };
+    const auto undo_all = [&](Builder& in) { return TapeAndUndo(in, now, after_undoing, base, trips, step.tape_room); };
     const auto undo_one = [&](Builder& in) {
-      Machine next = now;
-      next.end = base.trip;
+      Machine next = after_undoing;
       // Nothing is learned of its tape, so the estimate fades, lest one long trip hold back all those before it.
       next.trip_bytes = Scalar(in, now.trip_bytes) - Scalar(in, now.trip_bytes) / 8;
-      next.gradients = stretch_.UndoLoneTrip(in, base.state, given_.captures, tape_room, now.gradients);
+      next.gradients = stretch_.UndoLoneTrip(in, base.state, given_.captures, step.tape_room, now.gradients);
       return next.Packed();
     };
     const auto undo = [&](Builder& in) {
       return nested_ ? in.If((Scalar(in, trips) > 1) | has_tapes_, undo_all, undo_one) : undo_all(in);
     };
-    return b.If(Scalar(b, advance) > 0, pass_over, undo);
+    return b.If(Scalar(b, step.advance) > 0, pass_over, undo);
   }
 
   // If the tape turns out not to fit, the estimate of a trip's is higher next time, and the plan another.
-  Values TapeAndUndo(Builder& b, Machine now, const Snapshot& base, Value* trips, Value* tape_room) const {
-    const auto forwards = [&](Builder& in) { return Concatenated({{in.Bool(true), now.trip_bytes}, given_.saved}); };
+  Values TapeAndUndo(Builder& b, Machine unchanged, Machine undone, const Snapshot& base, Value* trips,
+                     Value* tape_room) const {
+    const auto forwards = [&](Builder& in) {
+      return Concatenated({{in.Bool(true), unchanged.trip_bytes}, given_.saved});
+    };
     const auto again = [&](Builder& in) {
       // One trip's tape is part of its working set.
       const Scalar room = (Scalar(in, trips) > 1).Choose(tape_room, in.Int(kUnlimited));
@@ -309,17 +309,14 @@ class BackwardWriter {
     const Values results = b.If(has_tapes_, forwards, again);
     Unpacker from(results);
     Value* fits = from.One();
-    now.trip_bytes = from.One();
+    unchanged.trip_bytes = undone.trip_bytes = from.One();
     const auto undo = [&](Builder& in) {
-      Machine next = now;
-      next.end = base.trip;
-      next.gradients = stretch_.Undo(in, from.Rest(), now.gradients);
-      return next.Packed();
+      undone.gradients = stretch_.Undo(in, from.Rest(), undone.gradients);
+      return undone.Packed();
     };
     const auto put_back = [&](Builder& in) {
-      Machine next = now;
-      next.stack = Pushed(in, now.stack, base.trip, base.state);
-      return next.Packed();
+      unchanged.stack = Pushed(in, unchanged.stack, base.trip, base.state);
+      return unchanged.Packed();
     };
     return b.If(fits, undo, put_back);
   }

@@ -243,5 +243,5 @@ def test_an_order_that_would_take_all_memory_is_refused(client):
 
     for _ in range(40):
         f = eddy.grad(f)
-    with pytest.raises(eddy.InvalidArgumentError, match=r"more than \d+ values"):
+    with pytest.raises(eddy.InvalidArgumentError, match=r"more than \d+ bytes of programs"):
         client.load(eddy.trace(lambda x: f(x), {"x": SCALAR}))

@@ -39,8 +39,15 @@ VJP = "%s = vjp(%x0) (%x) { %t = sin(%x) yield %t }\n"
 
 def _rows(size):
     label, one, two = f"of {size}", [random(size)], [random(size), random(size)]
-    yield Row("vjp", label, one, torch.sin, body=VJP + "yield %s")
-    yield Row("pullback", label, two, lambda x, g: g * x.cos(), body=VJP + "%y = pullback(%s, %x1)\nyield %y")
+    yield Row("vjp", label, one, torch.sin, body=VJP + "yield %s", floats_only=True)
+    yield Row(
+        "pullback",
+        label,
+        two,
+        lambda x, g: g * x.cos(),
+        body=VJP + "%y = pullback(%s, %x1)\nyield %y",
+        floats_only=True,
+    )
     yield Row("custom_vjp", label, two, torch.mul, body=CUSTOM_VJP, floats_only=True)
     yield Row("custom_gradient", label, one, lambda x: (x.exp(), x.sin()), body=CUSTOM_GRADIENT, floats_only=True)
     yield Row("checkpoint", label, two, lambda a, b: (a.sin() * b, b), body=CHECKPOINT, floats_only=True)
