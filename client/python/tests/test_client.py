@@ -63,8 +63,20 @@ def test_python_numbers_take_the_inputs_dtype_without_passing_through_f32(client
 
 
 @pytest.mark.parametrize(
+    ("dtype", "x"),
+    [("f32", 0.1), ("f32", -np.inf), ("f64", 0.1), ("i32", -(2**31)), ("i64", 2**63 - 1), ("i64", True)]
+    + [(kind, kind(1)) for kind in (np.bool_, np.uint8, np.float16, ml_dtypes.bfloat16)],
+)
+def test_a_single_number_arrives_intact(client, dtype, x):
+    spec = Spec(dtype)
+    np.testing.assert_array_equal(identity(client, spec).run({"x": x})[0], np.array(x, spec.dtype.dtype), strict=True)
+
+
+@pytest.mark.parametrize(
     ("dtype", "inputs", "message"),
     [
+        ("f32", {"x": 1e39}, "too large for f32"),
+        ("i32", {"x": 2**31}, "does not fit in i32"),
         ("f32", {"x": np.zeros(1)}, "'x' must have dtype f32, but has f64"),
         ("i32", {"x": [1.5]}, "'x' cannot be read: 1.5 does not fit in i32"),
         ("u8", {"x": [-1]}, "-1 does not fit in u8"),

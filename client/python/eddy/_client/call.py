@@ -1,29 +1,55 @@
-"""One call that executes a program: its arguments on the way out, and its results on the way back."""
+"""One call that executes a program: its arguments on the way out, and its results on the way back.
+
+A small call takes some 100 microseconds in all, so the usual arguments pass through as little Python as they can.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
-
-import numpy as np
+from typing import Any, Literal, TypeAlias
 
 from eddy._client.connection import Connection
-from eddy._client.host_values import CHUNK_BYTES, host_value, invalid_input, read_value, wire_size, write_value
+from eddy._client.host_values import (
+    CHUNK_BYTES,
+    host_value,
+    invalid_input,
+    read_tensor,
+    read_value,
+    wire_size,
+    write_plain,
+    write_value,
+)
+from eddy._client.profile import Profile
 from eddy._client.remote import RemoteValue, adopt, upload
 from eddy._client.transport import Responses, deadline_after, new_request_id
 from eddy._specs import ArraySpec, Spec
 from eddy.v1 import service_pb2, tensor_pb2
 
+Tier: TypeAlias = Literal["interpreted", "compiled"] | None
+
+_TIERS = {"interpreted": service_pb2.CallOptions.TIER_INTERPRETED, "compiled": service_pb2.CallOptions.TIER_COMPILED}
+
 
 class Call:
     """Holds the remote values that its request names, so it must live until the server has answered."""
 
-    __slots__ = ("_held", "_resident", "_room", "connection", "deadline")
+    __slots__ = ("_held", "_profile", "_resident", "_room", "_tier", "connection", "deadline")
 
-    def __init__(self, connection: Connection, timeout: float | None, resident: bool = False) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        timeout: float | None,
+        resident: bool = False,
+        tier: Tier = None,
+        profile: bool = False,
+    ) -> None:
+        if tier is not None and not (isinstance(tier, str) and tier in _TIERS):
+            raise invalid_input("tier", f"must be None, 'interpreted' or 'compiled', but is {tier!r}")
         self.connection = connection
-        self.deadline = deadline_after(timeout)
+        self.deadline = None if timeout is None else deadline_after(timeout)
         self._resident = resident
+        self._tier = tier
+        self._profile = profile
         self._room = CHUNK_BYTES
         self._held: list[RemoteValue] = []
 
@@ -45,33 +71,53 @@ class Call:
         """Fills a map of values. Without `specs`, their types are left for the server to check."""
         if inputs is None:
             return
-        if not isinstance(inputs, Mapping):
+        if type(inputs) is not dict and not isinstance(inputs, Mapping):
             raise invalid_input("the inputs", f"must be a dict of name to value, but are {type(inputs).__name__}")
         for name, value in inputs.items():
-            if specs is not None and name not in specs:
+            spec = None
+            if specs is not None and (spec := specs.get(name)) is None:
                 known = ", ".join(map(repr, specs)) or "none"
                 raise invalid_input(f"the input {name!r}", f"is unknown; the program's inputs are {known}")
-            self._write(value, specs[name] if specs else None, f"the input {name!r}", messages[name])
+            if isinstance(value, RemoteValue):
+                self._held.append(value)
+                messages[name].remote.handle = value._lease.handle
+            elif type(spec) is Spec and (size := write_plain(value, spec.dtype, self._room, messages[name])):
+                self._room -= size
+            else:
+                self._write(value, spec, f"the input {name!r}", messages[name])
 
     def write_cotangents(self, cotangents: Sequence[Any], specs: Sequence[Spec | ArraySpec], messages: Any) -> None:
-        if isinstance(cotangents, np.ndarray) or not isinstance(cotangents, Sequence) or len(cotangents) != len(specs):
+        if not isinstance(cotangents, (list, Sequence)) or len(cotangents) != len(specs):
             wanted = f"must be a list with one for each of the {len(specs)} outputs, and None where there is none"
             raise invalid_input("the cotangents", wanted)
-        for i, (value, spec) in enumerate(zip(cotangents, specs, strict=True)):
-            message = messages.add()
-            if value is not None:
+        for i, value in enumerate(cotangents):
+            spec, message = specs[i], messages.add()
+            if type(spec) is Spec and (size := write_plain(value, spec.dtype, self._room, message)):
+                self._room -= size
+            elif value is not None:
                 self._write(value, spec, f"the cotangent of output {i}", message)
 
     def _set_options(self, options: service_pb2.CallOptions, changes_state: bool) -> None:
         if self._resident or changes_state:
             options.resident = self._resident
             options.request_id = new_request_id()
+        if self._tier is not None:
+            options.tier = _TIERS[self._tier]
+        if self._profile:
+            options.profile = True
+            self.connection.this_thread.profile = None
 
     def send(self, method: str, request: Any, changes_state: bool = False) -> service_pb2.Results:
-        options = request.options
-        self._set_options(options, changes_state)
+        connection = self.connection
         results: service_pb2.Results
-        results = self.connection.call_with_releases(method, request, options.release, self.deadline)
+        if self._resident or changes_state or self._tier or self._profile:
+            self._set_options(request.options, changes_state)
+        if connection.keeper.dropped:
+            results = connection.call_with_releases(method, request, request.options.release, self.deadline)
+        else:
+            results = connection.transport.call(method, request, self.deadline)
+        if self._profile:
+            self.read_profile(results)
         return results
 
     def start_stream(self, method: str, request: Any, changes_state: bool = False) -> Responses:
@@ -80,9 +126,24 @@ class Call:
         self.connection.keeper.flush(self.deadline)
         return Responses(self.connection.transport, f"Stream{method}", request, self.deadline)
 
+    def read_profile(self, results: service_pb2.Results) -> Profile | None:
+        """The profile, if one was asked for. It also becomes this thread's last."""
+        if not self._profile:
+            return None
+        profile = self.connection.this_thread.profile = Profile(results.profile)
+        return profile
+
     def read(self, messages: Iterable[tensor_pb2.Value], is_emit: bool = False) -> list[Any]:
-        # Every handle is adopted before the first download, so that all are freed if one fails.
-        values = [adopt(self.connection, m.remote) if m.HasField("remote") else read_value(m) for m in messages]
-        if self._resident and not is_emit:
+        values: list[Any] = []
+        has_remote = False
+        for message in messages:
+            kind = message.WhichOneof("kind")
+            if kind == "remote":
+                has_remote = True
+                values.append(adopt(self.connection, message.remote))
+            else:
+                values.append(read_tensor(message.tensor) if kind == "tensor" else read_value(message))
+        if not has_remote or (self._resident and not is_emit):
             return values
+        # Every handle was adopted before the first download, so that all are freed if one fails.
         return [value._fetch(self.deadline) if isinstance(value, RemoteValue) else value for value in values]

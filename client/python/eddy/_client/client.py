@@ -12,6 +12,7 @@ from eddy._client.call import Call
 from eddy._client.connection import Connection, Lease
 from eddy._client.host_values import host_tensor, host_value
 from eddy._client.loaded_program import LoadedProgram
+from eddy._client.profile import Profile
 from eddy._client.remote import RemoteArray, RemoteTensor, upload
 from eddy._client.server_process import ServerProcess
 from eddy._client.transport import Deadline, Transport, deadline_after, new_request_id
@@ -111,6 +112,11 @@ class Client:
     def address(self) -> str:
         """The server's "host:port"."""
         return self._connection.transport.address
+
+    @property
+    def last_profile(self) -> Profile | None:
+        """That of this thread's last call with `profile=True`. None if there was none, or it has not succeeded."""
+        return self._connection.this_thread.profile
 
     def load(
         self,

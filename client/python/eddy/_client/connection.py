@@ -12,6 +12,7 @@ import time
 import weakref
 from typing import Any
 
+from eddy._client.profile import Profile
 from eddy._client.transport import Deadline, Transport, deadline_after
 from eddy._errors import Error
 from eddy.v1 import service_pb2
@@ -48,12 +49,13 @@ class _Keeper:
 
     def take_dropped(self) -> list[str]:
         handles: list[str] = []
-        while self.dropped and len(handles) < _HANDLES_PER_MESSAGE:
+        dropped, held = self.dropped, self.held
+        while dropped and len(handles) < _HANDLES_PER_MESSAGE:
             try:
-                handle = self.dropped.popleft()
+                handle = dropped.popleft()
             except IndexError:  # Another thread took it.
                 break
-            if self.held.pop(handle, False):
+            if held.pop(handle, False):
                 handles.append(handle)
         return handles
 
@@ -119,12 +121,17 @@ class _Keeper:
         atexit.unregister(self.stop)
 
 
+class _ThreadState(threading.local):
+    profile: Profile | None = None
+
+
 class Connection:
     """What a client and all the objects that came from it share. It shuts down when the last of them is dropped."""
 
     def __init__(self, transport: Transport, lease_seconds: float) -> None:
         self.transport = transport
         self.keeper = _Keeper(transport, lease_seconds)
+        self.this_thread = _ThreadState()
         weakref.finalize(self, self.keeper.dismiss)
 
     def call_with_releases(self, method: str, request: Any, release: Any, deadline: Deadline) -> Any:

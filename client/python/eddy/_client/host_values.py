@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
@@ -18,6 +19,11 @@ HostValue: TypeAlias = "Array | list[HostValue] | None"
 CHUNK_BYTES = 1 << 20
 # More than the fields around an ordinary tensor's elements take.
 _FRAMING_BYTES = 64
+# By a Python number's type and the name of a dtype. Each raises if the number does not fit.
+_PACKERS = {
+    (kind, name): struct.Struct(code).pack
+    for kind, name, code in [(float, "f32", "<f"), (float, "f64", "<d"), (int, "i32", "<i"), (int, "i64", "<q")]
+}
 
 
 def invalid_input(what: str, problem: str) -> InvalidArgumentError:
@@ -88,8 +94,33 @@ def write_value(value: HostValue, message: tensor_pb2.Value) -> None:
             write_value(element, message.list.elements.add())
 
 
+def write_plain(value: Any, dtype: DType, room: int, message: tensor_pb2.Value) -> int:
+    """A short cut for a value that needs no conversion and fits the room. Returns its size, or 0 for any other."""
+    kind = type(value)
+    if kind is np.ndarray or kind is dtype.dtype.type:
+        size: int = _FRAMING_BYTES + value.nbytes
+        if value.dtype != dtype.dtype or size > room:
+            return 0
+        data, shape = value.tobytes(), value.shape
+    else:
+        size, pack = _FRAMING_BYTES + dtype.dtype.itemsize, _PACKERS.get((kind, dtype.name))
+        if pack is None or size > room:
+            return 0
+        try:
+            data, shape = pack(value), ()
+        except (OverflowError, struct.error):
+            return 0
+    tensor = message.tensor
+    tensor.dtype = dtype._wire
+    tensor.data = data
+    if shape:
+        tensor.shape.extend(shape)
+    return size
+
+
 def read_tensor(message: tensor_pb2.Tensor) -> Array:
-    return np.ndarray(tuple(message.shape), BY_WIRE[message.dtype].dtype, bytearray(message.data))
+    # A repeated field has no iterator, so a slice is much quicker than tuple(), which ends on an IndexError.
+    return np.ndarray(message.shape[:], BY_WIRE[message.dtype].dtype, bytearray(message.data))
 
 
 def read_value(message: tensor_pb2.Value) -> HostValue:

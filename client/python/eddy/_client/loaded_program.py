@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from eddy._client.call import Call
+from eddy._client.call import Call, Tier
 from eddy._client.connection import Lease
 from eddy._client.export import export_program, export_text
 from eddy._client.host_values import invalid_input
@@ -50,7 +50,13 @@ class LoadedProgram:
         return list(self.inputs)
 
     def run(
-        self, inputs: Mapping[str, Any] | None = None, *, resident: bool = False, timeout: float | None = None
+        self,
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        resident: bool = False,
+        tier: Tier = None,
+        profile: bool = False,
+        timeout: float | None = None,
     ) -> tuple[Any, ...]:
         """Runs the program and returns its outputs: a NumPy array for each tensor, and a list for each array.
 
@@ -58,16 +64,25 @@ class LoadedProgram:
             inputs: A value for each input that is not a parameter, and for any parameter to override: a remote value,
                 an array of the input's dtype, or Python numbers, which take that dtype. An array's is a list.
             resident: Leaves the results on the server, and returns remote values.
+            tier: "compiled" waits until all that the call runs is compiled, and "interpreted" uses no compiled code.
+                None uses what has been compiled in the background by now. Only the bits of a NaN may differ.
+            profile: Times each op, which slows small ones. `Client.last_profile` then has the figures.
             timeout: Seconds for the whole call, transfers included, after which the server stops too.
         """
-        call = Call(self._connection, timeout, resident)
-        return tuple(call.read(call.send("Run", self._request(call, inputs)).outputs))
+        call = Call(self._connection, timeout, resident, tier, profile)
+        return tuple(call.read(call.send("Run", self._request(call, inputs)).outputs[:]))
 
     def stream(
-        self, inputs: Mapping[str, Any] | None = None, *, resident: bool = False, timeout: float | None = None
+        self,
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        resident: bool = False,
+        tier: Tier = None,
+        profile: bool = False,
+        timeout: float | None = None,
     ) -> Stream:
         """`run`, with its emits. The stream ends with `outputs`."""
-        call = Call(self._connection, timeout, resident)
+        call = Call(self._connection, timeout, resident, tier, profile)
         responses = call.start_stream("Run", self._request(call, inputs))
         return Stream(call, responses, lambda results: Outcome(tuple(call.read(results.outputs))))
 
@@ -117,7 +132,8 @@ class LoadedProgram:
         return f"<eddy.LoadedProgram{label} ({', '.join(self.inputs)}) -> ({', '.join(self.output_names)})>"
 
     def _request(self, call: Call, inputs: Mapping[str, Any] | None) -> service_pb2.RunRequest:
-        request = service_pb2.RunRequest(program=self._lease.handle)
+        request = service_pb2.RunRequest()
+        request.program = self._lease.handle
         call.write_inputs(inputs, self.inputs, request.inputs)
         return request
 

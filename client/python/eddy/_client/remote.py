@@ -74,16 +74,17 @@ class RemoteTensor(RemoteValue):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ValueError("a RemoteTensor cannot be read without a copy")
-        return self.fetch() if dtype is None else self.fetch().astype(dtype, copy=False)
+        array: Array = self._fetch(None)
+        return array if dtype is None else array.astype(dtype, copy=False)
 
     def __float__(self) -> float:
-        return float(self.fetch())
+        return float(self._fetch(None))
 
     def __int__(self) -> int:
-        return int(self.fetch())
+        return int(self._fetch(None))
 
     def __bool__(self) -> bool:
-        return bool(self.fetch())
+        return bool(self._fetch(None))
 
     def __repr__(self) -> str:
         return f"<eddy.RemoteTensor {self.dtype}{list(self.shape)}>"

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
-from eddy._client.call import Call
+from eddy._client.call import Call, Tier
 from eddy._client.connection import Connection, Lease
 from eddy._client.export import export_program
 from eddy._client.sparse_rows import SparseRows
@@ -49,8 +49,8 @@ class SavedValue:
 class Split:
     """A program's forward and backward, on the server. `LoadedProgram.split` makes one.
 
-    Inputs, `resident` and `timeout` are as for `LoadedProgram.run`. Cotangents are a list with one for each output: a
-    value of its type, or None, which adds nothing even where the output's slope is infinite.
+    Inputs, `resident`, `tier`, `profile` and `timeout` are as for `LoadedProgram.run`. Cotangents are a list with one
+    for each output: a value of its type, or None, which adds nothing even where the output's slope is infinite.
 
     Attributes:
         wrt: The inputs whose gradients are computed.
@@ -108,17 +108,29 @@ class Split:
         return export_program(self._connection, {"backward_of": self.handle}, None)
 
     def forward(
-        self, inputs: Mapping[str, Any] | None = None, *, resident: bool = False, timeout: float | None = None
+        self,
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        resident: bool = False,
+        tier: Tier = None,
+        profile: bool = False,
+        timeout: float | None = None,
     ) -> tuple[tuple[Any, ...], Saved]:
         """Returns the outputs, and what the server keeps for backward."""
-        call = Call(self._connection, timeout, resident)
+        call = Call(self._connection, timeout, resident, tier, profile)
         return self._forwarded(call, call.send("Forward", self._forward_request(call, inputs), changes_state=True))
 
     def stream_forward(
-        self, inputs: Mapping[str, Any] | None = None, *, resident: bool = False, timeout: float | None = None
+        self,
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        resident: bool = False,
+        tier: Tier = None,
+        profile: bool = False,
+        timeout: float | None = None,
     ) -> Stream:
         """`forward`, with its emits. The stream ends with `outputs` and `saved`."""
-        call = Call(self._connection, timeout, resident)
+        call = Call(self._connection, timeout, resident, tier, profile)
 
         def finish(results: service_pb2.Results) -> Outcome:
             outputs, saved = self._forwarded(call, results)
@@ -132,10 +144,12 @@ class Split:
         cotangents: Sequence[Any] | None = None,
         *,
         resident: bool = False,
+        tier: Tier = None,
+        profile: bool = False,
         timeout: float | None = None,
     ) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """Returns the outputs and the gradients, in one round trip. By default output 0 alone has a cotangent, of 1."""
-        call = Call(self._connection, timeout, resident)
+        call = Call(self._connection, timeout, resident, tier, profile)
         return self._differentiated(call, call.send("ValueAndGrad", self._both_request(call, inputs, cotangents)))
 
     def stream_value_and_grad(
@@ -144,10 +158,12 @@ class Split:
         cotangents: Sequence[Any] | None = None,
         *,
         resident: bool = False,
+        tier: Tier = None,
+        profile: bool = False,
         timeout: float | None = None,
     ) -> Stream:
         """`value_and_grad`, with its emits. The stream ends with `outputs` and `gradients`."""
-        call = Call(self._connection, timeout, resident)
+        call = Call(self._connection, timeout, resident, tier, profile)
         responses = call.start_stream("ValueAndGrad", self._both_request(call, inputs, cotangents))
         return Stream(call, responses, lambda results: Outcome(*self._differentiated(call, results)))
 
@@ -170,19 +186,25 @@ class Split:
     def _both_request(
         self, call: Call, inputs: Mapping[str, Any] | None, cotangents: Sequence[Any] | None
     ) -> service_pb2.ValueAndGradRequest:
-        request = service_pb2.ValueAndGradRequest(split=self._lease.handle)
+        request = service_pb2.ValueAndGradRequest()
+        request.split = self._lease.handle
         call.write_inputs(inputs, self._inputs, request.inputs)
         if cotangents is not None:
             call.write_cotangents(cotangents, self._outputs, request.cotangents)
         return request
 
     def _differentiated(self, call: Call, results: service_pb2.Results) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        values = iter(call.read([*results.outputs, *results.gradients, *results.gradient_indices]))
-        outputs = tuple(next(values) for _ in results.outputs)
-        gradients = {name: next(values) for name in self.wrt}
-        for name, indices in zip(self.sparse, values, strict=True):
-            gradients[name] = SparseRows(indices, gradients[name])
-        return outputs, gradients
+        messages = results.outputs[:]
+        count = len(messages)
+        messages += results.gradients[:]
+        if self.sparse:
+            messages += results.gradient_indices[:]
+        values = call.read(messages)
+        gradients = dict(zip(self.wrt, values[count:], strict=False))
+        if self.sparse:
+            for name, indices in zip(self.sparse, values[-len(self.sparse) :], strict=True):
+                gradients[name] = SparseRows(indices, gradients[name])
+        return tuple(values[:count]), gradients
 
 
 class Saved:
@@ -203,18 +225,32 @@ class Saved:
         return self._nbytes
 
     def backward(
-        self, cotangents: Sequence[Any], retain: bool = False, *, resident: bool = False, timeout: float | None = None
+        self,
+        cotangents: Sequence[Any],
+        retain: bool = False,
+        *,
+        resident: bool = False,
+        tier: Tier = None,
+        profile: bool = False,
+        timeout: float | None = None,
     ) -> dict[str, Any]:
         """Returns the gradients by input name. The state is kept for another backward if `retain`, or on failure."""
-        call = Call(self._lease.connection, timeout, resident)
+        call = Call(self._lease.connection, timeout, resident, tier, profile)
         results = call.send("Backward", self._request(call, cotangents, retain), changes_state=not retain)
         return self._gradients(call, results, retain)
 
     def stream_backward(
-        self, cotangents: Sequence[Any], retain: bool = False, *, resident: bool = False, timeout: float | None = None
+        self,
+        cotangents: Sequence[Any],
+        retain: bool = False,
+        *,
+        resident: bool = False,
+        tier: Tier = None,
+        profile: bool = False,
+        timeout: float | None = None,
     ) -> Stream:
         """`backward`, with its emits. The stream ends with `gradients`."""
-        call = Call(self._lease.connection, timeout, resident)
+        call = Call(self._lease.connection, timeout, resident, tier, profile)
         responses = call.start_stream("Backward", self._request(call, cotangents, retain), changes_state=not retain)
         return Stream(call, responses, lambda results: Outcome(gradients=self._gradients(call, results, retain)))
 

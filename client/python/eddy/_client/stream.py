@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 from eddy._client.call import Call
+from eddy._client.profile import Profile
 from eddy._client.transport import Responses
 from eddy._errors import CancelledError, Error, InternalError
 from eddy.v1 import service_pb2
@@ -36,6 +37,7 @@ class Stream(Iterator[tuple[str, Any]]):
         self._responses = responses
         self._finish = finish
         self._end: Outcome | Error | None = None
+        self._profile: Profile | None = None
         self._is_cancelled = False
 
     def __next__(self) -> tuple[str, Any]:
@@ -47,6 +49,7 @@ class Stream(Iterator[tuple[str, Any]]):
                 if event.HasField("emit"):
                     return event.emit.name, self._call.read([event.emit.value], is_emit=True)[0]
                 self._end = self._finish(event.results)
+                self._profile = self._call.read_profile(event.results)
                 # Reading to the end lets the server see the call succeed rather than be cancelled.
                 next(self._responses, None)
             except Error as error:
@@ -80,6 +83,12 @@ class Stream(Iterator[tuple[str, Any]]):
     def saved(self) -> Saved:
         """What forward kept."""
         return _present(self._outcome().saved, "saved state")
+
+    @property
+    def profile(self) -> Profile | None:
+        """Where the time and memory went, or None for a call without `profile=True`."""
+        self._outcome()
+        return self._profile
 
     def cancel(self) -> None:
         """Stops the call, if it is still running, and ends the iteration. Any thread may call this."""
