@@ -1,16 +1,16 @@
 """Checks many random programs, and reports what they covered. docs/testing.md explains the report.
 
 ./dev exec python -m tests.generated --count 10000
+./dev exec python -m tests.generated --count 10000 --tiers
 """
 
 import argparse
 import concurrent.futures
+import importlib
 import multiprocessing
 import os
 import sys
 import time
-
-from .survey import Survey, judge_seeds
 
 BATCH = 50
 
@@ -30,12 +30,15 @@ def main():
     parser.add_argument("--first", type=at_least(0), default=0, metavar="SEED", help="the first seed (default: 0)")
     cores = len(os.sched_getaffinity(0))
     parser.add_argument("--jobs", type=at_least(1), default=cores, help="how many at once (default: one a core)")
+    parser.add_argument("--tiers", action="store_true", help="compare compiled with interpreted results instead")
     options = parser.parse_args()
+    # Only the oracle needs PyTorch.
+    mode = importlib.import_module(".tiers" if options.tiers else ".survey", __package__)
 
     seeds, verdicts, start = range(options.first, options.first + options.count), [], time.monotonic()
     # gRPC does not survive a fork.
     with concurrent.futures.ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
-        for batch in pool.map(judge_seeds, [seeds[i : i + BATCH] for i in range(0, len(seeds), BATCH)]):
+        for batch in pool.map(mode.judge_seeds, [seeds[i : i + BATCH] for i in range(0, len(seeds), BATCH)]):
             verdicts += batch
             for verdict in batch:
                 if verdict.failure:
@@ -43,7 +46,7 @@ def main():
             if len(verdicts) % 1000 == 0:
                 print(f"{len(verdicts)} of {len(seeds)}", file=sys.stderr)
 
-    survey = Survey(verdicts)
+    survey = mode.Survey(verdicts)
     print(f"{survey}\nTime: {time.monotonic() - start:.0f} s with {options.jobs} jobs")
     # The shares of a few programs say little.
     return 1 if survey.failed or (len(seeds) >= 100 and not survey.is_sound) else 0

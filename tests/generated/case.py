@@ -39,6 +39,10 @@ class Case:
         return names["program"]
 
     @property
+    def listing(self):
+        return "\n".join(f"{number:4} {line}" for number, line in enumerate(self.source.splitlines(), 1))
+
+    @property
     def wrt(self):
         return [name for name, value in self.inputs.items() if _is_float(value)]
 

@@ -45,6 +45,19 @@ def assert_identical(got, wanted, what):
         raise AssertionError(_report(f"{what}: not identical", got, wanted))
 
 
+def assert_identical_but_for_nans(got, wanted, what):
+    """Bit for bit, except that any NaN equals any other."""
+    pair = _floats_of(got, wanted)
+    if pair is None or len({np.where(np.isnan(each), np.nan, each).tobytes() for each in pair}) > 1:
+        raise AssertionError(_report(f"{what}: not identical", got, wanted))
+
+
+def has_non_finite(value):
+    floats = []
+    _flatten(value, floats)
+    return not all(np.isfinite(each).all() for each in floats)
+
+
 def _report(headline, got, wanted):
     with np.printoptions(precision=17):
         return f"{headline}\n   got {got}\nwanted {wanted}"

@@ -37,8 +37,7 @@ def judge(client, seed):
     except Exception as error:
         is_finding = isinstance(error, AssertionError | eddy.Error)
         cause = f"{type(error).__name__}: {error}" if is_finding else traceback.format_exc()
-        listing = "\n".join(f"{number:4} {line}" for number, line in enumerate(case.source.splitlines(), 1))
-        verdict.failure = f"Seed {seed} failed. {cause}\n{listing}"
+        verdict.failure = f"Seed {seed} failed. {cause}\n{case.listing}"
     return verdict
 
 
