@@ -28,7 +28,7 @@ class Deriver {
   absl::StatusOr<Split> Run() {
     for (int index : task_.wrt) sources_.push_back(body_.arguments[index]);
     for (int index : task_.seeded) sinks_.push_back(body_.results[index]);
-    for (int index : task_.sparse) sparse_.emplace_back(*joint_, body_.arguments[index], sinks_, status_);
+    for (int index : task_.sparse) sparse_.emplace_back(*joint_, body_.arguments[index], status_);
     Tape tape(*joint_, status_);
     EDDY_RETURN_IF_ERROR(WriteBackward(tape));
 

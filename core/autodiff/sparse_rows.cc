@@ -31,7 +31,9 @@ bool GathersRows(const Op& op, const Value* table) {
   return op.kind == kGather && op.operands.size() == 2 && op.axis() == 0 && op.operands[0] == table;
 }
 
-bool IsOnlyGathered(const ir::Program& program, Value* table, const Values& sinks) {
+// For all outputs, so that which rows come does not depend on which have cotangents.
+bool IsOnlyGathered(const ir::Program& program, Value* table) {
+  const Values& sinks = program.body().results;
   const Activity active(program, {table}, sinks);
   const auto has_table = [&](const Values& values) { return std::ranges::find(values, table) != values.end(); };
   bool only = !has_table(sinks);
@@ -102,8 +104,8 @@ Values MergedIfLong(Builder& b, const Values& logs, Value* credits, Value* lates
 
 }  // namespace
 
-SparseRows::SparseRows(ir::Program& program, Value* table, const Values& sinks, absl::Status& status) : table_(table) {
-  if (!IsOnlyGathered(program, table, sinks)) return;
+SparseRows::SparseRows(ir::Program& program, Value* table, absl::Status& status) : table_(table) {
+  if (!IsOnlyGathered(program, table)) return;
   ir::Region& body = program.body();
   std::vector<Op*> first_ops;
   Builder b(program, body, first_ops, {}, status);

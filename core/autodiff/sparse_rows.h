@@ -20,8 +20,8 @@ class SparseRows {
     ir::Value* values;
   };
 
-  // `table` is an input of the lowered program, of rank 1 or more, and `sinks` are the outputs that have cotangents.
-  SparseRows(ir::Program& program, ir::Value* table, const ir::Values& sinks, absl::Status& status);
+  // `table` is an input of the lowered program, of rank 1 or more.
+  SparseRows(ir::Program& program, ir::Value* table, absl::Status& status);
 
   ir::Value* table() const { return table_; }
   // The values to differentiate by, beside the table.

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <atomic>
+#include <bitset>
 #include <cstdint>
 
 #include "core/runtime/value.h"
@@ -11,7 +12,9 @@
 namespace eddy::runtime {
 
 inline constexpr int kBranchBits = 5;
-inline constexpr int kPackedBits = 6;
+inline constexpr int kPackedBits = 8;
+// The leaf of a short array of scalars has room for only this many.
+inline constexpr int kFewScalars = 32;
 // Few, because a tape of tapes holds many short arrays.
 inline constexpr int kBoxedBits = 3;
 
@@ -22,10 +25,15 @@ struct Array::Branches {
   std::array<NodeRef, 1 << kBranchBits> children;
 };
 
+// Its elements follow it in memory, and only the filled ones have been written.
 struct Array::PackedScalars {
   static constexpr NodeKind kKind = NodeKind::kPacked;
-  uint64_t filled = 0;
-  std::array<Scalar, 1 << kPackedBits> elements;
+
+  Scalar* elements() { return reinterpret_cast<Scalar*>(this + 1); }
+  const Scalar* elements() const { return reinterpret_cast<const Scalar*>(this + 1); }
+
+  int64_t capacity = 0;
+  std::bitset<1 << kPackedBits> filled;
 };
 
 struct Array::BoxedValues {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <bit>
 #include <new>
 
 #include "core/ir/error.h"
@@ -12,6 +11,8 @@ namespace eddy::runtime {
 namespace {
 
 constexpr int64_t Low(int64_t index, int bits) { return index & ((int64_t{1} << bits) - 1); }
+
+constexpr int64_t LeafScalars(int64_t size) { return size <= kFewScalars ? kFewScalars : int64_t{1} << kPackedBits; }
 
 }  // namespace
 
@@ -51,7 +52,8 @@ const Array::Node* Array::FindNode(int64_t index, int level) const {
 int64_t Array::TreeBytes(int64_t size) const {
   int64_t nodes = (size + (int64_t{1} << Bits(0)) - 1) >> Bits(0);
   int64_t bytes =
-      nodes * kernels::Buffer::ChargeFor(packed() ? sizeof(NodeOf<PackedScalars>) : sizeof(NodeOf<BoxedValues>));
+      nodes * kernels::Buffer::ChargeFor(packed() ? sizeof(NodeOf<PackedScalars>) + LeafScalars(size) * sizeof(Scalar)
+                                                  : sizeof(NodeOf<BoxedValues>));
   while (nodes > 1) {
     nodes = (nodes + (1 << kBranchBits) - 1) >> kBranchBits;
     bytes += nodes * kernels::Buffer::ChargeFor(sizeof(NodeOf<Branches>));
@@ -59,19 +61,31 @@ int64_t Array::TreeBytes(int64_t size) const {
   return bytes;
 }
 
-int64_t Array::TreeGrowth() const { return Low(size_, Bits(0)) == 0 ? TreeBytes(size_ + 1) - TreeBytes(size_) : 0; }
+int64_t Array::TreeGrowth() const {
+  return Low(size_, Bits(0)) == 0 || size_ == kFewScalars ? TreeBytes(size_ + 1) - TreeBytes(size_) : 0;
+}
 
+// A leaf of scalars gets room for at least `scalars`.
 template <typename Payload>
-absl::Status Array::MakeWritable(NodeRef& node, Context& context) {
+absl::Status Array::MakeWritable(NodeRef& node, Context& context, int64_t scalars) {
+  constexpr bool kPacked = Payload::kKind == NodeKind::kPacked;
   const Node* old = node.get();
-  if (old != nullptr && old->references.load(std::memory_order_acquire) == 1) return absl::OkStatus();
-  EDDY_ASSIGN_OR_RETURN(kernels::Buffer storage, context.AllocateHost(sizeof(NodeOf<Payload>)));
-  void* address = storage.address();
-  auto* made = new (address) NodeOf<Payload>;
+  int64_t old_scalars = 0;
+  if constexpr (kPacked) old_scalars = old != nullptr ? old->As<Payload>().capacity : 0;
+  if (old != nullptr && old->references.load(std::memory_order_acquire) == 1 && old_scalars >= scalars)
+    return absl::OkStatus();
+  scalars = std::max(scalars, old_scalars);
+  EDDY_ASSIGN_OR_RETURN(kernels::Buffer storage,
+                        context.AllocateHost(sizeof(NodeOf<Payload>) + scalars * sizeof(Scalar)));
+  auto* made = new (storage.address()) NodeOf<Payload>;
   made->references.store(1, std::memory_order_relaxed);
   made->kind = Payload::kKind;
   made->storage = std::move(storage);
   if (old != nullptr) made->payload = old->As<Payload>();
+  if constexpr (kPacked) {
+    made->payload.capacity = scalars;
+    if (old != nullptr) std::copy_n(old->As<Payload>().elements(), old_scalars, made->payload.elements());
+  }
   node = NodeRef(made);
   return absl::OkStatus();
 }
@@ -89,7 +103,7 @@ absl::StatusOr<Array::Node*> Array::WritableLeaf(int64_t index, Context& context
     EDDY_RETURN_IF_ERROR(MakeWritable<Branches>(*node, context));
     node = &node->get()->As<Branches>().children[Low(index >> Bits(height - 1), kBranchBits)];
   }
-  EDDY_RETURN_IF_ERROR(packed() ? MakeWritable<PackedScalars>(*node, context)
+  EDDY_RETURN_IF_ERROR(packed() ? MakeWritable<PackedScalars>(*node, context, LeafScalars(index + 1))
                                 : MakeWritable<BoxedValues>(*node, context));
   return node->get();
 }
@@ -98,8 +112,8 @@ Value Array::Element(const Node& leaf, int64_t index) const {
   if (packed()) {
     const PackedScalars& scalars = leaf.As<PackedScalars>();
     const int64_t slot = Low(index, kPackedBits);
-    if ((scalars.filled >> slot & 1) == 0) return {};
-    return Tensor{.dtype = type_.dtype, .immediate = scalars.elements[slot]};
+    if (!scalars.filled[slot]) return {};
+    return Tensor{.dtype = type_.dtype, .immediate = scalars.elements()[slot]};
   }
   const Value& element = leaf.As<BoxedValues>().elements[Low(index, kBoxedBits)];
   if (const auto* tensor = std::get_if<Tensor>(&element)) return *tensor;
@@ -120,9 +134,9 @@ absl::Status Array::Set(int64_t index, Value&& element, Context& context) {
     if (packed()) {
       PackedScalars& scalars = leaf->As<PackedScalars>();
       const int64_t slot = Low(index, kPackedBits);
-      filled_ += int64_t{!IsAbsent(element)} - static_cast<int64_t>(scalars.filled >> slot & 1);
-      scalars.filled = (scalars.filled & ~(uint64_t{1} << slot)) | uint64_t{!IsAbsent(element)} << slot;
-      if (!IsAbsent(element)) scalars.elements[slot] = std::get<Tensor>(element).immediate;
+      filled_ += int64_t{!IsAbsent(element)} - int64_t{scalars.filled[slot]};
+      scalars.filled[slot] = !IsAbsent(element);
+      if (!IsAbsent(element)) scalars.elements()[slot] = std::get<Tensor>(element).immediate;
     } else {
       Value& slot = leaf->As<BoxedValues>().elements[Low(index, kBoxedBits)];
       filled_ += int64_t{!IsAbsent(element)} - int64_t{!IsAbsent(slot)};
@@ -154,20 +168,21 @@ absl::Span<const Scalar> Array::ScalarsNear(int64_t index, int64_t& first) const
   if (leaf == nullptr) return {};
   first = index - Low(index, kPackedBits);
   const PackedScalars& scalars = leaf->As<PackedScalars>();
-  return {scalars.elements.data(), static_cast<size_t>(std::countr_one(scalars.filled))};
+  const size_t count = scalars.filled.count();
+  return {scalars.elements(), (scalars.filled >> count).none() ? count : 0};
 }
 
 absl::Span<Scalar> Array::SpareScalars() {
   if (Low(size_, kPackedBits) == 0) return {};
   // Set has made the whole path this array's own.
   PackedScalars& scalars = const_cast<Node*>(FindNode(size_, 0))->As<PackedScalars>();
-  return absl::MakeSpan(scalars.elements).subspan(Low(size_, kPackedBits));
+  return absl::MakeSpan(scalars.elements(), scalars.capacity).subspan(Low(size_, kPackedBits));
 }
 
 void Array::UseSpareScalars(int64_t count) {
   if (count == 0) return;
-  const_cast<Node*>(FindNode(size_, 0))->As<PackedScalars>().filled |= ((uint64_t{1} << count) - 1)
-                                                                       << Low(size_, kPackedBits);
+  auto& filled = const_cast<Node*>(FindNode(size_, 0))->As<PackedScalars>().filled;
+  filled |= ~decltype(PackedScalars::filled)() >> (filled.size() - count) << Low(size_, kPackedBits);
   size_ += count;
   filled_ += count;
 }

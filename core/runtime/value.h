@@ -107,7 +107,7 @@ class Array {
   const Node* FindNode(int64_t index, int level) const;
   absl::StatusOr<Node*> WritableLeaf(int64_t index, Context& context);
   template <typename Payload>
-  static absl::Status MakeWritable(NodeRef& node, Context& context);
+  static absl::Status MakeWritable(NodeRef& node, Context& context, int64_t scalars = 0);
   Value Element(const Node& leaf, int64_t index) const;
   absl::Status Visit(const Node* node, int height, int64_t first,
                      absl::FunctionRef<absl::Status(int64_t, Value)> visit) const;

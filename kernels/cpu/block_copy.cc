@@ -11,6 +11,21 @@ namespace {
 template <int64_t kWidth>
 void CopyElements(int64_t rows, int64_t columns, const char* from, MatrixStrides from_strides, char* to,
                   MatrixStrides to_strides) {
+  constexpr int64_t kVector = 16;
+  if (to_strides.column == 1 && (from_strides.column == 0 || from_strides.column == 1) && columns * kWidth >= kVector) {
+    const int64_t last = columns * kWidth - kVector;
+    for (int64_t row = 0; row < rows; ++row, from += from_strides.row * kWidth, to += to_strides.row * kWidth) {
+      if (from_strides.column == 1) {
+        std::memcpy(to, from, columns * kWidth);
+        continue;
+      }
+      char repeated[kVector];
+      for (int64_t at = 0; at < kVector; at += kWidth) std::memcpy(repeated + at, from, kWidth);
+      for (int64_t at = 0; at < last; at += kVector) std::memcpy(to + at, repeated, kVector);
+      std::memcpy(to + last, repeated, kVector);
+    }
+    return;
+  }
   if (columns < 8 && columns < rows) {
     std::swap(rows, columns);
     std::swap(from_strides.row, from_strides.column);

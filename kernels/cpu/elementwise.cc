@@ -11,6 +11,7 @@ namespace {
 using Inputs = absl::Span<const Tensor* const>;
 
 constexpr int kMaxInputs = 3;
+constexpr int64_t kShortestRow = 8;
 constexpr int kHalfConversionCost = 48;
 
 int CostOf(ir::OpKind kind, bool vectorised) {
@@ -41,8 +42,9 @@ absl::Status MapInTiles(CpuStream& stream, const ElementOp& op, Inputs inputs, c
     if (op.widen == nullptr) return op.row(rows, outputs[0], length);
     return HalfRow(op, {rows, inputs.size()}, outputs[0], target.dtype == ir::DType::kBool, length);
   };
-  EDDY_ASSIGN_OR_RETURN(const bool accepted,
-                        TiledMap<kUsualTensors>({&target}, inputs, op.widen != nullptr).Run(stream, op.cost, row));
+  EDDY_ASSIGN_OR_RETURN(
+      const bool accepted,
+      TiledMap<kUsualTensors>({&target}, inputs, kShortestRow, op.widen != nullptr).Run(stream, op.cost, row));
   return accepted ? absl::OkStatus() : Rejection(op.kind);
 }
 

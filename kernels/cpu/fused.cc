@@ -96,7 +96,7 @@ class FusedKernel final : public Kernel {
       pipeline_.Run(code, inputs, outputs, length);
       return true;
     };
-    return TiledMap<kTensors>({targets, launch.results.size()}, launch.operands, false)
+    return TiledMap<kTensors>({targets, launch.results.size()}, launch.operands, pipeline_.ShortestRow(code), false)
         .Run(stream, pipeline_.cost(), row)
         .status();
   }

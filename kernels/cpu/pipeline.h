@@ -25,6 +25,11 @@ class Pipeline {
   // Empty if compiling would gain nothing.
   const std::vector<RowCode>& row_code() const { return row_code_; }
 
+  // Below this length, the calls for a row cost more than copying it would.
+  int64_t ShortestRow(const Code* code) const {
+    return (code != nullptr ? compiled_ : interpreted_).size() == 1 ? 32 : 128;
+  }
+
   // `code` is null, or the RowSource of row_code().
   void Run(const Code* code, const RowInput* operands, char* const* results, int64_t length) const;
 

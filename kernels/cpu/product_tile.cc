@@ -65,60 +65,70 @@ class FloatProduct {
   };
 
   // With kPartial, the last vector has only `lanes` lanes.
-  template <int kRows, int kVectors, bool kPartial>
+  template <int kRows, int kVectors, bool kPartial, typename Tag>
   static HWY_INLINE void Block(const Panel& panel, int64_t row, size_t lanes) {
     const auto load = [lanes](const T* from, int v) HWY_ATTR {
-      return kPartial && v == kVectors - 1 ? hn::LoadN(D(), from + v * kLanes, lanes)
-                                           : hn::LoadU(D(), from + v * kLanes);
+      return kPartial && v == kVectors - 1 ? hn::LoadN(Tag(), from + v * kLanes, lanes)
+                                           : hn::LoadU(Tag(), from + v * kLanes);
     };
-    V sums[kRows][kVectors];
+    hn::Vec<Tag> sums[kRows][kVectors];
 #pragma unroll
-    for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(D());
+    for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(Tag());
     const MatrixStrides a_strides = panel.a_strides;
+    int64_t row_offsets[kRows];
+#pragma unroll
+    for (int i = 0; i < kRows; ++i) {
+      row_offsets[i] = i * a_strides.row;
+      // Knowing how these are related, the compiler would make each row's address wait for that of the row before.
+      asm("" : "+r"(row_offsets[i]));
+    }
     const T* a = panel.a + row * a_strides.row;
     const T* b = panel.b;
     for (int64_t p = panel.depth; p > 0; --p, a += a_strides.column, b += panel.b_row_stride) {
-      V factors[kVectors];
+      hn::Vec<Tag> factors[kVectors];
 #pragma unroll
       for (int v = 0; v < kVectors; ++v) factors[v] = load(b, v);
 #pragma unroll
       for (int i = 0; i < kRows; ++i) {
-        const V element = hn::Set(D(), a[i * a_strides.row]);
+        const hn::Vec<Tag> element = hn::Set(Tag(), a[row_offsets[i]]);
 #pragma unroll
         for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::MulAdd(element, factors[v], sums[i][v]);
       }
     }
+    // All of c is read before any is written, since a masked store holds up a load that merely overlaps it.
+    const auto c = [&](int i) { return panel.c + (row + i / kVectors) * panel.c_row_stride; };
+    if (panel.accumulate) {
 #pragma unroll
-    for (int i = 0; i < kRows; ++i) {
-      T* c = panel.c + (row + i) * panel.c_row_stride;
+      for (int i = 0; i < kRows * kVectors; ++i)
+        sums[i / kVectors][i % kVectors] = hn::Add(sums[i / kVectors][i % kVectors], load(c(i), i % kVectors));
+    }
 #pragma unroll
-      for (int v = 0; v < kVectors; ++v) {
-        const V sum = panel.accumulate ? hn::Add(sums[i][v], load(c, v)) : sums[i][v];
-        kPartial&& v == kVectors - 1 ? hn::StoreN(sum, D(), c + v * kLanes, lanes)
-                                     : hn::StoreU(sum, D(), c + v * kLanes);
-      }
+    for (int i = 0; i < kRows * kVectors; ++i) {
+      const int v = i % kVectors;
+      kPartial&& v == kVectors - 1 ? hn::StoreN(sums[i / kVectors][v], Tag(), c(i) + v * kLanes, lanes)
+                                   : hn::StoreU(sums[i / kVectors][v], Tag(), c(i) + v * kLanes);
     }
   }
 
-  template <int kVectors, bool kPartial>
+  template <int kVectors, bool kPartial, typename Tag = D>
   static HWY_NOINLINE void Blocks(const Panel panel, int64_t rows, size_t lanes) {
     int64_t row = 0;
     // With one vector to a row, it takes this many sums to hide the latency of adding to them.
     if constexpr (kVectors == 1) {
-      for (; rows - row >= 8; row += 8) Block<8, kVectors, kPartial>(panel, row, lanes);
+      for (; rows - row >= 8; row += 8) Block<8, kVectors, kPartial, Tag>(panel, row, lanes);
     }
     // Eight rows go quicker as four and four than as six and two.
-    for (; rows - row >= kBlockRows && rows - row != 8; row += kBlockRows) {
-      Block<kBlockRows, kVectors, kPartial>(panel, row, lanes);
-    }
-    for (; rows - row >= 4; row += 4) Block<4, kVectors, kPartial>(panel, row, lanes);
-    for (; rows - row >= 2; row += 2) Block<2, kVectors, kPartial>(panel, row, lanes);
-    if (row < rows) Block<1, kVectors, kPartial>(panel, row, lanes);
+    for (; rows - row >= kBlockRows && rows - row != 8; row += kBlockRows)
+      Block<kBlockRows, kVectors, kPartial, Tag>(panel, row, lanes);
+    for (; rows - row >= 4; row += 4) Block<4, kVectors, kPartial, Tag>(panel, row, lanes);
+    for (; rows - row >= 2; row += 2) Block<2, kVectors, kPartial, Tag>(panel, row, lanes);
+    if (row < rows) Block<1, kVectors, kPartial, Tag>(panel, row, lanes);
   }
 
   static void MultiplyPanel(Panel panel, int64_t rows, int64_t columns) {
     if (columns == kPanelColumns) return Blocks<kBlockVectors, false>(panel, rows, kLanes);
     for (; columns > 0; columns -= 2 * kLanes, panel.b += 2 * kLanes, panel.c += 2 * kLanes) {
+      if (columns == kLanes / 2) return Blocks<1, false, hn::Half<D>>(panel, rows, columns);
       if (columns <= kLanes) return Blocks<1, true>(panel, rows, columns);
       Blocks<2, true>(panel, rows, std::min(columns - kLanes, kLanes));
     }

@@ -44,8 +44,9 @@ inline bool AsRows(Tensors inputs, RowInput* rows) {
 template <size_t kTensors>
 class TiledMap {
  public:
-  // With `short_rows` no row is longer than kStagedTile.
-  TiledMap(Tensors targets, Tensors inputs, bool short_rows)
+  // Rows below `shortest_row` are joined, by staging, rather than computed one by one. With `short_rows` none is longer
+  // than kStagedTile.
+  TiledMap(Tensors targets, Tensors inputs, int64_t shortest_row, bool short_rows)
       : targets_(static_cast<int>(targets.size())), count_(targets_ + static_cast<int>(inputs.size())) {
     const auto tensor = [&](int t) -> const Tensor& { return t < targets_ ? *targets[t] : *inputs[t - targets_]; };
     for (int t = 0; t < count_; ++t) {
@@ -58,7 +59,7 @@ class TiledMap {
       for (int t = 0; t < count_; ++t) loop.strides[t] = tensor(t).rank() == 0 ? 0 : tensor(t).strides[axis];
       nest.Coalesce(loop);
     }
-    ChooseTiles(nest, short_rows);
+    ChooseTiles(nest, shortest_row, short_rows);
   }
 
   // Calls `row(inputs, targets, length)`, which costs `cost` for each element, and returns whether it was always true.
@@ -81,8 +82,6 @@ class TiledMap {
   using Nest = LoopNestOf<kTensors>;
 
   static constexpr int64_t kDirectTile = 4096;
-  // Shorter rows are joined, by staging, rather than computed one by one.
-  static constexpr int64_t kShortestRow = 16;
   // The columns of a tile in which some tensor runs along the rows.
   static constexpr int64_t kTransposedColumns = 32;
   // A larger result is written at the pace of memory, and often of page faults.
@@ -99,7 +98,7 @@ class TiledMap {
     return nest.depth();
   }
 
-  void ChooseTiles(Nest& nest, bool short_rows) {
+  void ChooseTiles(Nest& nest, int64_t shortest_row, bool short_rows) {
     columns_ = nest.Take(0);
     int level = TransposedLevel(nest);
     const bool transposed = level < nest.depth();
@@ -110,7 +109,7 @@ class TiledMap {
       }
     }
     rows_ = nest.Take(level);
-    joined_ = columns_.size < kShortestRow && rows_.size > 4;
+    joined_ = columns_.size < shortest_row && rows_.size > 4;
     for (int t = 0; t < count_; ++t) {
       const int64_t step = columns_.strides[t];
       const bool in_rows = step == 1 || columns_.size == 1 || (step == 0 && t >= targets_);

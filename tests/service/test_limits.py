@@ -37,7 +37,7 @@ def test_a_size_change_that_creeps_through_a_wide_loop_is_refused(server):
 
 
 def test_a_switch_whose_gradient_grows_with_the_square_of_its_branches_is_refused(server):
-    values = "".join(f"%v{i} = sin(%x) " for i in range(3000))
+    values = "%v0 = sin(%x) " + "".join(f"%v{i + 1} = sin(%v{i}) " for i in range(2999))
     branches = "".join(f"{{ yield %v{i} }}" for i in range(3000))
     loaded = server.client.load(f"eddy 1 (%x: f64[], %i: i64[]) {{ {values} %r = switch(%i) {branches} yield %r }}")
     with pytest.raises(eddy.InvalidArgumentError, match=r"switch at .*too many branches"):
