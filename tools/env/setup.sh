@@ -52,3 +52,16 @@ ensure_environment() {
     touch "$prefix/.installed"
   ) 9>"$prefix.lock"
 }
+
+# Adds a package that only PyPI has to the environment NAME, whose pins hold its dependencies.
+ensure_wheel() {
+  local name=$1 requirement=$2 prefix
+  prefix=$(environment_prefix "$name")
+  (
+    flock 9
+    [[ -e $prefix/.installed-$requirement ]] && exit
+    say "installing $requirement from PyPI into $prefix"
+    "$prefix/bin/python" -m pip install --quiet --root-user-action ignore --no-deps --only-binary :all: \
+      "$requirement" >&2 </dev/null && touch "$prefix/.installed-$requirement"
+  ) 9>"$prefix.lock"
+}
