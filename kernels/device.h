@@ -65,6 +65,9 @@ class Stream {
   // Returns when all work so far is done.
   virtual absl::Status Synchronize() = 0;
 
+  // An outermost loop is over, so what kernels have kept from trip to trip can go.
+  virtual void EndLoops() = 0;
+
  private:
   MemoryPool::Loan arena_;
   Account& account_;

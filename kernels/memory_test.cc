@@ -29,6 +29,36 @@ TEST(Memory, ARefusedAllocationChargesNothing) {
   EXPECT_EQ(account.used(), 0);
 }
 
+TEST(Memory, WhatARunKeepsForItselfNeverCausesARefusalAndIsRefundedAtItsEnd) {
+  Account account(10'000);
+  MemoryPool pool(NewHostMemory(), 1 << 20);
+  {
+    const MemoryPool::Loan arena = pool.Borrow();
+    const Confinement confinement;
+    const void* first = arena->Allocate(6000, account)->address();
+    EXPECT_GE(account.used(), 6000);
+    EXPECT_EQ(arena->Allocate(6000, account)->address(), first);
+    EXPECT_EQ(arena->Allocate(8000, account).status(), absl::OkStatus());
+  }
+  EXPECT_EQ(account.used(), 0);
+}
+
+TEST(Memory, ABlockThatIsReleasedFromItsConfinementIsCountedRightlyOnTwoThreads) {
+  Account account(1 << 20);
+  MemoryPool pool(NewHostMemory(), 1 << 20);
+  const MemoryPool::Loan arena = pool.Borrow();
+  const Confinement confinement;
+  const Buffer buffer = arena->Allocate(64, account).value();
+  Confinement::Release();
+  const auto copy = [&] {
+    for (int round = 0; round < 1000; ++round) EXPECT_FALSE(std::vector<Buffer>(1000, buffer).back().unique());
+  };
+  std::thread other(copy);
+  copy();
+  other.join();
+  EXPECT_TRUE(buffer.unique());
+}
+
 TEST(Memory, AFreedBlockIsReusedByALaterRunUntilTheCacheIsTrimmed) {
   Account account(1 << 20);
   MemoryPool pool(NewHostMemory(), 1 << 20);

@@ -36,7 +36,10 @@ cc_library(
 cc_test(
     name = "passes_test",
     size = "small",
-    srcs = ["passes_test.cc"],
+    srcs = [
+        "optimize_test.cc",
+        "passes_test.cc",
+    ],
     deps = [
         ":passes",
         "//core/text",

@@ -48,6 +48,7 @@ absl::Status While(Frame& frame, const Instruction& instruction) {
     TransferAll(frame, instruction.out, instruction.state);
   }
   TransferAll(frame, instruction.state, instruction.out);
+  if (instruction.is_outermost) frame.stream().EndLoops();
   return absl::OkStatus();
 }
 

@@ -59,6 +59,7 @@ struct Instruction {
   // Of a loop: the arguments of both its regions.
   Slots state;
   std::shared_ptr<NativeLoop> native;
+  bool is_outermost = false;
 };
 
 // What a shape rule gave when it last passed, and for which sizes. In a loop those seldom change.

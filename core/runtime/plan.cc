@@ -138,7 +138,7 @@ class Planner {
       instruction.state[i].last = instruction.out[i].last = true;
     }
     instruction.native = std::make_shared<NativeLoop>();
-    ++loop_depth_;
+    instruction.is_outermost = loop_depth_++ == 0;
     EDDY_ASSIGN_OR_RETURN(instruction.blocks.emplace_back(), PlanBlock(Condition(loop), {}));
     EDDY_ASSIGN_OR_RETURN(instruction.blocks.emplace_back(), PlanBlock(Body(loop), Body(loop).arguments));
     --loop_depth_;

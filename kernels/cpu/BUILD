@@ -27,6 +27,8 @@ cc_library(
         "matmul.h",
         "onednn.cc",
         "onednn.h",
+        "packed_weights.cc",
+        "packed_weights.h",
         "pipeline.cc",
         "pipeline.h",
         "pool_windows.cc",

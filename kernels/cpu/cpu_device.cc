@@ -44,7 +44,7 @@ std::unique_ptr<Kernel> NewWideKernel(const ir::Op& op, ir::DType dtype) {
     case kTopKIndices:
       return NewTopKKernel(op);
     case kMatMul:
-      return NewMatMulKernel();
+      return NewMatMulKernel(op);
     case kConv:
     case kConvInputGrad:
     case kConvWeightGrad:
@@ -86,7 +86,7 @@ class CpuDevice final : public Device {
 
   absl::StatusOr<std::unique_ptr<Kernel>> Resolve(const ir::Op& op) override {
     if (op.kind == kFused) return NewFusedKernel(op, compiler_);
-    if (op.kind == kMatMulAdd) return NewMatMulAddKernel(op.result()->type.dtype);
+    if (op.kind == kMatMulAdd) return NewMatMulAddKernel(op);
     if (op.info().rule == ir::TypeRule::kElementwise) return NewElementwiseKernel(ElementOpOf(op));
     if (op.kind == kIota) return NewIotaKernel();
     if (op.kind == kGather) return NewGatherKernel(op);

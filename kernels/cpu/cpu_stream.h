@@ -7,6 +7,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "kernels/cpu/packed_weights.h"
 #include "kernels/cpu/thread_pool.h"
 #include "kernels/device.h"
 
@@ -56,6 +57,7 @@ class CpuStream final : public Stream {
 
   int threads() const { return pool_.threads(); }
   OneDnn& onednn() const { return onednn_; }
+  PackedWeights& packed_weights() { return packed_weights_; }
 
   // Does `count` independent items of about `cost` each, on the pool if that pays and it is free, and polls in between.
   // No result may depend on how the items are grouped. Those that cost more than kCostPerPoll stay on this thread.
@@ -75,6 +77,7 @@ class CpuStream final : public Stream {
   absl::Status Write(absl::Span<const char> bytes, const Tensor& target, int64_t start) override;
   absl::Status Read(const Tensor& source, int64_t start, absl::Span<char> bytes) override;
   absl::Status Synchronize() override { return absl::OkStatus(); }
+  void EndLoops() override { packed_weights_.Clear(); }
 
  private:
   absl::Status ForEachLarge(int64_t count, double cost, Items items);
@@ -82,6 +85,7 @@ class CpuStream final : public Stream {
 
   ThreadPool& pool_;
   OneDnn& onednn_;
+  PackedWeights packed_weights_;
 };
 
 // Makes a kernel of a function of (CpuStream&, const Launch&).

@@ -30,7 +30,7 @@ Product Part(const Product& whole, int64_t width, const Cursor& at, Sizes start,
   part.n = std::min(tile.n, whole.n - start.n);
   part.k = std::min(tile.k, whole.k - start.k);
   part.a += (at.offset(0) + start.m * whole.a_strides.row + start.k * whole.a_strides.column) * width;
-  part.b += (at.offset(1) + start.k * whole.b_strides.row + start.n * whole.b_strides.column) * width;
+  part.b += (at.offset(1) + OffsetInB(whole, start.k, start.n)) * width;
   part.c += (at.offset(2) + start.m * whole.c_row_stride + start.n) * width;
   part.accumulate |= start.k > 0;
   return part;
@@ -53,7 +53,8 @@ double Cost(ir::DType dtype, Sizes sizes) {
   return in_vectors.terms() * term_cost + Sizes{m + n, 1, k}.terms() / 2 + Sizes{m, n, 1}.terms() / 2 + 64;
 }
 
-absl::Status MultiplyInTiles(CpuStream& stream, ir::DType dtype, const Product& product, const LoopNest& batch) {
+absl::Status MultiplyInTiles(CpuStream& stream, ir::DType dtype, Product product, const LoopNest& batch) {
+  product.thin = IsThin(product);
   const ProductFunction multiply = FindProduct(dtype);
   const int64_t width = ir::ByteWidth(dtype);
   if (batch.depth() == 0 && Cost(dtype, {product.m, product.n, product.k}) < kLeastSharedCost) {
@@ -148,8 +149,16 @@ MatrixStrides MatrixStridesOf(const Tensor& tensor) {
   return {stride(tensor.rank() - 2), stride(tensor.rank() - 1)};
 }
 
-// `c` is row-major, and `a` has elements.
-absl::Status MultiplyInto(CpuStream& stream, const Tensor& a, const Tensor& b, const Tensor& c, bool accumulate) {
+// Where each tile of the product would pack its part of b anyway, to the same effect.
+bool GainsFromPacking(const Product& product) {
+  constexpr int64_t kFewestRows = 12;
+  const bool is_scattered = product.b_strides.column != 1 || std::abs(product.b_strides.row) > 2 * kStripColumns;
+  return product.m > kFewestRows && product.n >= kStripColumns && is_scattered && !SuitsOneDnn(product);
+}
+
+// `c` is row-major, and `a` has elements. `weights_user` is null unless b is the same matrix on the trips of a loop.
+absl::Status MultiplyInto(CpuStream& stream, const Tensor& a, const Tensor& b, const Tensor& c, bool accumulate,
+                          const void* weights_user) {
   LoopNest batch;
   for (int axis = c.rank() - 3; axis >= 0; --axis) {
     batch.Coalesce({c.shape[axis], {a.strides[axis], b.strides[axis], c.strides[axis]}});
@@ -165,29 +174,48 @@ absl::Status MultiplyInto(CpuStream& stream, const Tensor& a, const Tensor& b, c
                      .c_row_stride = c.shape.back(),
                      .accumulate = accumulate};
   StackBatch(product, batch);
+  if (weights_user != nullptr && !b.is_immediate() && GainsFromPacking(product)) {
+    EDDY_ASSIGN_OR_RETURN(const Tensor* strips, stream.packed_weights().Find(stream, weights_user, b));
+    if (strips != nullptr) {
+      product.b = Data(*strips);
+      product.b_strides = {kStripColumns, 1};
+      product.b_strip_stride = strips->strides[0];
+      return MultiplyInTiles(stream, c.dtype, product, batch);
+    }
+  }
   if (batch.depth() == 0) TransposeColumn(product);
   return Multiply(stream, c.dtype, product, batch);
 }
 
-absl::Status RunMatMul(CpuStream& stream, const Launch& launch) {
+absl::Status RunMatMul(CpuStream& stream, const Launch& launch, const void* weights_user) {
   Tensor& c = launch.results[0];
   EDDY_RETURN_IF_ERROR(stream.Allocate(c));
   if (launch.operands[0]->size() == 0) return Fill(stream, c);
-  return MultiplyInto(stream, *launch.operands[0], *launch.operands[1], c, false);
+  return MultiplyInto(stream, *launch.operands[0], *launch.operands[1], c, false, weights_user);
 }
 
-absl::Status RunMatMulAdd(const Kernel& add, CpuStream& stream, const Launch& launch) {
+absl::Status RunMatMulAdd(const Kernel& add, CpuStream& stream, const Launch& launch, const void* weights_user) {
   const Tensor &a = *launch.operands[0], &sum = *launch.operands[2];
   Tensor& c = launch.results[0];
-  if (sum.is_immediate() && sum.immediate.bits == 0) return RunMatMul(stream, launch);
+  if (sum.is_immediate() && sum.immediate.bits == 0) return RunMatMul(stream, launch, weights_user);
   // Only where each element's terms are summed in one go do the bits stay those of a product and then a sum.
   const Sizes sizes = {c.shape[0], c.shape[1], a.shape[1]};
   c.SetRowMajorStrides();
   if (sizes.k > 0 && sizes.k <= kTermsAtOnce && !IsLargeEnoughForOneDnn(sizes) && Reuse(launch, 2, c))
-    return MultiplyInto(stream, a, *launch.operands[1], c, true);
+    return MultiplyInto(stream, a, *launch.operands[1], c, true, weights_user);
   Tensor product = {.dtype = c.dtype, .shape = c.shape};
-  EDDY_RETURN_IF_ERROR(RunMatMul(stream, {launch.operands, 0, {&product, 1}}));
+  EDDY_RETURN_IF_ERROR(RunMatMul(stream, {launch.operands, 0, {&product, 1}}, weights_user));
   return add.Run(stream, {{&sum, &product}, (launch.donated >> 2) | 2, launch.results});
+}
+
+// The op, if it is in a loop and its right operand is a matrix of f32 or f64 from outside that.
+const void* WeightsUser(const ir::Op& op) {
+  const ir::Value& weights = *op.operands[1];
+  if (weights.type.rank() != 2 || !ir::IsFloat(weights.type.dtype) || ir::IsHalf(weights.type.dtype)) return nullptr;
+  for (const ir::Region* region = op.parent; region != weights.region; region = region->parent->parent) {
+    if (region->parent->kind == ir::OpKind::kWhile) return &op;
+  }
+  return nullptr;
 }
 
 }  // namespace
@@ -197,11 +225,15 @@ absl::Status Multiply(CpuStream& stream, ir::DType dtype, const Product& product
   return MultiplyInTiles(stream, dtype, product, batch);
 }
 
-std::unique_ptr<Kernel> NewMatMulKernel() { return MakeKernel(&RunMatMul); }
+std::unique_ptr<Kernel> NewMatMulKernel(const ir::Op& op) {
+  return MakeKernel(
+      [user = WeightsUser(op)](CpuStream& stream, const Launch& launch) { return RunMatMul(stream, launch, user); });
+}
 
-std::unique_ptr<Kernel> NewMatMulAddKernel(ir::DType dtype) {
-  return MakeKernel([add = NewElementwiseKernel(FindElementOp(ir::OpKind::kAdd, dtype))](
-                        CpuStream& stream, const Launch& launch) { return RunMatMulAdd(*add, stream, launch); });
+std::unique_ptr<Kernel> NewMatMulAddKernel(const ir::Op& op) {
+  return MakeKernel(
+      [add = NewElementwiseKernel(FindElementOp(ir::OpKind::kAdd, op.result()->type.dtype)), user = WeightsUser(op)](
+          CpuStream& stream, const Launch& launch) { return RunMatMulAdd(*add, stream, launch, user); });
 }
 
 }  // namespace eddy::kernels::cpu

@@ -13,9 +13,9 @@ namespace eddy::kernels::cpu {
 // Computes `product` at each place in `batch`, whose strides are those of a, b and c. `dtype` is not a half type.
 absl::Status Multiply(CpuStream& stream, ir::DType dtype, const Product& product, const LoopNest& batch);
 
-std::unique_ptr<Kernel> NewMatMulKernel();
+std::unique_ptr<Kernel> NewMatMulKernel(const ir::Op& op);
 // For f32 or f64.
-std::unique_ptr<Kernel> NewMatMulAddKernel(ir::DType dtype);
+std::unique_ptr<Kernel> NewMatMulAddKernel(const ir::Op& op);
 
 }  // namespace eddy::kernels::cpu
 

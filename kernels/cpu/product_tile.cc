@@ -18,7 +18,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 template <typename T>
 void IntegerProduct(const Product& product) {
-  const auto [m, n, k, a, a_strides, b, b_strides, c, c_row_stride, accumulate] = product;
+  const auto [m, n, k, a, a_strides, b, b_strides, c, c_row_stride, accumulate, thin, b_strip_stride] = product;
   for (int64_t i = 0; i < m; ++i) {
     T* sums = reinterpret_cast<T*>(c) + i * c_row_stride;
     if (!accumulate) std::fill_n(sums, n, 0);
@@ -37,8 +37,7 @@ class FloatProduct {
  public:
   static void Run(const Product& product) {
     const bool along_k = product.a_strides.column == 1 && product.b_strides.row == 1 && product.k >= kLanes;
-    const bool thin = product.n == 1 || (product.b_strides.column != 1 && (product.m <= 4 || product.n <= 4));
-    along_k&& thin ? Dots(product) : Panels(product);
+    (along_k && product.thin) ? Dots(product) : Panels(product);
   }
 
  private:
@@ -145,15 +144,15 @@ class FloatProduct {
   }
 
   static void Panels(const Product& product) {
-    const auto [m, n, k, a, a_strides, b, b_strides, c, c_row_stride, accumulate] = product;
+    const auto [m, n, k, a, a_strides, b, b_strides, c, c_row_stride, accumulate, thin, b_strip_stride] = product;
     // Rows of b that lie far apart evict each other, which matters if they are read several times.
-    const bool packs =
-        (b_strides.column != 1 && n > 1) || (m > 2 * kBlockRows && std::abs(b_strides.row) > 2 * kPanelColumns);
+    const bool packs = b_strip_stride == 0 && ((b_strides.column != 1 && n > 1) ||
+                                               (m > 2 * kBlockRows && std::abs(b_strides.row) > 2 * kPanelColumns));
     alignas(64) T packed[kPanelDepth * kPanelColumns];
     for (int64_t p = 0; p < k; p += kPanelDepth) {
       for (int64_t j = 0; j < n; j += kPanelColumns) {
         const int64_t depth = std::min(kPanelDepth, k - p), columns = std::min(kPanelColumns, n - j);
-        const T* part = reinterpret_cast<const T*>(b) + p * b_strides.row + j * b_strides.column;
+        const T* part = reinterpret_cast<const T*>(b) + OffsetInB(product, p, j);
         if (packs) Pack(part, b_strides, depth, columns, packed);
         MultiplyPanel({.depth = depth,
                        .a = reinterpret_cast<const T*>(a) + p * a_strides.column,
