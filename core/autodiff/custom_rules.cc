@@ -40,6 +40,21 @@ absl::Status ApplyRule(Op& op, const std::vector<Gradient>& cotangents, Builder&
   return absl::OkStatus();
 }
 
+// Where both halves end up in one program, this keeps a region's two runs from being merged as common subexpressions.
+// Sizes must stay known, and a table must still be seen to be only gathered from, for its gradient to be sparse.
+Values KeptApart(Builder& b, const ir::Program& region, Values inputs) {
+  std::vector<bool> is_table(region.value_count());
+  ir::ForEachOp(region.body(), [&](const Op& op) {
+    if (op.kind == OpKind::kGather) is_table[op.operands[0]->id] = true;
+  });
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Value* input = region.body().arguments[i];
+    if (input->as_size == ir::kUnknown && !is_table[input->id])
+      inputs[i] = b.Apply(OpKind::kKeepIf, {inputs[i], b.Bool(true)});
+  }
+  return inputs;
+}
+
 }  // namespace
 
 absl::Status ReverseCustomGradient(Op& op, Builder& b, Reversal& reversal) {
@@ -78,12 +93,7 @@ absl::Status ReverseCheckpoint(Op& op, Builder& b, Reversal& reversal) {
     task.allowance = {.bytes = reversal.allowance->inner_bytes()};
   }
   EDDY_ASSIGN_OR_RETURN(const Split split, DeriveHalves(*region, task, reversal.effort));
-  // Where both halves end up in one program, this keeps the two runs from being merged as common subexpressions.
-  Values inputs = reversal.tape.FetchAll(captures);
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (captures[i]->as_size == ir::kUnknown) inputs[i] = b.Apply(OpKind::kKeepIf, {inputs[i], b.Bool(true)});
-  }
-  part.Finish(RunBothHalves(b, split, inputs, part.Start()));
+  part.Finish(RunBothHalves(b, split, KeptApart(b, *region, reversal.tape.FetchAll(captures)), part.Start()));
   return absl::OkStatus();
 }
 

@@ -312,7 +312,7 @@ void AddDifferentiation(Rows& rows) {
            "constants for this gradient.");
   rows.Add(
       kPullback, "pullback", Rule::kPullback,
-      {{"outputs", OperandKind::kAny, true}, {"cotangents", OperandKind::kAny, true}}, {}, Set::kFloat,
+      {{"outputs", OperandKind::kAny, true}, {"cotangents", OperandKind::kAny, true}}, {}, Set::kAll,
       "The gradient of each primal of the vjp whose results `outputs` are, for these cotangents of them; the "
       "others' are absent. A vjp may have any number of pullbacks, in loops too, and does not run again for them.");
   rows.Add(kCustomVjp, "custom_vjp", Rule::kCustomVjp, {{"primals", OperandKind::kAny, true}}, {}, Set::kAll,

@@ -137,12 +137,16 @@ TEST_F(RuntimeTest, AWriteToASnapshotCopiesLittle) {
 }
 
 TEST_F(RuntimeTest, AReshapeIsAViewWhereTheStridesAllow) {
-  const Tensor matrix = Reshape(Ones(24), {2, 3, 4}, context_.stream()).value();
-  const Tensor turned = Transpose(matrix, {2, 0, 1});
-  const Tensor merged = Reshape(turned, {2, 2, 6}, context_.stream()).value();
+  Tensor matrix = Ones(24);
+  ASSERT_EQ(Reshape(matrix, {2, 3, 4}, context_.stream()), absl::OkStatus());
+  Tensor turned = matrix;
+  Transpose(turned, {2, 0, 1});
+  Tensor merged = turned;
+  ASSERT_EQ(Reshape(merged, {2, 2, 6}, context_.stream()), absl::OkStatus());
   EXPECT_EQ(merged.buffer.address(), matrix.buffer.address());
   EXPECT_EQ(merged.strides, (ir::Ints{2, 1, 4}));
-  EXPECT_NE(Reshape(turned, {8, 3}, context_.stream())->buffer.address(), matrix.buffer.address());
+  ASSERT_EQ(Reshape(turned, {8, 3}, context_.stream()), absl::OkStatus());
+  EXPECT_NE(turned.buffer.address(), matrix.buffer.address());
 }
 
 }  // namespace

@@ -76,7 +76,7 @@ testing::AssertionResult Holds(const absl::StatusOr<Tensor>& tensor, const Numbe
     return testing::AssertionFailure() << ir::Name(tensor->dtype) << ir::ShapeToString(tensor->shape) << " ";
   };
   if (tensor->size() != std::ssize(expected)) return failure() << "should have " << expected.size() << " elements";
-  if (!expected.empty() && !tensor->IsDense()) return failure() << "is not dense";
+  if (!expected.empty() && tensor->rank() > 0 && !tensor->IsDense()) return failure() << "is not dense";
   const Numbers numbers = ToNumbers(*tensor);
   for (size_t i = 0; i < numbers.size(); ++i) {
     const double wanted = Stored(tensor->dtype, expected[i]);

@@ -266,3 +266,13 @@ def test_a_name_that_cannot_be_sparse_is_refused(client, wrt, sparse, culprit):
     loaded = load(client, lambda e, table, ids, scalar, array: table[ids] * scalar * array.read(0), inputs)
     with pytest.raises(eddy.InvalidArgumentError, match=culprit):
         loaded.split(wrt, sparse=sparse)
+
+
+def test_a_table_stays_sparse_through_a_checkpoint_in_an_inner_gradient(client):
+    def f(table, x):
+        return eddy.grad(eddy.checkpoint(lambda x: eddy.sum(table[2]) * x * x))(x)
+
+    loaded = client.load(eddy.trace(f, {"table": eddy.Spec("f64", [5, 3]), "x": eddy.Spec("f64", [])}))
+    _, gradients = loaded.split(["table"], sparse=["table"]).value_and_grad({"table": np.ones((5, 3)), "x": 4.0})
+    np.testing.assert_array_equal(gradients["table"].indices, [2])
+    np.testing.assert_array_equal(gradients["table"].rows, [[8.0, 8.0, 8.0]])

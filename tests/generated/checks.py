@@ -9,7 +9,7 @@ import eddy
 
 from ..control_flow.routes import TIMEOUT, Halves
 from .case import LONG_EVERY
-from .comparison import assert_close, assert_identical
+from .comparison import assert_close, assert_identical, assert_identical_but_for_zeros
 
 # The costly checks are each made of one seed in so many. These share no factor with each other, nor with the three ways
 # to declare sizes, so every combination comes up.
@@ -118,7 +118,7 @@ def check_budgets(loaded, program, case, plain, sparse, what):
     """Holds budgets to `plain`, the passes without one. Returns the least one's split, and if that must recompute."""
     # To differentiate an inner gradient's schedule for a loop changes the order of sums. Nothing else changes a bit.
     inner = ops_under_gradients(program)
-    compare_gradients = assert_close if "while" in inner else assert_identical
+    compare_gradients = assert_close if "while" in inner else assert_identical_but_for_zeros
     compare_values = assert_close if {"while", "pullback"} <= inner else assert_identical
 
     def check(budget):

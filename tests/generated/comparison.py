@@ -45,6 +45,12 @@ def assert_identical(got, wanted, what):
         raise AssertionError(_report(f"{what}: not identical", got, wanted))
 
 
+def assert_identical_but_for_zeros(got, wanted, what):
+    """Bit for bit, except for the sign of 0, which a sum of gradients may lose."""
+    if (pair := _floats_of(got, wanted)) is None or (pair[0] + 0.0).tobytes() != (pair[1] + 0.0).tobytes():
+        raise AssertionError(_report(f"{what}: not identical", got, wanted))
+
+
 def assert_identical_but_for_nans(got, wanted, what):
     """Bit for bit, except that any NaN equals any other."""
     pair = _floats_of(got, wanted)

@@ -146,7 +146,7 @@ OPS = {
     "check": OpInfo("effect", "condition:mask", "any", "same"),
     "stop_gradient": OpInfo("same", "x:any", "any", "same"),
     "vjp": OpInfo("vjp", "*primals:any", "any", "same"),
-    "pullback": OpInfo("pullback", "*outputs:any *cotangents:any", "floating-point", "same"),
+    "pullback": OpInfo("pullback", "*outputs:any *cotangents:any", "any", "same"),
     "custom_vjp": OpInfo("custom_vjp", "*primals:any", "any", "same"),
     "custom_gradient": OpInfo("custom_gradient", "*values:any", "any", "same"),
     "checkpoint": OpInfo("checkpoint", "", "any", "same"),
