@@ -105,7 +105,7 @@ class CompiledRoutine {
   virtual absl::StatusOr<RoutineFunction> Find(Stream& stream) const = 0;
 };
 
-// Thread-safe. It must outlive its streams, kernels and buffers.
+// Thread-safe. It must outlive its streams, kernels, routines and buffers.
 class Device {
  public:
   virtual ~Device() = default;
@@ -121,7 +121,7 @@ class Device {
   // else with views and copies.
   virtual absl::StatusOr<std::unique_ptr<Kernel>> Resolve(const ir::Op& op) = 0;
 
-  // Starts to compile the steps, which need not outlive the call. Null on a device that cannot.
+  // Starts to compile the steps, which need not outlive the call. Null if the device cannot.
   virtual std::unique_ptr<CompiledRoutine> Compile(absl::Span<const Step> steps) = 0;
 };
 

@@ -68,7 +68,8 @@ T FloorDivide(T a, T b) {
 template <Number T>
 T Power(T base, T exponent) {
   if constexpr (Real<T>) {
-    return std::pow(base, exponent);
+    // Kernels take a short cut for these, which must change no bit.
+    return exponent == 2 ? base * base : exponent == 1 ? base : std::pow(base, exponent);
   } else {
     auto result = Wrapping(T{1});
     for (auto factor = Wrapping(base); exponent > 0; exponent >>= 1, factor *= factor) {

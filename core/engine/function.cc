@@ -25,7 +25,7 @@ absl::StatusOr<std::unique_ptr<const runtime::Plan>> Prepare(const ir::Program& 
   std::optional<autodiff::Allowance> no_budget;
   EDDY_ASSIGN_OR_RETURN(const std::unique_ptr<ir::Program> lowered, Lowered(program, no_budget, context));
   passes::StripGradientRules(*lowered, [](const ir::Op&) { return true; });
-  EDDY_RETURN_IF_ERROR(passes::Optimize(*lowered));
+  EDDY_RETURN_IF_ERROR(passes::Optimize(*lowered, passes::Hoisting::kAll));
   passes::Fuse(*lowered);
   return runtime::Plan::Make(lowered->Clone(), context);
 }

@@ -83,7 +83,7 @@ absl::StatusOr<std::unique_ptr<const SplitFunction>> SplitFunction::Make(std::sh
   for (const ir::Value* output : source.body().results)
     split->float_outputs_.push_back(ir::IsFloat(output->type.dtype));
   EDDY_ASSIGN_OR_RETURN(const std::unique_ptr<ir::Program> lowered, Lowered(source, split->task_.allowance, context));
-  EDDY_RETURN_IF_ERROR(passes::Optimize(*lowered));
+  EDDY_RETURN_IF_ERROR(passes::Optimize(*lowered, passes::Hoisting::kViews));
   split->lowered_ = lowered->Clone();
   EDDY_ASSIGN_OR_RETURN(split->whole_, split->MakeHalves(split->float_outputs_, context));
   const std::vector<bool> all(split->whole_->seeded.size(), true);

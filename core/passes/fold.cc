@@ -45,7 +45,7 @@ std::optional<Literal> Evaluate(const Op& op) {
 }
 
 Value* FoldConstants(ir::Builder& b, const Op& op) {
-  if (op.kind == kSelect || !std::ranges::all_of(op.operands, ir::ScalarConstant)) return nullptr;
+  if (op.kind == kSelect) return nullptr;
   const DType dtype = op.operands[0]->type.dtype;
   const std::optional<Literal> literal = dtype == DType::kI64   ? Evaluate<int64_t>(op)
                                          : dtype == DType::kF32 ? Evaluate<float>(op)
@@ -125,8 +125,7 @@ Value* Fold(ir::Builder& b, Op& op) {
     UseScalars(op);
     return nullptr;
   }
-  Value* constant = FoldConstants(b, op);
-  return constant != nullptr ? constant : FoldScalar(op);
+  return std::ranges::all_of(op.operands, ir::ScalarConstant) ? FoldConstants(b, op) : FoldScalar(op);
 }
 
 }  // namespace eddy::passes

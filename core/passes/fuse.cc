@@ -17,9 +17,9 @@ using ir::Region;
 using ir::Value;
 using enum ir::OpKind;
 
-// A group that waits keeps its operands alive, so only a few wait, and not for long.
+// A group that waits keeps its operands alive, so only a few wait. What its followers read is all held at once.
 constexpr size_t kMostOpenGroups = 8;
-constexpr size_t kMostFollowers = 16;
+constexpr size_t kMostFollowers = 4;
 
 bool IsFusible(const Op& op) {
   if (op.info().rule != ir::TypeRule::kElementwise && op.kind != kAccumulate) return false;
@@ -117,8 +117,9 @@ class Grouper {
 
   void Join(Op& op) {
     const auto is_related = [&](const Group& group) {
-      return std::ranges::any_of(
-          op.operands, [&](const Value* v) { return group.Makes(v) || (!v->type.is_scalar() && group.Reads(v)); });
+      return std::ranges::any_of(op.operands, [&](const Value* v) {
+        return group.Makes(v) || (!v->type.is_scalar() && group.followers.empty() && group.Reads(v));
+      });
     };
     Group joined;
     size_t width = 1 + op.operands.size();

@@ -33,6 +33,12 @@ bool IsFree(const Op& op) {
   return ir::IsFloat(op.result()->type.dtype) || (op.kind != kFloorDivide && op.kind != kRemainder && op.kind != kPow);
 }
 
+bool IsView(const Op& op) {
+  const auto is_scalar = [](const Value* value) { return value->type.is_scalar(); };
+  const bool picks = op.kind == kGather && std::all_of(op.operands.begin() + 1, op.operands.end(), is_scalar);
+  return picks || op.kind == kSlice || op.kind == kReshape || op.kind == kBroadcast || op.kind == kBroadcastSize;
+}
+
 bool HasEffect(const Op& op) {
   const auto in_region = [](const Region* region) {
     return std::ranges::any_of(region->ops, [](const Op* inner) { return HasEffect(*inner); });
@@ -50,7 +56,7 @@ void Append(Op& op, Region& region) {
 // they run only if it has a trip.
 class LoopHoister {
  public:
-  LoopHoister(Builder outside, Op& loop) : outside_(outside), loop_(loop) {}
+  LoopHoister(Builder outside, Op& loop, Hoisting hoisting) : outside_(outside), loop_(loop), hoisting_(hoisting) {}
 
   void Run() {
     Take(Condition(loop_), Runs::kAlways);
@@ -74,8 +80,8 @@ class LoopHoister {
       }
       // An error must not overtake an effect.
       if (runs != Runs::kPerhaps && HasEffect(*op)) runs = Runs::kPerhaps;
-      if (!CanMove(*op) || (runs == Runs::kPerhaps && !IsFree(*op)) || !std::ranges::all_of(op->operands, is_invariant))
-        return false;
+      const bool may_cost = runs != Runs::kPerhaps && (hoisting_ == Hoisting::kAll || IsView(*op));
+      if (!CanMove(*op) || !(may_cost || IsFree(*op)) || !std::ranges::all_of(op->operands, is_invariant)) return false;
       if ((runs == Runs::kAlways || IsFree(*op)) && std::ranges::all_of(op->operands, is_outside)) {
         Append(*op, outside_.region());
       } else {
@@ -110,21 +116,22 @@ class LoopHoister {
 
   Builder outside_;
   Op& loop_;
+  const Hoisting hoisting_;
   std::vector<Op*> guarded_;
   absl::flat_hash_set<const Value*> under_guard_;
 };
 
-void HoistWithin(Builder b) {
+void HoistWithin(Builder b, Hoisting hoisting) {
   for (Op* op : std::exchange(b.region().ops, {})) {
-    for (Region* inner : op->regions) HoistWithin(b.In(*inner));
-    op->kind == kWhile ? LoopHoister(b.For(*op), *op).Run() : Append(*op, b.region());
+    for (Region* inner : op->regions) HoistWithin(b.In(*inner), hoisting);
+    op->kind == kWhile ? LoopHoister(b.For(*op), *op, hoisting).Run() : Append(*op, b.region());
   }
 }
 
 }  // namespace
 
-void HoistInvariants(ir::Program& program, absl::Status& status) {
-  HoistWithin(Builder(program, program.body(), program.body().ops, {}, status));
+void HoistInvariants(ir::Program& program, Hoisting hoisting, absl::Status& status) {
+  HoistWithin(Builder(program, program.body(), program.body().ops, {}, status), hoisting);
 }
 
 }  // namespace eddy::passes

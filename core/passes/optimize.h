@@ -7,13 +7,17 @@
 
 namespace eddy::passes {
 
+// What may leave a loop besides the ops that cost nothing. Before a split it is only views: what stands outside a loop
+// is saved whatever the memory budget, where within it would be a trip's working set.
+enum class Hoisting { kViews, kAll };
+
 // Simplifies; folds constants and what does nothing; computes common subexpressions once; and moves invariants out of
 // loops. No error is added. The program can still be differentiated.
-absl::Status Optimize(ir::Program& program);
+absl::Status Optimize(ir::Program& program, Hoisting hoisting);
 
 // Its parts, which leave dead code and stale types behind.
 void NumberValues(ir::Program& program, absl::Status& status);
-void HoistInvariants(ir::Program& program, absl::Status& status);
+void HoistInvariants(ir::Program& program, Hoisting hoisting, absl::Status& status);
 
 // Groups elementwise ops as `fused` ops, and adds products into their accumulators. Only planning can follow this.
 void Fuse(ir::Program& program);

@@ -22,10 +22,10 @@ std::string Outline(const ir::Region& region) {
   return absl::StrJoin(names, " ");
 }
 
-std::unique_ptr<ir::Program> Optimized(std::string_view source) {
+std::unique_ptr<ir::Program> Optimized(std::string_view source, Hoisting hoisting = Hoisting::kAll) {
   std::unique_ptr<ir::Program> program = text::Parse(absl::StrCat("eddy 1 ", source)).value();
   EXPECT_EQ(Lower(*program), absl::OkStatus());
-  EXPECT_EQ(Optimize(*program), absl::OkStatus());
+  EXPECT_EQ(Optimize(*program, hoisting), absl::OkStatus());
   return program;
 }
 
@@ -84,6 +84,18 @@ TEST(Optimize, HoistsWhatCostsOrMayFailOnlyIfThereIsATrip) {
             "sum less if{exp gather while{sum less}{add}}{}");
 }
 
+TEST(Optimize, HoistsOnlyViewsBeforeASplit) {
+  const auto program = Optimized(Loop("%e = exp(%w) %g = gather(%w, %i, axis=0) %a = add(%v, %g) %next = add(%a, %e)"),
+                                 Hoisting::kViews);
+  EXPECT_EQ(Outline(program->body()), "sum less if{gather while{sum less}{exp add add}}{}");
+}
+
+TEST(Optimize, KeepsAComputedSizeOfMinusOneAnError) {
+  EXPECT_EQ(OpsAfter("(%x: f32[n]) { %a = constant(value=i64[] -1) %b = constant(value=i64[] 1) %c = multiply(%a, %b) "
+                     "%r = reshape(%x, %c) yield %r }"),
+            "multiply reshape");
+}
+
 TEST(Optimize, HoistsNoErrorPastAnEffectOrOutOfABranch) {
   EXPECT_EQ(OpsAfter(Loop(R"(check(%p, message="first") %g = gather(%w, %i, axis=0) %next = add(%v, %g))")),
             "while{sum less}{check gather add}");
@@ -94,6 +106,11 @@ TEST(Optimize, HoistsNoErrorPastAnEffectOrOutOfABranch) {
 TEST(Fuse, LetsAReductionWaitSoThatTheChainIsOnePass) {
   EXPECT_EQ(FusedOps("(%x: f32[n]) { %a = exp(%x) %t = sum(%a) %b = multiply(%a, %x) %c = tanh(%b) yield %t, %c }"),
             "fused{exp multiply tanh} sum");
+}
+
+TEST(Fuse, DoesNotHoldTheOperandsOfUnrelatedReductionsAllAtOnce) {
+  EXPECT_EQ(FusedOps("(%x: f32[n]) { %a = exp(%x) %s = sum(%a) %b = sin(%x) %t = sum(%b) yield %s, %t }"),
+            "exp sum sin sum");
 }
 
 TEST(Fuse, EndsAGroupWhoseReductionIsNeeded) {

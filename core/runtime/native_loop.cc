@@ -7,10 +7,21 @@ namespace {
 
 using kernels::Window;
 
-// A longer loop would hold up the compiler, and in one that is mostly tensor ops there is nothing to gain. The loops
+// A heavier loop would hold up the compiler, and in one that is mostly tensor ops there is nothing to gain. The loops
 // within either are compiled on their own.
-constexpr int kMostInstructions = 2000;
+constexpr int64_t kHeaviest = 10'000;
 constexpr int kMostActionsPerNativeStep = 3;
+
+// About 5 for an op. The compiler's time grows with the square of what meets where blocks join.
+int64_t Weight(const std::vector<kernels::Step>& steps) {
+  int64_t weight = 0;
+  for (const kernels::Step& step : steps) {
+    const int64_t width = std::ssize(step.in) + std::ssize(step.out) + 4 * std::ssize(step.blocks);
+    weight += 1 + width + width * width / 32;
+    for (const std::vector<kernels::Step>& block : step.blocks) weight += Weight(block);
+  }
+  return weight;
+}
 
 Window WindowOn(const Tensor& tensor) {
   if (tensor.is_immediate()) return {};
@@ -115,7 +126,7 @@ absl::StatusOr<bool> NativeLoop::TryRun(Frame& frame, const Instruction& loop) {
   absl::call_once(requested_, [&] {
     trips_ = kTripsBeforeCompiling;
     Routine routine = WriteRoutine(loop);
-    if (routine.instructions > kMostInstructions ||
+    if (Weight(routine.steps) > kHeaviest ||
         routine.instructions - routine.native > kMostActionsPerNativeStep * routine.native)
       return;
     code_ = frame.context().device().Compile(std::exchange(routine.steps, {}));

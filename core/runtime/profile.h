@@ -48,6 +48,7 @@ class Profile {
   int64_t spans_left_out() const { return spans_left_out_; }
 
  private:
+  int RowOf(const ir::Op& op);
   int64_t Now() const { return std::chrono::nanoseconds(std::chrono::steady_clock::now() - origin_).count(); }
 
   const std::chrono::steady_clock::time_point origin_ = std::chrono::steady_clock::now();

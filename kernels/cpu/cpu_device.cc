@@ -98,7 +98,8 @@ class CpuDevice final : public Device {
   }
 
   std::unique_ptr<CompiledRoutine> Compile(absl::Span<const Step> steps) override {
-    return std::make_unique<CpuRoutine>(compiler_.Request(RoutineSource(steps)));
+    std::shared_ptr<const Compilation> compilation = compiler_.Request(RoutineSource(steps));
+    return compilation != nullptr ? std::make_unique<CpuRoutine>(std::move(compilation)) : nullptr;
   }
 
  private:

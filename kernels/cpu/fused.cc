@@ -64,6 +64,7 @@ class FusedKernel final : public Kernel {
       if (stream.tier() != Tier::kCompiled) return nullptr;
     }
     absl::call_once(requested_, [&] { compilation_ = compiler_.Request(RowSource(pipeline_.row_code())); });
+    if (compilation_ == nullptr) return nullptr;
     return compilation_->Find(stream.tier(), stream.control());
   }
 

@@ -9,18 +9,33 @@
 
 namespace eddy::kernels::cpu {
 
+namespace {
+
+constexpr size_t kMostUsers = 64;
+
+bool AreSame(const Tensor& a, const Tensor& b) {
+  return Data(a) == Data(b) && a.shape == b.shape && a.strides == b.strides;
+}
+
+}  // namespace
+
 absl::StatusOr<const Tensor*> PackedWeights::Find(CpuStream& stream, const void* user, const Tensor& matrix) {
+  if (IsBroadcast(matrix) || (entries_.size() == kMostUsers && !entries_.contains(user))) return nullptr;
   Entry& entry = entries_[user];
-  if (Data(entry.matrix) != Data(matrix) || entry.matrix.shape != matrix.shape ||
-      entry.matrix.strides != matrix.strides) {
+  if (!AreSame(entry.matrix, matrix)) {
     entry = {.matrix = matrix};
     return nullptr;
   }
   if (entry.strips.buffer) return &entry.strips;
+  for (const auto& [_, other] : entries_) {
+    if (other.strips.buffer && AreSame(other.matrix, matrix)) return &(entry.strips = other.strips);
+  }
   const int64_t rows = matrix.shape[0], columns = matrix.shape[1];
   Tensor strips = {.dtype = matrix.dtype, .shape = {CeilDiv(columns, kStripColumns), rows, kStripColumns}};
-  // The product can do without.
-  if (!stream.Allocate(strips).ok()) return nullptr;
+  // The product can do without, so this takes only a small share of the memory that is left.
+  const Account& account = stream.account();
+  if (strips.bytes() > (account.limit() - account.used()) / int64_t{kMostUsers} || !stream.Allocate(strips).ok())
+    return nullptr;
   Tensor from = matrix, to = {.dtype = matrix.dtype, .buffer = strips.buffer, .strides = {kStripColumns, 1}};
   for (int64_t first = 0; first < columns; first += kStripColumns) {
     to.shape = from.shape = {rows, std::min(kStripColumns, columns - first)};

@@ -4,6 +4,12 @@
 #include "core/ir/error.h"
 
 namespace eddy::kernels::cpu {
+namespace {
+
+// Machine code is shorter than its text, but it and its constants each start a page.
+int64_t Bytes(const Source& source) { return 2 * std::ssize(source.text) + 8192; }
+
+}  // namespace
 
 absl::StatusOr<const Code*> Compilation::Find(Tier tier, RunControl& control) const {
   if (tier != Tier::kCompiled) return done_.HasBeenNotified() && code_.ok() ? code_->get() : nullptr;
@@ -29,7 +35,9 @@ std::shared_ptr<const Compilation> Compiler::Request(Source source) {
     if (place != cache_.end()) cache_.splice(cache_.begin(), cache_, place);
     return compilation.lock();
   }
-  const Entry& entry = queue_.emplace_back(std::make_shared<Compilation>(std::move(source)));
+  absl::StatusOr<Reservation> reservation = Reservation::Make(account_, Bytes(source));
+  if (!reservation.ok()) return nullptr;
+  const Entry& entry = queue_.emplace_back(std::make_shared<Compilation>(std::move(source), *std::move(reservation)));
   known_[entry->source_.text] = {entry, cache_.end()};
   wake_.Signal();
   return entry;
@@ -50,15 +58,11 @@ Compiler::Entry Compiler::Next() {
   return nullptr;
 }
 
-int64_t Compiler::Bytes(const Compilation& done) {
-  return std::ssize(done.source_.text) + (done.code_.ok() ? (*done.code_)->bytes() : 0);
-}
-
 void Compiler::Remember(const Entry& entry) {
   absl::MutexLock lock(mutex_);
   known_.at(entry->source_.text).second = cache_.insert(cache_.begin(), entry);
-  for (cached_ += Bytes(*entry); cached_ > cache_bytes_; cache_.pop_back()) {
-    cached_ -= Bytes(*cache_.back());
+  for (cached_ += Bytes(entry->source_); cached_ > cache_bytes_; cache_.pop_back()) {
+    cached_ -= Bytes(cache_.back()->source_);
     known_.erase(cache_.back()->source_.text);
   }
 }

@@ -22,7 +22,8 @@ namespace eddy::kernels::cpu {
 // Thread-safe.
 class Compilation {
  public:
-  explicit Compilation(Source source) : source_(std::move(source)) {}
+  Compilation(Source source, Reservation reservation)
+      : source_(std::move(source)), reservation_(std::move(reservation)) {}
 
   // Null while it is not done, unless the tier waits. One that failed stays null, and fails only a run that waits.
   absl::StatusOr<const Code*> Find(Tier tier, RunControl& control) const;
@@ -31,6 +32,7 @@ class Compilation {
   friend class Compiler;
 
   const Source source_;
+  const Reservation reservation_;
   absl::Notification done_;
   absl::StatusOr<std::unique_ptr<const Code>> code_;
 };
@@ -38,11 +40,13 @@ class Compilation {
 // Thread-safe. It has one thread, which starts LLVM on the first request.
 class Compiler {
  public:
-  // The cache holds at most `cache_bytes` of sources and code. What has left it lives on for as long as it is held.
-  explicit Compiler(int64_t cache_bytes) : cache_bytes_(cache_bytes), worker_([this] { Work(); }) {}
+  // The cache holds at most `cache_bytes` of sources and code. What has left it lives on for as long as it is held, but
+  // not longer than this. All that lives may take a few times as much.
+  explicit Compiler(int64_t cache_bytes)
+      : cache_bytes_(cache_bytes), account_(4 * cache_bytes), worker_([this] { Work(); }) {}
   ~Compiler();
 
-  // A request that is dropped before its turn is not compiled.
+  // Null if too much is held. A request that is dropped before its turn is not compiled.
   std::shared_ptr<const Compilation> Request(Source source);
 
  private:
@@ -52,9 +56,9 @@ class Compiler {
   // Null once the compiler is closing.
   Entry Next();
   void Remember(const Entry& entry);
-  static int64_t Bytes(const Compilation& done);
 
   const int64_t cache_bytes_;
+  Account account_;
   absl::Mutex mutex_;
   absl::CondVar wake_;
   bool closing_ ABSL_GUARDED_BY(mutex_) = false;

@@ -38,6 +38,18 @@ TEST(Compiler, ForgetsWhatWasNotAskedForLongestButKeepsItCallable) {
   EXPECT_EQ(Call(*first, 4), 4);
 }
 
+TEST(Compiler, TakesNoMoreRequestsWhileTooMuchIsHeld) {
+  Compiler compiler(20'000);
+  std::vector<std::shared_ptr<const Compilation>> held;
+  while (auto next = compiler.Request(Adding(static_cast<int>(held.size())))) {
+    ASSERT_EQ(Call(*next, 0), std::ssize(held));
+    ASSERT_LT(held.size(), 10);
+    held.push_back(std::move(next));
+  }
+  held.clear();
+  EXPECT_EQ(Call(*compiler.Request(Adding(100)), 1), 101);
+}
+
 TEST(Compiler, AFailureReachesOnlyARunThatWaits) {
   Compiler compiler(1 << 20);
   RunControl control;

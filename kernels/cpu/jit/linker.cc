@@ -58,8 +58,6 @@ class LinkedCode final : public Code {
 
   // Takes the object file.
   absl::Status Load(LLVMMemoryBufferRef object, const std::vector<std::string>& names) {
-    // Code and constants each start a page.
-    bytes_ = static_cast<int64_t>(LLVMGetBufferSize(object)) + 8192;
     EDDY_RETURN_IF_ERROR(Checked(LLVMOrcLLJITAddObjectFileWithRT(jit_.get(), tracker_.get(), object)));
     for (const std::string& name : names) {
       LLVMOrcExecutorAddress address = 0;

@@ -2,7 +2,6 @@
 #ifndef EDDY_KERNELS_CPU_JIT_LINKER_H_
 #define EDDY_KERNELS_CPU_JIT_LINKER_H_
 
-#include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
@@ -27,11 +26,9 @@ class Code {
   Function Get(size_t index) const {
     return reinterpret_cast<Function>(functions_[index]);
   }
-  int64_t bytes() const { return bytes_; }
 
  protected:
   std::vector<void*> functions_;
-  int64_t bytes_ = 0;
 };
 
 // Compiles for this processor. Used by one thread at a time.
