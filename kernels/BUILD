@@ -4,6 +4,8 @@ cc_library(
         "account.cc",
         "device.cc",
         "memory.cc",
+        "routine.cc",
+        "small_tensor.cc",
         "tensor.cc",
     ],
     hdrs = [
@@ -13,6 +15,7 @@ cc_library(
         "memory.h",
         "routine.h",
         "run_control.h",
+        "small_tensor.h",
         "tensor.h",
     ],
     visibility = [

@@ -65,8 +65,8 @@ class Stream {
   // Returns when all work so far is done.
   virtual absl::Status Synchronize() = 0;
 
-  // An outermost loop is over, so what kernels have kept from trip to trip can go.
-  virtual void EndLoops() = 0;
+  // An outermost loop is over: kernels do what they have put off, and let go of what they have kept from trip to trip.
+  virtual absl::Status EndLoops() = 0;
 
  private:
   MemoryPool::Loan arena_;
@@ -117,8 +117,8 @@ class Device {
   // The kernel for a verified and lowered op, which must outlive it. A device has kernels for the elementwise ops,
   // whose operands have the result's shape or rank 0; for iota, the reductions and scans, sum_to and top_k_indices;
   // for matmul, whose operands have one rank, of 2 or more, and equal batch sizes; for gather and the scatters,
-  // whose indices have one shape; for convolution and pooling; and for fused and matmul_add. The interpreter does all
-  // else with views and copies.
+  // whose indices have one shape; for convolution and pooling; and for fused, matmul_row and matmul_add. The
+  // interpreter does all else with views and copies.
   virtual absl::StatusOr<std::unique_ptr<Kernel>> Resolve(const ir::Op& op) = 0;
 
   // Starts to compile the steps, which need not outlive the call. Null if the device cannot.

@@ -11,16 +11,25 @@
 
 namespace eddy::kernels {
 
-// One of the interpreter's scalars.
+// Whether a tensor of this type can be kept in a Register.
+bool FitsRegister(const ir::Type& type);
+// Whether a Step can do an op on scalars and such tensors. Its shapes then pass its shape rule.
+bool RunsInRegisters(const ir::Op& op);
+
+// One of the interpreter's scalars, or a small tensor in row-major order.
 struct Register {
+  // Where actions find it: in the frame's `registers`, or for a tensor in its `tensors`.
   int index;
   ir::DType dtype;
-  // Set if it never changes.
+  // Set for a scalar that never changes.
   const ir::Literal* constant = nullptr;
+  // 0 for a scalar.
+  int elements = 0;
 };
 
-// Elements in host memory that compiled code may touch itself: part of a tensor, or of an array of scalars. Whenever a
-// position is outside it, the step's action does the work instead, and may move the window. One that is zeros is empty.
+// Elements in host memory that compiled code may touch itself: part of a tensor, or of a packed array. Each is a
+// scalar, or a small tensor in row-major order. Whenever a position is outside the window, the step's action does the
+// work instead, and may move it. One that is zeros is empty.
 struct Window {
   static constexpr int kMaxRank = 4;
 
@@ -37,8 +46,8 @@ struct Window {
 struct Step {
   enum class Kind {
     kAction,
-    // `op` on scalars, with `in` as its operands.
-    kScalarOp,
+    // `op` on scalars, or one that RunsInRegisters, with `in` as its operands.
+    kOp,
     // From `in` to `out`, all at once.
     kMove,
     // `op` is an `if` or a `switch` on in[0], with a block for each region. The action is for an index out of range.
@@ -51,7 +60,7 @@ struct Step {
     // in[0] replaces, or is added to, the element at the other positions of `in`.
     kStore,
     kAddTo,
-    // Writes in[0] as the next Scalar. If there is an in[1] it must not be negative, and out[0] is set to it.
+    // Writes in[0] as the next element. If there is an in[1] it must not be negative, and out[0] is set to it.
     kAppend,
   };
 
@@ -66,6 +75,7 @@ struct Step {
 // What a compiled routine is called with.
 struct RoutineFrame {
   Scalar* registers;
+  uint64_t* tensors;
   Window* windows;
   const std::atomic<bool>* interrupted;
   // Returns false if the run is to end.

@@ -41,15 +41,16 @@ struct Tensor {
   int64_t bytes() const { return size() * ir::ByteWidth(dtype); }
   bool is_immediate() const { return !buffer; }
 
-  // Whether the elements lie in a buffer in row-major order, without gaps.
-  bool IsRowMajor() const {
+  bool HasRowMajorStrides() const {
     const int64_t *sizes = shape.data(), *steps = strides.data();
     int64_t expected = 1;
     for (int axis = rank() - 1; axis >= 0; expected *= sizes[axis--]) {
       if (sizes[axis] != 1 && steps[axis] != expected) return false;
     }
-    return !is_immediate();
+    return true;
   }
+  // Whether the elements lie in a buffer in row-major order, without gaps.
+  bool IsRowMajor() const { return HasRowMajorStrides() && !is_immediate(); }
   // Whether they do so for some order of the axes.
   bool IsDense() const;
   // Whether the holder may write the elements in place.

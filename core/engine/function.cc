@@ -27,6 +27,7 @@ absl::StatusOr<std::unique_ptr<const runtime::Plan>> Prepare(const ir::Program& 
   passes::StripGradientRules(*lowered, [](const ir::Op&) { return true; });
   EDDY_RETURN_IF_ERROR(passes::Optimize(*lowered, passes::Hoisting::kAll));
   passes::Fuse(*lowered);
+  passes::MarkLoopProducts(*lowered);
   return runtime::Plan::Make(lowered->Clone(), context);
 }
 

@@ -403,10 +403,18 @@ void AddSegments(Rows& rows) {
 void AddInternal(Rows& rows) {
   rows.Add(kFused, "fused", Rule::kElementwise, {{"operands", OperandKind::kAny, true}}, {}, Set::kAll,
            "Runs a region of elementwise ops that cannot fail and capture nothing. The operands have one shape, which "
-           "the results have too, or rank 0.",
+           "the results have too, or rank 0. Its last op and result may be a sum, prod, max or min over the last axes.",
            kInternal);
-  rows.Add(kMatMulAdd, "matmul_add", Rule::kMatMul, {Data("x1"), Data("x2"), Data("sum")}, {}, Set::kFloat,
-           "accumulate(sum, matmul(x1, x2)), for matrices.", kInternal);
+  rows.Add(kMatMulRow, "matmul_row", Rule::kMatMul, {Data("x1"), Data("x2"), Data("whole"), kSlot}, {kAxis},
+           Set::kFloat,
+           "matmul(x1, x2), for matrices, where x1 has the elements of gather(whole, index). Both `whole` and x2 come "
+           "from outside the outermost loop.",
+           kInternal);
+  rows.Add(kMatMulAdd, "matmul_add", Rule::kMatMul, {Data("x1"), Data("x2"), Data("sum")}, {Optional(Attr::kMayWait)},
+           Set::kFloat,
+           "accumulate(sum, matmul(x1, x2)), for matrices. With `may_wait`, the result's elements go only to another "
+           "such op until the outermost loop ends.",
+           kInternal);
 }
 
 std::vector<OpInfo> MakeTable() {
@@ -444,9 +452,9 @@ const AttrInfo& Info(Attr attr) {
       {"exclusive", kBool}, {"reverse", kBool}, {"descending", kBool}, {"permutation", kInts}, {"steps", kInts},
       {"window", kInts},    {"strides", kInts}, {"pad_low", kInts},    {"pad_high", kInts},    {"dilations", kInts},
       {"groups", kInt},     {"depth", kInt},    {"name", kString},     {"message", kString},   {"counts", kInts},
-      {"by_shape", kBool},  {"counted", kBool},
+      {"by_shape", kBool},  {"counted", kBool}, {"may_wait", kBool},
   };
-  static_assert(std::size(kAttributes) == static_cast<int>(Attr::kCounted) + 1);
+  static_assert(std::size(kAttributes) == static_cast<int>(Attr::kMayWait) + 1);
   return kAttributes[static_cast<int>(attr)];
 }
 

@@ -33,7 +33,7 @@ enum class OpKind : uint8_t {
   kRandomSplit, kRandomFoldIn, kRandomUniform, kRandomNormal, kRandomIntegers, kRandomCategorical, kDropout,
   kSegmentIds, kSegmentSum, kSegmentMean, kSegmentMax,
   kMean, kLogSumExp, kSoftmax, kLogSoftmax, kPad, kTakeAlongAxis, kArgSort, kSort, kTopK,
-  kFused, kMatMulAdd,
+  kFused, kMatMulRow, kMatMulAdd,
 };
 // clang-format on
 inline constexpr int kOpKindCount = static_cast<int>(OpKind::kMatMulAdd) + 1;
@@ -61,6 +61,7 @@ enum class Attr : uint8_t {
   kCounts,
   kByShape,
   kCounted,
+  kMayWait,
 };
 
 // In the order of the alternatives of ir::Attribute.

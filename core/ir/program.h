@@ -113,6 +113,12 @@ struct Region {
 inline Region& Condition(const Op& loop) { return *loop.regions[0]; }
 inline Region& Body(const Op& loop) { return *loop.regions[1]; }
 
+// The reduction that a `fused` op ends with, or null.
+inline const Op* ReductionOf(const Op& fused) {
+  const Op* last = fused.regions[0]->ops.back();
+  return last->info().rule == TypeRule::kReduce ? last : nullptr;
+}
+
 // The operands of a `custom_gradient`.
 struct CustomGradient {
   explicit CustomGradient(const Op& op)

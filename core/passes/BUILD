@@ -8,6 +8,7 @@ cc_library(
         "fold.h",
         "fuse.cc",
         "hoist.cc",
+        "loop_products.cc",
         "lower.cc",
         "number_values.cc",
         "optimize.cc",

@@ -36,6 +36,13 @@ bool CanFollow(const Op& op) {
          op.kind == kReshape;
 }
 
+// Whether it can be done on each row of its operand as that is made.
+bool ReducesRows(const Op& op) {
+  if (op.kind != kSum && op.kind != kProd && op.kind != kMax && op.kind != kMin) return false;
+  const ir::Ints& axes = op.List(ir::Attr::kAxes);
+  return !axes.empty() && std::ranges::min(axes) + std::ssize(axes) == op.operands[0]->type.rank();
+}
+
 // Whether it may write over an operand, which it could not do while a group still had to read that.
 bool MayOverwrite(const Op& op) {
   const ir::TypeRule rule = op.info().rule;
@@ -83,8 +90,14 @@ class Grouper {
   }
 
   void CloseIf(absl::FunctionRef<bool(const Group&)> test) {
-    open_.remove_if([&](const Group& group) {
+    open_.remove_if([&](Group& group) {
       if (!test(group)) return false;
+      const auto reduction = std::ranges::find_if(
+          group.followers, [&](const Op* op) { return ReducesRows(*op) && group.Makes(op->operands[0]); });
+      if (reduction != group.followers.end()) {
+        group.members.push_back(*reduction);
+        group.followers.erase(reduction);
+      }
       region_.ops.push_back(group.members.size() == 1 ? group.members[0] : Fused(group));
       region_.ops.insert(region_.ops.end(), group.followers.begin(), group.followers.end());
       return true;
@@ -156,7 +169,7 @@ class Grouper {
       if (member->kind == kAccumulate) member->kind = kAdd;
       for (Value*& operand : member->operands) operand = inside.at(operand);
       Value* inner = inside[result] = program_.AddResult(*member, result->type);
-      if (uses_inside[result] == uses_[result->id]) continue;
+      if (uses_inside[result] == uses_[result->id] && !ReducesRows(*member)) continue;
       region.results.push_back(inner);
       fused->results.emplace_back(result)->op = fused;
     }

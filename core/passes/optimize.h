@@ -19,8 +19,10 @@ absl::Status Optimize(ir::Program& program, Hoisting hoisting);
 void NumberValues(ir::Program& program, absl::Status& status);
 void HoistInvariants(ir::Program& program, Hoisting hoisting, absl::Status& status);
 
-// Groups elementwise ops as `fused` ops, and adds products into their accumulators. Only planning can follow this.
+// Only planning can follow these. The first groups elementwise ops, and their reductions, as `fused` ops, and adds
+// products into their accumulators. The second finds matmul_row, and the matmul_add that may wait.
 void Fuse(ir::Program& program);
+void MarkLoopProducts(ir::Program& program);
 
 }  // namespace eddy::passes
 

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "core/passes/lower.h"
 #include "core/text/text.h"
 #include "gtest/gtest.h"
@@ -105,18 +106,22 @@ TEST(Optimize, HoistsNoErrorPastAnEffectOrOutOfABranch) {
 
 TEST(Fuse, LetsAReductionWaitSoThatTheChainIsOnePass) {
   EXPECT_EQ(FusedOps("(%x: f32[n]) { %a = exp(%x) %t = sum(%a) %b = multiply(%a, %x) %c = tanh(%b) yield %t, %c }"),
-            "fused{exp multiply tanh} sum");
+            "fused{exp multiply tanh sum}");
 }
 
 TEST(Fuse, DoesNotHoldTheOperandsOfUnrelatedReductionsAllAtOnce) {
   EXPECT_EQ(FusedOps("(%x: f32[n]) { %a = exp(%x) %s = sum(%a) %b = sin(%x) %t = sum(%b) yield %s, %t }"),
-            "exp sum sin sum");
+            "fused{exp sum} fused{sin sum}");
 }
 
 TEST(Fuse, EndsAGroupWhoseReductionIsNeeded) {
   EXPECT_EQ(
       FusedOps("(%x: f32[n]) { %a = exp(%x) %b = sin(%a) %t = sum(%b) %c = divide(%b, %t) %d = cos(%c) yield %d }"),
-      "fused{exp sin} sum fused{divide cos}");
+      "fused{exp sin sum} fused{divide cos}");
+}
+
+TEST(Fuse, LeavesOutAReductionThatKeepsALaterAxis) {
+  EXPECT_EQ(FusedOps("(%x: f32[n, m]) { %a = exp(%x) %s = sum(%a, axes=[0]) yield %s }"), "exp sum");
 }
 
 TEST(Fuse, ReadsATensorBeforeItIsUpdated) {
@@ -132,6 +137,31 @@ TEST(Fuse, LeavesOutWhatMayFail) {
 TEST(Fuse, AddsAProductIntoItsAccumulator) {
   EXPECT_EQ(FusedOps("(%a: f32[n, n], %s: f32[n, n]) { %p = matmul(%a, %a) %r = accumulate(%s, %p) yield %r }"),
             "matmul_add");
+}
+
+// How many products may wait in a loop over %v, where `body` defines %next, and ADD in it defines %s.
+int WaitingProducts(std::string_view body) {
+  const auto program =
+      Optimized(absl::StrCat(R"((%x: f32[n, n], %p: bool[], %n: i64[]) {
+    %one = constant(value=i64[] 1)
+    %r, %last, %b = while(%x, %one, %x) (%v, %i, %a) { %more = less(%i, %n) yield %more } (%v, %i, %a) {
+      %j = add(%i, %one) %c = sin(%a) )",
+                             absl::StrReplaceAll(body, {{"ADD", "%t = matmul(%c, %c) %s = accumulate(%v, %t)"}}),
+                             " yield %next, %j, %c } yield %r }"));
+  Fuse(*program);
+  MarkLoopProducts(*program);
+  int count = 0;
+  ir::ForEachOp(program->body(), [&](const ir::Op& op) { count += op.Find(ir::Attr::kMayWait) != nullptr; });
+  return count;
+}
+
+TEST(MarkLoopProducts, LetsAProductWaitOnlyIfNothingElseMeetsItsSum) {
+  EXPECT_EQ(WaitingProducts("ADD %u = matmul(%c, %x) %next = accumulate(%s, %u)"), 2);
+  EXPECT_EQ(WaitingProducts("%next = if(%p) { ADD yield %s } { yield %v }"), 1);
+  EXPECT_EQ(WaitingProducts("%next = if(%p) { ADD yield %s } { yield %x }"), 0);
+  EXPECT_EQ(WaitingProducts("ADD %next = if(%p) { yield %s } { yield %v }"), 0);
+  EXPECT_EQ(WaitingProducts("ADD %next = exp(%s)"), 0);
+  EXPECT_EQ(WaitingProducts(R"(%next = if(%p) { ADD emit(%s, name="s") yield %s } { yield %v })"), 0);
 }
 
 }  // namespace

@@ -12,9 +12,10 @@
 namespace eddy::runtime {
 
 inline constexpr int kBranchBits = 5;
+// For scalars. A leaf of larger elements has fewer.
 inline constexpr int kPackedBits = 8;
-// The leaf of a short array of scalars has room for only this many.
-inline constexpr int kFewScalars = 32;
+// The leaf of a short packed array has room for so many times fewer.
+inline constexpr int kShortLeafRatio = 8;
 // Few, because a tape of tapes holds many short arrays.
 inline constexpr int kBoxedBits = 3;
 
@@ -26,12 +27,13 @@ struct Array::Branches {
 };
 
 // Its elements follow it in memory, and only the filled ones have been written.
-struct Array::PackedScalars {
+struct Array::PackedElements {
   static constexpr NodeKind kKind = NodeKind::kPacked;
 
   Scalar* elements() { return reinterpret_cast<Scalar*>(this + 1); }
   const Scalar* elements() const { return reinterpret_cast<const Scalar*>(this + 1); }
 
+  // In Scalars.
   int64_t capacity = 0;
   std::bitset<1 << kPackedBits> filled;
 };

@@ -120,7 +120,8 @@ absl::Status Merge(Array& sum, Array term, Context& context) {
   if (term.filled() > sum.filled() && may_adopt) {
     Value larger = std::move(term);
     EDDY_RETURN_IF_ERROR(Conform(larger, sum.type().shape, context));
-    term = std::exchange(sum, std::get<Array>(std::move(larger)).WithElementShape(sum.type().shape));
+    EDDY_ASSIGN_OR_RETURN(term, std::get<Array>(std::move(larger)).WithElementShape(sum.type().shape, context));
+    std::swap(sum, term);
   }
   return term.ForEach([&](int64_t index, Value element) {
     EDDY_RETURN_IF_ERROR(context.Poll());

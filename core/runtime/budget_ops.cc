@@ -31,7 +31,7 @@ absl::Status NBytes(Frame& frame, const Instruction& instruction) {
 // The run's inputs are free, and so is a buffer that some tape has paid for, and what an array shares with the one
 // before it.
 absl::StatusOr<int64_t> ElementBytes(Frame& frame, const ir::Op& op, const Array& tape, const Value& element) {
-  if (tape.type().Element().is_scalar() || op.Bool(Attr::kCounted)) return 0;
+  if (tape.packed() || op.Bool(Attr::kCounted)) return 0;
   if (op.Bool(Attr::kByShape)) return BytesByShape(element, frame.context());
   if (const auto* tensor = std::get_if<Tensor>(&element)) {
     const kernels::Buffer& buffer = tensor->buffer;

@@ -38,7 +38,7 @@ class Binder {
     ir::Shape shape = program_.body().arguments[index]->type.shape;
     for (ir::Dim& dim : shape) dim = ir::IsSymbol(dim) ? bindings_[dim].size : dim;
     EDDY_RETURN_IF_ERROR(WithContext(Conform(input, shape, context_), Describe(index)));
-    input = std::get<Array>(std::move(input)).WithElementShape(std::move(shape));
+    EDDY_ASSIGN_OR_RETURN(input, std::get<Array>(std::move(input)).WithElementShape(std::move(shape), context_));
     return absl::OkStatus();
   }
 

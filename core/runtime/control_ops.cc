@@ -27,6 +27,15 @@ absl::Status Switch(Frame& frame, const Instruction& instruction) {
   return RunInto(frame, instruction.blocks[index < 0 ? index + count : index], instruction.out);
 }
 
+// As compiled code leaves them, so that what they are measured to hold does not depend on the tier.
+absl::Status CopySmallResults(Frame& frame, const Instruction& loop) {
+  for (size_t i = 0; i < loop.out.size(); ++i) {
+    if (kernels::FitsRegister(loop.op->results[i]->type))
+      EDDY_RETURN_IF_ERROR(CopyToNewBuffer(std::get<Tensor>(frame.value(loop.out[i])), frame.stream()));
+  }
+  return absl::OkStatus();
+}
+
 // The next state waits in the result slots, because a body may yield its arguments in another order.
 absl::Status While(Frame& frame, const Instruction& instruction) {
   const Block& condition = instruction.blocks[0];
@@ -48,8 +57,8 @@ absl::Status While(Frame& frame, const Instruction& instruction) {
     TransferAll(frame, instruction.out, instruction.state);
   }
   TransferAll(frame, instruction.state, instruction.out);
-  if (instruction.is_outermost) frame.stream().EndLoops();
-  return absl::OkStatus();
+  if (frame.measures()) EDDY_RETURN_IF_ERROR(CopySmallResults(frame, instruction));
+  return instruction.is_outermost ? frame.stream().EndLoops() : absl::OkStatus();
 }
 
 absl::Status Emit(Frame& frame, const Instruction& instruction) {

@@ -50,7 +50,7 @@ absl::Status Frame::InferResultShape(const Instruction& instruction, ir::Shape& 
 const MemoryTally& Frame::InputTally() {
   if (input_tally_.has_value()) return *input_tally_;
   MemoryTally& tally = input_tally_.emplace();
-  for (const Value& input : inputs_) tally.Add(input);
+  for (const Value& input : inputs_.value()) tally.Add(input);
   return tally;
 }
 

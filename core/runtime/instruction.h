@@ -184,6 +184,7 @@ class Frame {
 
   // For a program that measures memory, which leaves out its inputs. They must live for their addresses to stay theirs.
   void HoldInputs(std::vector<Value> inputs) { inputs_ = std::move(inputs); }
+  bool measures() const { return inputs_.has_value(); }
   const MemoryTally& InputTally();
 
   // Leaves the results in the block's own slots.
@@ -211,7 +212,7 @@ class Frame {
   Tensor scalar_result_;
   // By Instruction::memo.
   std::vector<ShapeMemo> memos_;
-  std::vector<Value> inputs_;
+  std::optional<std::vector<Value>> inputs_;
   std::optional<MemoryTally> input_tally_;
   Context& context_;
   kernels::RunControl& control_;

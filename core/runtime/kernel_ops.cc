@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "core/runtime/instruction.h"
+#include "kernels/small_tensor.h"
 
 namespace eddy::runtime {
 namespace {
@@ -61,17 +62,26 @@ absl::Status Elementwise(Frame& frame, const Instruction& instruction) {
 }
 
 absl::Status Fused(Frame& frame, const Instruction& instruction) {
-  if (instruction.out.size() == 1) return Elementwise(frame, instruction);
   const absl::Span<Tensor> results = frame.Results(instruction.out.size());
-  EDDY_RETURN_IF_ERROR(CommonShape(frame, instruction, results[0].shape));
-  const bool is_empty = results[0].size() == 0;
+  ir::Shape shape;
+  EDDY_RETURN_IF_ERROR(CommonShape(frame, instruction, shape));
   for (size_t i = 0; i < results.size(); ++i) {
     results[i].dtype = instruction.out[i].dtype;
     results[i].offset = 0;
-    if (i > 0) results[i].shape = results[0].shape;
-    if (is_empty) results[i].strides.assign(results[0].shape.size(), 0);
+    results[i].shape = shape;
   }
-  if (!is_empty) EDDY_RETURN_IF_ERROR(LaunchKernel(frame, instruction, results));
+  if (const ir::Op* reduction = ir::ReductionOf(*instruction.op)) {
+    ir::Shape& reduced = results.back().shape;
+    const size_t axes = reduction->List(ir::Attr::kAxes).size();
+    reduced.resize(shape.size() - axes);
+    if (reduction->Bool(ir::Attr::kKeepDims)) reduced.resize(shape.size(), 1);
+  }
+  // A reduction of nothing may have elements.
+  size_t empty = 0;
+  for (; empty < results.size() && results[empty].size() == 0; ++empty)
+    results[empty].strides.assign(results[empty].rank(), 0);
+  if (empty < results.size()) EDDY_RETURN_IF_ERROR(LaunchKernel(frame, instruction, results.subspan(empty)));
+  EDDY_RETURN_IF_ERROR(Settle(results.back(), frame.stream()));
   for (size_t i = 0; i < results.size(); ++i) frame.Put(instruction.out[i], std::move(results[i]));
   return absl::OkStatus();
 }
@@ -121,7 +131,7 @@ absl::Status Accumulate(Frame& frame, const Instruction& instruction) {
   EDDY_RETURN_IF_ERROR(RequireEqual(frame.Operand(instruction, 0).shape, frame.Operand(instruction, 1).shape));
   for (int i = 0; i < 2; ++i) {
     const Tensor& term = frame.Operand(instruction, i);
-    if (term.is_immediate() && term.immediate.bits == 0) {
+    if (term.is_immediate() && term.immediate.bits == 0 && !kernels::IsSmall(term.shape)) {
       frame.Transfer(instruction.in[1 - i], instruction.out[0]);
       return absl::OkStatus();
     }
@@ -132,7 +142,7 @@ absl::Status Accumulate(Frame& frame, const Instruction& instruction) {
 }  // namespace
 
 Handler KernelHandler(const ir::Op& op) {
-  if (op.kind == OpKind::kFused) return Fused;
+  if (op.kind == OpKind::kFused && (op.results.size() > 1 || ir::ReductionOf(op) != nullptr)) return Fused;
   if (op.kind == OpKind::kMatMulAdd) return MatMulAdd;
   switch (op.info().rule) {
     case ir::TypeRule::kElementwise:

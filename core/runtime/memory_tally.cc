@@ -66,6 +66,7 @@ absl::StatusOr<int64_t> BytesByShape(const Value& value, Context& context) {
   }
   const Array& array = std::get<Array>(value);
   int64_t bytes = array.TreeBytes(array.filled());
+  if (array.packed()) return bytes;
   const ir::Type& type = array.type();
   if (type.depth == 1 && array.filled() > 0 && std::ranges::all_of(type.shape, ir::IsStatic)) {
     EDDY_ASSIGN_OR_RETURN(const int64_t each, BytesByShape(Tensor::Repeat(type.dtype, Scalar(), type.shape), context));

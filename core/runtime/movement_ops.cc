@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "core/runtime/instruction.h"
+#include "kernels/small_tensor.h"
 
 namespace eddy::runtime {
 namespace {
@@ -49,7 +50,10 @@ absl::Status Constant(Frame& frame, const Instruction& instruction) {
 absl::Status BroadcastOp(Frame& frame, const Instruction& instruction) {
   ir::Shape shape;
   EDDY_RETURN_IF_ERROR(frame.ResultShape(instruction, shape));
-  Broadcast(frame.BeginTensor(instruction.out[0], instruction, 0), shape);
+  Tensor& x = frame.BeginTensor(instruction.out[0], instruction, 0);
+  // A layout that may not matter must not become one that may.
+  if (kernels::IsSmall(x.shape) && !kernels::IsSmall(shape)) EDDY_RETURN_IF_ERROR(MakeRowMajor(x, frame.stream()));
+  Broadcast(x, shape);
   return frame.EndTensor(instruction.out[0]);
 }
 

@@ -76,7 +76,8 @@ Handler Arithmetic(OpKind kind, ir::DType dtype) {
 }  // namespace
 
 Handler ScalarHandler(const ir::Op& op) {
-  if (op.results.size() != 1 || !op.result()->type.is_scalar() || op.operands.empty()) return nullptr;
+  if (op.results.size() != 1 || !op.result()->type.is_scalar() || op.operands.empty() || op.kind == OpKind::kFused)
+    return nullptr;
   const ir::DType dtype = op.operands[0]->type.dtype;
   switch (op.kind) {
     case OpKind::kSize:

@@ -2,19 +2,39 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <new>
 
 #include "core/ir/error.h"
 #include "core/runtime/array_nodes.h"
+#include "core/runtime/views.h"
+#include "kernels/small_tensor.h"
 
 namespace eddy::runtime {
 namespace {
 
 constexpr int64_t Low(int64_t index, int bits) { return index & ((int64_t{1} << bits) - 1); }
 
-constexpr int64_t LeafScalars(int64_t size) { return size <= kFewScalars ? kFewScalars : int64_t{1} << kPackedBits; }
+absl::Status Pack(Tensor& element, Scalar* place, Context& context) {
+  if (element.rank() == 0) {
+    *place = element.immediate;
+    return absl::OkStatus();
+  }
+  EDDY_RETURN_IF_ERROR(MakeRowMajor(element, context.stream()));
+  return context.stream().Read(element, 0, absl::MakeSpan(reinterpret_cast<char*>(place), element.bytes()));
+}
 
 }  // namespace
+
+Array::Array(ir::DType dtype, int depth, ir::Shape element_shape)
+    : type_{dtype, std::move(element_shape), depth}, leaf_bits_(kBoxedBits) {
+  if (depth > 1 || !(type_.shape.empty() || kernels::IsSmall(type_.shape))) return;
+  const uint64_t bytes = ir::ElementCount(type_.shape) * ir::ByteWidth(dtype);
+  const uint64_t words = (bytes + sizeof(Scalar) - 1) / sizeof(Scalar);
+  words_ = static_cast<int16_t>(words);
+  leaf_bits_ =
+      static_cast<int16_t>(std::max<int>(kPackedBits - static_cast<int>(std::bit_width(words - 1)), kBoxedBits));
+}
 
 Array::NodeRef::NodeRef(const NodeRef& other) : node_(other.node_) {
   if (node_ != nullptr) node_->storage.Increment(node_->references);
@@ -33,12 +53,26 @@ void Array::Narrow(const ir::Shape& shape) {
   }
 }
 
-Array Array::WithElementShape(ir::Shape shape) && {
-  type_.shape = std::move(shape);
-  return std::move(*this);
+absl::StatusOr<Array> Array::WithElementShape(ir::Shape shape, Context& context) && {
+  if (!packed() || shape == type_.shape) {
+    type_.shape = std::move(shape);
+    return std::move(*this);
+  }
+  Array boxed(type_.dtype, type_.depth, std::move(shape));
+  EDDY_RETURN_IF_ERROR(ForEach([&](int64_t index, Value element) {
+    EDDY_RETURN_IF_ERROR(context.Poll());
+    return boxed.Set(index, std::move(element), context);
+  }));
+  boxed.size_ = size_;
+  return boxed;
 }
 
-int Array::Bits(int height) const { return (packed() ? kPackedBits : kBoxedBits) + height * kBranchBits; }
+int Array::Bits(int height) const { return leaf_bits_ + height * kBranchBits; }
+
+int64_t Array::LeafSlots(int64_t size) const {
+  const int64_t full = int64_t{1} << leaf_bits_;
+  return size <= full / kShortLeafRatio ? full / kShortLeafRatio : full;
+}
 
 const Array::Node* Array::FindNode(int64_t index, int level) const {
   if (level > height_ || index >> Bits(height_) != 0) return nullptr;
@@ -51,9 +85,9 @@ const Array::Node* Array::FindNode(int64_t index, int level) const {
 
 int64_t Array::TreeBytes(int64_t size) const {
   int64_t nodes = (size + (int64_t{1} << Bits(0)) - 1) >> Bits(0);
-  int64_t bytes =
-      nodes * kernels::Buffer::ChargeFor(packed() ? sizeof(NodeOf<PackedScalars>) + LeafScalars(size) * sizeof(Scalar)
-                                                  : sizeof(NodeOf<BoxedValues>));
+  int64_t bytes = nodes * kernels::Buffer::ChargeFor(packed() ? sizeof(NodeOf<PackedElements>) +
+                                                                    LeafSlots(size) * words_ * sizeof(Scalar)
+                                                              : sizeof(NodeOf<BoxedValues>));
   while (nodes > 1) {
     nodes = (nodes + (1 << kBranchBits) - 1) >> kBranchBits;
     bytes += nodes * kernels::Buffer::ChargeFor(sizeof(NodeOf<Branches>));
@@ -62,35 +96,36 @@ int64_t Array::TreeBytes(int64_t size) const {
 }
 
 int64_t Array::TreeGrowth() const {
-  return Low(size_, Bits(0)) == 0 || size_ == kFewScalars ? TreeBytes(size_ + 1) - TreeBytes(size_) : 0;
+  return Low(size_, Bits(0)) == 0 || size_ == LeafSlots(0) ? TreeBytes(size_ + 1) - TreeBytes(size_) : 0;
 }
 
-// A leaf of scalars gets room for at least `scalars`.
+// Unless `words` is 0, a packed leaf gets room for that many, of which no tensor is a view.
 template <typename Payload>
-absl::Status Array::MakeWritable(NodeRef& node, Context& context, int64_t scalars) {
+absl::Status Array::MakeWritable(NodeRef& node, Context& context, int64_t words) {
   constexpr bool kPacked = Payload::kKind == NodeKind::kPacked;
   const Node* old = node.get();
-  int64_t old_scalars = 0;
-  if constexpr (kPacked) old_scalars = old != nullptr ? old->As<Payload>().capacity : 0;
-  if (old != nullptr && old->references.load(std::memory_order_acquire) == 1 && old_scalars >= scalars)
+  int64_t old_words = 0;
+  if constexpr (kPacked) old_words = old != nullptr ? old->As<Payload>().capacity : 0;
+  if (old != nullptr && old->references.load(std::memory_order_acquire) == 1 &&
+      (words == 0 || (old_words >= words && old->storage.unique())))
     return absl::OkStatus();
-  scalars = std::max(scalars, old_scalars);
+  words = std::max(words, old_words);
   EDDY_ASSIGN_OR_RETURN(kernels::Buffer storage,
-                        context.AllocateHost(sizeof(NodeOf<Payload>) + scalars * sizeof(Scalar)));
+                        context.AllocateHost(sizeof(NodeOf<Payload>) + words * sizeof(Scalar)));
   auto* made = new (storage.address()) NodeOf<Payload>;
   made->references.store(1, std::memory_order_relaxed);
   made->kind = Payload::kKind;
   made->storage = std::move(storage);
   if (old != nullptr) made->payload = old->As<Payload>();
   if constexpr (kPacked) {
-    made->payload.capacity = scalars;
-    if (old != nullptr) std::copy_n(old->As<Payload>().elements(), old_scalars, made->payload.elements());
+    made->payload.capacity = words;
+    if (old != nullptr) std::copy_n(old->As<Payload>().elements(), old_words, made->payload.elements());
   }
   node = NodeRef(made);
   return absl::OkStatus();
 }
 
-absl::StatusOr<Array::Node*> Array::WritableLeaf(int64_t index, Context& context) {
+absl::StatusOr<Array::Node*> Array::WritableLeaf(int64_t index, bool fills, Context& context) {
   for (; index >> Bits(height_) != 0; ++height_) {
     if (root_.get() == nullptr) continue;
     NodeRef top;
@@ -103,17 +138,28 @@ absl::StatusOr<Array::Node*> Array::WritableLeaf(int64_t index, Context& context
     EDDY_RETURN_IF_ERROR(MakeWritable<Branches>(*node, context));
     node = &node->get()->As<Branches>().children[Low(index >> Bits(height - 1), kBranchBits)];
   }
-  EDDY_RETURN_IF_ERROR(packed() ? MakeWritable<PackedScalars>(*node, context, LeafScalars(index + 1))
-                                : MakeWritable<BoxedValues>(*node, context));
+  EDDY_RETURN_IF_ERROR(packed()
+                           ? MakeWritable<PackedElements>(*node, context, fills ? LeafSlots(index + 1) * words_ : 0)
+                           : MakeWritable<BoxedValues>(*node, context));
   return node->get();
 }
 
 Value Array::Element(const Node& leaf, int64_t index) const {
   if (packed()) {
-    const PackedScalars& scalars = leaf.As<PackedScalars>();
-    const int64_t slot = Low(index, kPackedBits);
-    if (!scalars.filled[slot]) return {};
-    return Tensor{.dtype = type_.dtype, .immediate = scalars.elements()[slot]};
+    const PackedElements& packed = leaf.As<PackedElements>();
+    const int64_t slot = Low(index, leaf_bits_);
+    if (!packed.filled[slot]) return {};
+    const Scalar* element = packed.elements() + slot * words_;
+    if (type_.shape.empty()) return Tensor{.dtype = type_.dtype, .immediate = *element};
+    const int64_t bytes = reinterpret_cast<const char*>(element) - static_cast<const char*>(leaf.storage.address());
+    Value view(std::in_place_type<Tensor>);
+    Tensor& tensor = std::get<Tensor>(view);
+    tensor.dtype = type_.dtype;
+    tensor.buffer = leaf.storage;
+    tensor.offset = bytes >> std::countr_zero<uint64_t>(ir::ByteWidth(type_.dtype));
+    tensor.shape = type_.shape;
+    tensor.SetRowMajorStrides();
+    return view;
   }
   const Value& element = leaf.As<BoxedValues>().elements[Low(index, kBoxedBits)];
   if (const auto* tensor = std::get_if<Tensor>(&element)) return *tensor;
@@ -130,13 +176,14 @@ Value Array::Get(int64_t index) const {
 
 absl::Status Array::Set(int64_t index, Value&& element, Context& context) {
   if (!IsAbsent(element) || FindNode(index, 0) != nullptr) {
-    EDDY_ASSIGN_OR_RETURN(Node * leaf, WritableLeaf(index, context));
+    EDDY_ASSIGN_OR_RETURN(Node * leaf, WritableLeaf(index, !IsAbsent(element), context));
     if (packed()) {
-      PackedScalars& scalars = leaf->As<PackedScalars>();
-      const int64_t slot = Low(index, kPackedBits);
-      filled_ += int64_t{!IsAbsent(element)} - int64_t{scalars.filled[slot]};
-      scalars.filled[slot] = !IsAbsent(element);
-      if (!IsAbsent(element)) scalars.elements()[slot] = std::get<Tensor>(element).immediate;
+      PackedElements& packed = leaf->As<PackedElements>();
+      const int64_t slot = Low(index, leaf_bits_);
+      if (auto* tensor = std::get_if<Tensor>(&element))
+        EDDY_RETURN_IF_ERROR(Pack(*tensor, packed.elements() + slot * words_, context));
+      filled_ += int64_t{!IsAbsent(element)} - int64_t{packed.filled[slot]};
+      packed.filled[slot] = !IsAbsent(element);
     } else {
       Value& slot = leaf->As<BoxedValues>().elements[Low(index, kBoxedBits)];
       filled_ += int64_t{!IsAbsent(element)} - int64_t{!IsAbsent(slot)};
@@ -163,26 +210,31 @@ absl::StatusOr<Value> Array::Pop(Context& context) {
   return element;
 }
 
-absl::Span<const Scalar> Array::ScalarsNear(int64_t index, int64_t& first) const {
-  const Node* leaf = FindNode(index, 0);
+Array::Slots Array::FilledNear(int64_t index) const {
+  const Node* leaf = packed() ? FindNode(index, 0) : nullptr;
   if (leaf == nullptr) return {};
-  first = index - Low(index, kPackedBits);
-  const PackedScalars& scalars = leaf->As<PackedScalars>();
-  const size_t count = scalars.filled.count();
-  return {scalars.elements(), (scalars.filled >> count).none() ? count : 0};
+  const PackedElements& packed = leaf->As<PackedElements>();
+  const size_t count = packed.filled.count();
+  return {.data = reinterpret_cast<char*>(const_cast<Scalar*>(packed.elements())),
+          .first = index - Low(index, leaf_bits_),
+          .count = (packed.filled >> count).none() ? static_cast<int64_t>(count) : 0,
+          .bytes_each = words_ * int64_t{sizeof(Scalar)}};
 }
 
-absl::Span<Scalar> Array::SpareScalars() {
-  if (Low(size_, kPackedBits) == 0) return {};
+Array::Slots Array::Spare() {
+  const int64_t used = Low(size_, leaf_bits_);
+  if (!packed() || used == 0) return {};
   // Set has made the whole path this array's own.
-  PackedScalars& scalars = const_cast<Node*>(FindNode(size_, 0))->As<PackedScalars>();
-  return absl::MakeSpan(scalars.elements(), scalars.capacity).subspan(Low(size_, kPackedBits));
+  PackedElements& packed = const_cast<Node*>(FindNode(size_, 0))->As<PackedElements>();
+  return {.data = reinterpret_cast<char*>(packed.elements() + used * words_),
+          .count = packed.capacity / words_ - used,
+          .bytes_each = words_ * int64_t{sizeof(Scalar)}};
 }
 
-void Array::UseSpareScalars(int64_t count) {
+void Array::UseSpare(int64_t count) {
   if (count == 0) return;
-  auto& filled = const_cast<Node*>(FindNode(size_, 0))->As<PackedScalars>().filled;
-  filled |= ~decltype(PackedScalars::filled)() >> (filled.size() - count) << Low(size_, kPackedBits);
+  auto& filled = const_cast<Node*>(FindNode(size_, 0))->As<PackedElements>().filled;
+  filled |= ~decltype(PackedElements::filled)() >> (filled.size() - count) << Low(size_, leaf_bits_);
   size_ += count;
   filled_ += count;
 }

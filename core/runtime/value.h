@@ -21,13 +21,13 @@ class Array;
 using Value = std::variant<std::monostate, Tensor, Array>;
 
 // A persistent array: a copy costs nothing, and a write copies only the path to its slot, and only if that is shared.
-// Scalars are packed. A slot may be empty, and a run of empty slots takes no memory. Copies may be used on different
-// threads.
+// Scalars are packed, and so are small tensors if the array is made with their shape. A slot may be empty, and a run of
+// empty slots takes no memory. Copies may be used on different threads.
 class Array {
  public:
   // `depth` is 1 for an array of tensors. `element_shape` is that of the innermost tensors, with kUnknown where it may
   // be any.
-  Array(ir::DType dtype, int depth, ir::Shape element_shape) : type_{dtype, std::move(element_shape), depth} {}
+  Array(ir::DType dtype, int depth, ir::Shape element_shape);
 
   const ir::Type& type() const { return type_; }
   int64_t size() const { return size_; }
@@ -42,7 +42,7 @@ class Array {
   // Takes on the sizes that `shape` fixes. The caller knows that the elements have them.
   void Narrow(const ir::Shape& shape);
   // The same elements under another shape, which the caller knows them to have.
-  Array WithElementShape(ir::Shape shape) &&;
+  absl::StatusOr<Array> WithElementShape(ir::Shape shape, Context& context) &&;
 
   void Clear() {
     root_ = {};
@@ -59,14 +59,21 @@ class Array {
   // The array must not be empty.
   absl::StatusOr<Value> Pop(Context& context);
 
-  // Direct access to the scalars of a packed array, which lasts until it is next changed or copied.
-  bool packed() const { return type_.depth == 1 && type_.shape.empty(); }
-  // Filled slots in a row near `index`, which may be none; `first` is set to the position of the first.
-  absl::Span<const Scalar> ScalarsNear(int64_t index, int64_t& first) const;
-  // The slots after the end that need no new node. The last change must have been a Set of the last slot.
-  absl::Span<Scalar> SpareScalars();
+  // Whether the elements lie in the tree itself. Get then gives a view of a leaf.
+  bool packed() const { return words_ > 0; }
+  // Direct access to consecutive slots, which lasts until the array is next changed or copied. There may be none, as
+  // always unless it is packed.
+  struct Slots {
+    char* data = nullptr;
+    int64_t first = 0;
+    int64_t count = 0;
+    int64_t bytes_each = 0;
+  };
+  Slots FilledNear(int64_t index) const;
+  // Those after the end that need no new node. The last change must have been a Set of the last slot.
+  Slots Spare();
   // Appends the first `count` of those.
-  void UseSpareScalars(int64_t count);
+  void UseSpare(int64_t count);
 
   // Visits the slots that are not empty, in order, up to the first error.
   absl::Status ForEach(absl::FunctionRef<absl::Status(int64_t, Value)> visit) const;
@@ -98,16 +105,19 @@ class Array {
   };
 
   struct Branches;
-  struct PackedScalars;
+  struct PackedElements;
   struct BoxedValues;
 
   // How many low bits of an index a node at this height decides; a leaf has height 0.
   int Bits(int height) const;
   // The node at this height on the way to a slot, or null.
   const Node* FindNode(int64_t index, int level) const;
-  absl::StatusOr<Node*> WritableLeaf(int64_t index, Context& context);
+  // How many slots a packed leaf has room for in an array of this size.
+  int64_t LeafSlots(int64_t size) const;
+  // With `fills`, the memory of a packed leaf's elements can be written too.
+  absl::StatusOr<Node*> WritableLeaf(int64_t index, bool fills, Context& context);
   template <typename Payload>
-  static absl::Status MakeWritable(NodeRef& node, Context& context, int64_t scalars = 0);
+  static absl::Status MakeWritable(NodeRef& node, Context& context, int64_t words = 0);
   Value Element(const Node& leaf, int64_t index) const;
   absl::Status Visit(const Node* node, int height, int64_t first,
                      absl::FunctionRef<absl::Status(int64_t, Value)> visit) const;
@@ -116,6 +126,9 @@ class Array {
   int64_t size_ = 0;
   int64_t filled_ = 0;
   int height_ = 0;
+  // The Scalars that a packed element takes, or 0.
+  int16_t words_ = 0;
+  int16_t leaf_bits_;
   NodeRef root_;
 };
 

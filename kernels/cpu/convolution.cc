@@ -6,7 +6,7 @@
 #include "core/ir/error.h"
 #include "kernels/cpu/elementwise.h"
 #include "kernels/cpu/layout.h"
-#include "kernels/cpu/matmul.h"
+#include "kernels/cpu/multiply.h"
 #include "kernels/cpu/onednn.h"
 
 namespace eddy::kernels::cpu {

@@ -44,6 +44,7 @@ std::unique_ptr<Kernel> NewWideKernel(const ir::Op& op, ir::DType dtype) {
     case kTopKIndices:
       return NewTopKKernel(op);
     case kMatMul:
+    case kMatMulRow:
       return NewMatMulKernel(op);
     case kConv:
     case kConvInputGrad:
@@ -58,6 +59,12 @@ std::unique_ptr<Kernel> NewWideKernel(const ir::Op& op, ir::DType dtype) {
     default:
       return nullptr;
   }
+}
+
+// The interpreter computes on scalars with the element functions.
+intptr_t RowAddress(const ir::Op& op) {
+  const bool is_scalar = op.result()->type.is_scalar();
+  return reinterpret_cast<intptr_t>(is_scalar ? ScalarRow(op.kind, op.operands[0]->type.dtype) : ElementOpOf(op).row);
 }
 
 class CpuRoutine final : public CompiledRoutine {
@@ -98,7 +105,8 @@ class CpuDevice final : public Device {
   }
 
   std::unique_ptr<CompiledRoutine> Compile(absl::Span<const Step> steps) override {
-    std::shared_ptr<const Compilation> compilation = compiler_.Request(RoutineSource(steps));
+    std::shared_ptr<const Compilation> compilation =
+        compiler_.Request(RoutineSource(steps, {RowAddress, ProductsFuseTerms()}));
     return compilation != nullptr ? std::make_unique<CpuRoutine>(std::move(compilation)) : nullptr;
   }
 

@@ -45,6 +45,17 @@ absl::Status CpuStream::ForEachLarge(int64_t count, double cost, Items items) {
   return absl::OkStatus();
 }
 
+bool CpuStream::AllocateIfPlenty(Tensor& tensor) {
+  constexpr int64_t kShares = 64;
+  return tensor.bytes() <= (account().limit() - account().used()) / kShares && Allocate(tensor).ok();
+}
+
+absl::Status CpuStream::EndLoops() {
+  packed_weights_.Clear();
+  products_ahead_.Clear();
+  return waiting_products_.Close(*this);
+}
+
 absl::Status CpuStream::Copy(const Tensor& source, const Tensor& target) {
   if (const int64_t bytes = target.bytes(); bytes < kLeastSharedCost && source.IsRowMajor() && target.IsRowMajor()) {
     std::memcpy(Data(target), Data(source), bytes);

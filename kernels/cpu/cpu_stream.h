@@ -8,7 +8,9 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "kernels/cpu/packed_weights.h"
+#include "kernels/cpu/products_ahead.h"
 #include "kernels/cpu/thread_pool.h"
+#include "kernels/cpu/waiting_products.h"
 #include "kernels/device.h"
 
 namespace eddy::kernels::cpu {
@@ -58,6 +60,11 @@ class CpuStream final : public Stream {
   int threads() const { return pool_.threads(); }
   OneDnn& onednn() const { return onednn_; }
   PackedWeights& packed_weights() { return packed_weights_; }
+  ProductsAhead& products_ahead() { return products_ahead_; }
+  WaitingProducts& waiting_products() { return waiting_products_; }
+
+  // For what a kernel can do without: as Allocate, but only if it takes a small share of the memory that is left.
+  bool AllocateIfPlenty(Tensor& tensor);
 
   // Does `count` independent items of about `cost` each, on the pool if that pays and it is free, and polls in between.
   // No result may depend on how the items are grouped. Those that cost more than kCostPerPoll stay on this thread.
@@ -77,7 +84,7 @@ class CpuStream final : public Stream {
   absl::Status Write(absl::Span<const char> bytes, const Tensor& target, int64_t start) override;
   absl::Status Read(const Tensor& source, int64_t start, absl::Span<char> bytes) override;
   absl::Status Synchronize() override { return absl::OkStatus(); }
-  void EndLoops() override { packed_weights_.Clear(); }
+  absl::Status EndLoops() override;
 
  private:
   absl::Status ForEachLarge(int64_t count, double cost, Items items);
@@ -86,6 +93,8 @@ class CpuStream final : public Stream {
   ThreadPool& pool_;
   OneDnn& onednn_;
   PackedWeights packed_weights_;
+  ProductsAhead products_ahead_;
+  WaitingProducts waiting_products_;
 };
 
 // Makes a kernel of a function of (CpuStream&, const Launch&).

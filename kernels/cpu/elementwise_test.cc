@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <numbers>
 
 #include "kernels/cpu/test_rig.h"
 #include "kernels/element_functions.h"
@@ -79,16 +80,18 @@ TEST_P(ElementwiseTest, EveryOpAgreesWithItsElementFunctionOnSpecialValues) {
 
 TEST_P(ElementwiseTest, VectorisedTranscendentalsAreWithinThreeUlps) {
   using Exact = long double (*)(long double);
-  const std::pair<ir::OpKind, Exact> functions[] = {
-      {kExp, expl}, {kLog, logl}, {kTanh, tanhl}, {kErf, erfl}, {kSigmoid, [](long double x) {
-                                                                   return 1 / (1 + std::exp(-x));
-                                                                 }}};
+  const Exact sigmoid = [](long double x) { return 1 / (1 + std::exp(-x)); };
+  const std::pair<ir::OpKind, Exact> functions[] = {{kExp, expl},     {kExpm1, expm1l}, {kLog, logl},
+                                                    {kLog1p, log1pl}, {kSin, sinl},     {kCos, cosl},
+                                                    {kTanh, tanhl},   {kErf, erfl},     {kSigmoid, sigmoid}};
   for (ir::DType dtype : {kF32, kF64}) {
     Numbers x;
     for (int i = 0; i < 20000; ++i) {
       const int64_t bits = rig_.Pick(INT64_MIN, INT64_MAX);
       x.push_back(dtype == kF64 ? std::bit_cast<double>(bits) : std::bit_cast<float>(static_cast<int32_t>(bits)));
       for (double range : {1, 5, 110, 760}) x.push_back(Stored(dtype, static_cast<double>(bits) * 0x1p-63 * range));
+      const int64_t quarter_turns = i % 1000;
+      x.push_back(Stored(dtype, quarter_turns * std::numbers::pi / 2 + std::ldexp(bits, -63 - i / 1000)));
     }
     for (const auto& [kind, exact] : functions) {
       const Numbers got = ToNumbers(*rig_.Run({kind, {rig_.RowMajor(dtype, {std::ssize(x)}, x)}}));

@@ -5,6 +5,7 @@
 
 #include "kernels/cpu/vector_targets.h"
 #include "kernels/element_functions.h"
+#include "kernels/small_tensor.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/folds.cc"
@@ -43,6 +44,22 @@ void FoldElements(const Fold& fold) {
     for (int64_t j = 1; j < length; ++j) total = CombineElements<kCombine>(total, x[j * step]);
     y[i] = total;
   }
+}
+
+template <ir::OpKind kCombine, typename T>
+void FoldSmall(const void* input, const int64_t* positions, int64_t rows, int64_t columns, void* output) {
+  T elements[kMostSmallElements];
+  const T* x = static_cast<const T*>(input);
+  if (positions != nullptr) {
+    for (int64_t i = 0; i < rows * columns; ++i) elements[i] = x[positions[i]];
+    x = elements;
+  }
+  for (; rows > 1; rows -= rows / 2, x = elements) {
+    const int64_t combined = rows / 2 * columns, kept = rows * columns - combined;
+    for (int64_t i = 0; i < combined; ++i) elements[i] = CombineElements<kCombine>(x[i], x[kept + i]);
+    for (int64_t i = combined; i < kept && x != elements; ++i) elements[i] = x[i];
+  }
+  std::copy_n(x, columns, static_cast<T*>(output));
 }
 
 template <ir::OpKind kCombine, typename T>
@@ -123,19 +140,20 @@ class VectorFold {
 };
 
 template <ir::OpKind kCombine>
-FoldFunction FoldOf(ir::DType dtype) {
-  return ir::VisitDType(dtype, []<typename T>() -> FoldFunction {
-    if constexpr (std::is_same_v<T, float> || std::is_same_v<T, double>) return VectorFold<kCombine, T>::Run;
-    if constexpr (Whole<T>) return FoldElements<kCombine, T>;
-    if constexpr (std::is_same_v<T, bool>) return FoldElements<kCombine, uint8_t>;
-    return nullptr;
+Folds FoldsOf(ir::DType dtype) {
+  return ir::VisitDType(dtype, []<typename T>() -> Folds {
+    if constexpr (std::is_same_v<T, float> || std::is_same_v<T, double>)
+      return {VectorFold<kCombine, T>::Run, FoldSmall<kCombine, T>};
+    if constexpr (Whole<T>) return {FoldElements<kCombine, T>, FoldSmall<kCombine, T>};
+    if constexpr (std::is_same_v<T, bool>) return {FoldElements<kCombine, uint8_t>, FoldSmall<kCombine, uint8_t>};
+    return {};
   });
 }
 
-FoldFunction FindTargetFold(ir::OpKind combine, ir::DType dtype) {
-  if (combine == kAdd) return FoldOf<kAdd>(dtype);
-  if (combine == kMultiply) return FoldOf<kMultiply>(dtype);
-  return combine == kMaximum ? FoldOf<kMaximum>(dtype) : FoldOf<kMinimum>(dtype);
+Folds FindTargetFolds(ir::OpKind combine, ir::DType dtype) {
+  if (combine == kAdd) return FoldsOf<kAdd>(dtype);
+  if (combine == kMultiply) return FoldsOf<kMultiply>(dtype);
+  return combine == kMaximum ? FoldsOf<kMaximum>(dtype) : FoldsOf<kMinimum>(dtype);
 }
 
 }  // namespace
@@ -145,11 +163,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace eddy::kernels::cpu {
 
-HWY_EXPORT(FindTargetFold);
+HWY_EXPORT(FindTargetFolds);
 
-FoldFunction FindFold(ir::OpKind combine, ir::DType dtype) {
-  return HWY_DYNAMIC_DISPATCH(FindTargetFold)(combine, dtype);
-}
+Folds FindFolds(ir::OpKind combine, ir::DType dtype) { return HWY_DYNAMIC_DISPATCH(FindTargetFolds)(combine, dtype); }
 
 }  // namespace eddy::kernels::cpu
 #endif

@@ -18,10 +18,15 @@ struct Fold {
   int64_t stride;
   void* output;
 };
-using FoldFunction = void (*)(const Fold& fold);
+
+struct Folds {
+  void (*any)(const Fold& fold);
+  // Reduces a small tensor as RowsToReduce describes. `positions` may be null if the elements lie in that order.
+  void (*small)(const void* input, const int64_t* positions, int64_t rows, int64_t columns, void* output);
+};
 
 // `combine` is add, multiply, maximum or minimum, and `dtype` one that it allows other than the half types.
-FoldFunction FindFold(ir::OpKind combine, ir::DType dtype);
+Folds FindFolds(ir::OpKind combine, ir::DType dtype);
 
 }  // namespace eddy::kernels::cpu
 

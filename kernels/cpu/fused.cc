@@ -5,7 +5,9 @@
 
 #include "absl/base/call_once.h"
 #include "kernels/cpu/pipeline.h"
+#include "kernels/cpu/reduction.h"
 #include "kernels/cpu/tiled_map.h"
+#include "kernels/small_tensor.h"
 
 namespace eddy::kernels::cpu {
 namespace {
@@ -13,6 +15,7 @@ namespace {
 // About as much work as compiling is, in the units of CpuStream, with so much for each launch.
 constexpr int64_t kCostBeforeCompiling = int64_t{1} << 23;
 constexpr int64_t kLaunchCost = 1024;
+constexpr size_t kFewTensors = 12;
 
 // The operands whose layout a value takes: the first of them that is not broadcast. A result of another op never is.
 std::vector<size_t> LayoutSources(const ir::Region& region, const ir::Value* value) {
@@ -31,8 +34,61 @@ std::vector<size_t> LayoutSources(const ir::Region& region, const ir::Value* val
 
 class FusedKernel final : public Kernel {
  public:
+  // The region has only elementwise ops.
   FusedKernel(const ir::Region& region, Compiler& compiler) : pipeline_(region), compiler_(compiler) {
     for (const ir::Value* result : region.results) layout_sources_.push_back(LayoutSources(region, result));
+  }
+
+  // Runs, and reduces the last axes of one result as its rows are made. That result gets no buffer unless it `is_kept`.
+  // Returns false, and does nothing, unless the layouts suit that.
+  absl::StatusOr<bool> RunAndReduce(CpuStream& stream, const Launch& launch, size_t which, bool is_kept,
+                                    const Folds& folds, Tensor& reduced) const {
+    const ir::Shape& shape = launch.results[0].shape;
+    const size_t operands = launch.operands.size();
+    if (IsSmall(shape) || operands > kFewTensors) return false;
+    LoopNestOf<kFewTensors> nest;
+    for (size_t axis = shape.size(); axis-- > 0;) {
+      LoopOf<kFewTensors> loop = {shape[axis], {}};
+      for (size_t i = 0; i < operands; ++i)
+        loop.strides[i] = launch.operands[i]->rank() == 0 ? 0 : launch.operands[i]->strides[axis];
+      nest.Coalesce(loop);
+    }
+    const LoopOf<kFewTensors> row = nest.Take(0);
+    if ((nest.depth() > 0 && row.size < kMostSmallElements) ||
+        std::ranges::any_of(row.strides, [](int64_t stride) { return stride != 0 && stride != 1; }))
+      return false;
+    for (size_t r = 0; r < launch.results.size(); ++r) {
+      SetStrides(launch, r, nest.depth() == 0);
+      if (!launch.results[r].HasRowMajorStrides()) return false;
+    }
+    for (size_t r = 0; r < launch.results.size(); ++r) {
+      if (r != which || is_kept) EDDY_RETURN_IF_ERROR(GiveBuffer(stream, launch, r));
+    }
+    const int64_t size = launch.results[0].size();
+    EDDY_ASSIGN_OR_RETURN(const Code* code, FindCode(stream, std::min(size, kCostBeforeCompiling) * pipeline_.cost()));
+    const auto source = [&](int64_t first, int64_t count, void* room) -> const void* {
+      const auto place = [&](size_t r, int64_t done) {
+        const int64_t width = ir::ByteWidth(launch.results[r].dtype);
+        return r == which && !is_kept ? static_cast<char*>(room) + done * width
+                                      : Data(launch.results[r]) + (first + done) * width;
+      };
+      CursorOf<kFewTensors> at(nest, first / row.size);
+      for (int64_t done = 0, column = first % row.size; done < count;
+           done += row.size - column, column = 0, at.Next()) {
+        RowInput inputs[kFewTensors];
+        char* results[kMostFusedTensors];
+        for (size_t i = 0; i < operands; ++i) {
+          const Tensor& operand = *launch.operands[i];
+          const int64_t offset = at.offset(static_cast<int>(i)) + column * row.strides[i];
+          inputs[i] = {Data(operand) + offset * ir::ByteWidth(operand.dtype), row.strides[i] == 0};
+        }
+        for (size_t r = 0; r < launch.results.size(); ++r) results[r] = place(r, done);
+        pipeline_.Run(code, inputs, results, std::min(count - done, row.size - column));
+      }
+      return place(which, 0);
+    };
+    EDDY_RETURN_IF_ERROR(ReduceRows(stream, folds, size, source, pipeline_.cost(), reduced));
+    return true;
   }
 
   absl::Status Run(Stream& stream, const Launch& launch) const override {
@@ -41,14 +97,16 @@ class FusedKernel final : public Kernel {
     EDDY_ASSIGN_OR_RETURN(const Code* code, FindCode(stream, cost));
     RowInput rows[kMostFusedTensors];
     const bool in_rows = AsRows(launch.operands, rows);
-    EDDY_RETURN_IF_ERROR(PlaceResults(stream, launch, in_rows));
+    for (size_t r = 0; r < launch.results.size(); ++r) {
+      SetStrides(launch, r, in_rows);
+      EDDY_RETURN_IF_ERROR(GiveBuffer(stream, launch, r));
+    }
     if (in_rows && cost < kLeastSharedCost) {
       char* results[kMostFusedTensors];
       for (size_t i = 0; i < launch.results.size(); ++i) results[i] = Data(launch.results[i]);
       pipeline_.Run(code, rows, results, size);
       return absl::OkStatus();
     }
-    constexpr size_t kFewTensors = 12;
     CpuStream& cpu = static_cast<CpuStream&>(stream);
     return launch.operands.size() + launch.results.size() <= kFewTensors
                ? RunInTiles<kFewTensors>(cpu, launch, code)
@@ -68,24 +126,22 @@ class FusedKernel final : public Kernel {
     return compilation_->Find(stream.tier(), stream.control());
   }
 
-  absl::Status PlaceResults(Stream& stream, const Launch& launch, bool in_rows) const {
-    for (size_t r = 0; r < launch.results.size(); ++r) {
-      Tensor& result = launch.results[r];
-      const std::vector<size_t>& sources = layout_sources_[r];
-      const auto source =
-          in_rows ? sources.end()
-                  : std::ranges::find_if(sources, [&](size_t i) { return !IsBroadcast(*launch.operands[i]); });
-      if (source == sources.end()) {
-        result.SetRowMajorStrides();
-      } else {
-        result.strides = DenseStrides(result.shape, OrderOf(*launch.operands[*source]));
-      }
-      bool reused = false;
-      for (int i = 0; launch.donated >> i != 0 && !reused; ++i)
-        reused = pipeline_.MayOverwrite(r, i) && Reuse(launch, i, result);
-      if (reused) continue;
-      EDDY_ASSIGN_OR_RETURN(result.buffer, stream.AllocateBytes(result.bytes()));
+  void SetStrides(const Launch& launch, size_t r, bool in_rows) const {
+    Tensor& result = launch.results[r];
+    const std::vector<size_t>& sources = layout_sources_[r];
+    const auto source =
+        in_rows ? sources.end()
+                : std::ranges::find_if(sources, [&](size_t i) { return !IsBroadcast(*launch.operands[i]); });
+    if (source == sources.end()) return result.SetRowMajorStrides();
+    result.strides = DenseStrides(result.shape, OrderOf(*launch.operands[*source]));
+  }
+
+  absl::Status GiveBuffer(Stream& stream, const Launch& launch, size_t r) const {
+    Tensor& result = launch.results[r];
+    for (int i = 0; launch.donated >> i != 0; ++i) {
+      if (pipeline_.MayOverwrite(r, i) && Reuse(launch, i, result)) return absl::OkStatus();
     }
+    EDDY_ASSIGN_OR_RETURN(result.buffer, stream.AllocateBytes(result.bytes()));
     return absl::OkStatus();
   }
 
@@ -110,9 +166,57 @@ class FusedKernel final : public Kernel {
   mutable std::shared_ptr<const Compilation> compilation_;
 };
 
+// Without its reduction, and with that op's operand among its results.
+ir::Region ElementwisePart(ir::Region region) {
+  ir::Value* reduced = region.ops.back()->operands[0];
+  region.ops.pop_back();
+  region.results.pop_back();
+  if (std::ranges::count(region.results, reduced) == 0) region.results.push_back(reduced);
+  return region;
+}
+
+class ReducingKernel final : public Kernel {
+ public:
+  ReducingKernel(const ir::Region& region, const ir::Op& reduction, Compiler& compiler)
+      : part_(ElementwisePart(region)),
+        which_(std::ranges::find(part_.results, reduction.operands[0]) - part_.results.begin()),
+        is_kept_(part_.results.size() < region.results.size()),
+        map_(part_, compiler),
+        reduce_(NewReductionKernel(reduction, reduction.result()->type.dtype)),
+        folds_(FindFolds(CombineOf(reduction.kind), reduction.result()->type.dtype)) {}
+
+  absl::Status Run(Stream& stream, const Launch& launch) const override {
+    Tensor& last = launch.results.back();
+    Tensor reduced = {.dtype = last.dtype, .shape = last.shape};
+    // Until the end, the last result stands for the reduction's operand.
+    last.shape = (*std::ranges::find_if(launch.operands, &Tensor::rank))->shape;
+    bool done = false;
+    if (last.size() > 0) {
+      const Launch mapped = {launch.operands, launch.donated, launch.results.first(part_.results.size())};
+      EDDY_ASSIGN_OR_RETURN(
+          done, map_.RunAndReduce(static_cast<CpuStream&>(stream), mapped, which_, is_kept_, folds_, reduced));
+      if (!done) EDDY_RETURN_IF_ERROR(map_.Run(stream, mapped));
+    }
+    const Tensor& operand = last.size() > 0 ? launch.results[which_] : last;
+    if (!done) EDDY_RETURN_IF_ERROR(reduce_->Run(stream, {{&operand}, 0, {&reduced, 1}}));
+    last = std::move(reduced);
+    return absl::OkStatus();
+  }
+
+ private:
+  const ir::Region part_;
+  const size_t which_;
+  const bool is_kept_;
+  const FusedKernel map_;
+  const std::unique_ptr<Kernel> reduce_;
+  const Folds folds_;
+};
+
 }  // namespace
 
 std::unique_ptr<Kernel> NewFusedKernel(const ir::Op& op, Compiler& compiler) {
+  if (const ir::Op* reduction = ir::ReductionOf(op))
+    return std::make_unique<ReducingKernel>(*op.regions[0], *reduction, compiler);
   return std::make_unique<FusedKernel>(*op.regions[0], compiler);
 }
 

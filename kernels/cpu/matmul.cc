@@ -1,124 +1,15 @@
 #include "kernels/cpu/matmul.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "core/ir/error.h"
 #include "kernels/cpu/elementwise.h"
 #include "kernels/cpu/layout.h"
-#include "kernels/cpu/onednn.h"
+#include "kernels/cpu/multiply.h"
+#include "kernels/small_tensor.h"
 
 namespace eddy::kernels::cpu {
 namespace {
-
-// Below these, oneDNN's overhead for each call and each new shape outweighs what it gains.
-constexpr double kLeastOneDnnTerms = 1 << 24;
-constexpr int64_t kLeastOneDnnSize = 16;
-
-struct Sizes {
-  int64_t m;
-  int64_t n;
-  int64_t k;
-
-  double terms() const { return static_cast<double>(m) * static_cast<double>(n) * static_cast<double>(k); }
-};
-
-// The part of `whole` that starts at `start` and is no larger than `tile`, at a place in the batch.
-Product Part(const Product& whole, int64_t width, const Cursor& at, Sizes start, Sizes tile) {
-  Product part = whole;
-  part.m = std::min(tile.m, whole.m - start.m);
-  part.n = std::min(tile.n, whole.n - start.n);
-  part.k = std::min(tile.k, whole.k - start.k);
-  part.a += (at.offset(0) + start.m * whole.a_strides.row + start.k * whole.a_strides.column) * width;
-  part.b += (at.offset(1) + OffsetInB(whole, start.k, start.n)) * width;
-  part.c += (at.offset(2) + start.m * whole.c_row_stride + start.n) * width;
-  part.accumulate |= start.k > 0;
-  return part;
-}
-
-// Its levels 0 and 1 count tiles along n and m.
-void MakeTiles(const Product& product, Sizes tile, const LoopNest& batch, LoopNest& tiles) {
-  tiles.Wrap(Tiled({product.n, {}}, tile.n));
-  tiles.Wrap(Tiled({product.m, {}}, tile.m));
-  for (int level = 0; level < batch.depth(); ++level) tiles.Wrap(batch[level]);
-}
-
-// About half of `size`, in whole vectors.
-int64_t Halved(int64_t size) { return size > 64 ? CeilDiv(size, 128) * 64 : CeilDiv(size, 2); }
-
-double Cost(ir::DType dtype, Sizes sizes) {
-  const auto [m, n, k] = sizes;
-  const double term_cost = dtype == ir::DType::kF32 ? 1.0 / 12 : dtype == ir::DType::kF64 ? 1.0 / 6 : 2;
-  const Sizes in_vectors = {m, std::max<int64_t>(n, 16), k};
-  return in_vectors.terms() * term_cost + Sizes{m + n, 1, k}.terms() / 2 + Sizes{m, n, 1}.terms() / 2 + 64;
-}
-
-absl::Status MultiplyInTiles(CpuStream& stream, ir::DType dtype, Product product, const LoopNest& batch) {
-  product.thin = IsThin(product);
-  const ProductFunction multiply = FindProduct(dtype);
-  const int64_t width = ir::ByteWidth(dtype);
-  if (batch.depth() == 0 && Cost(dtype, {product.m, product.n, product.k}) < kLeastSharedCost) {
-    multiply(product);
-    return stream.control().Poll();
-  }
-  // A tile never divides k among threads, so it has all of k, taken in steps.
-  Sizes tile = {EvenPart(product.m, 192), std::min<int64_t>(product.n, 256), product.k};
-  const auto tile_count = [&] { return CeilDiv(product.m, tile.m) * CeilDiv(product.n, tile.n) * batch.size(); };
-  while ((tile.m > 24 || tile.n > 64) && Cost(dtype, tile) > kLeastSharedCost &&
-         (Cost(dtype, tile) > kCostPerPoll || tile_count() < 2 * stream.threads())) {
-    tile.n > 64 ? tile.n = Halved(tile.n) : tile.m = CeilDiv(tile.m, 12) * 6;
-  }
-  const double cost = Cost(dtype, tile);
-  tile.k = std::min<int64_t>(tile.k, 2048);
-  const int64_t step_cost = static_cast<int64_t>(Cost(dtype, tile));
-  LoopNest tiles;
-  MakeTiles(product, tile, batch, tiles);
-  return stream.ForEach(tiles.size(), cost, [&](int64_t begin, int64_t end, Worker& worker) {
-    for (Cursor at(tiles, begin); begin < end; ++begin, at.Next()) {
-      for (int64_t p = 0; p < product.k && worker.Spend(step_cost); p += tile.k) {
-        multiply(Part(product, width, at, {at.index(1) * tile.m, at.index(0) * tile.n, p}, tile));
-      }
-    }
-  });
-}
-
-bool IsLargeEnoughForOneDnn(Sizes sizes) {
-  return sizes.terms() >= kLeastOneDnnTerms && std::min({sizes.m, sizes.n, sizes.k}) >= kLeastOneDnnSize;
-}
-
-bool SuitsOneDnn(const Product& product) {
-  // It takes rows or columns that are consecutive and do not overlap, and computes some offsets in 32 bits.
-  const auto is_plain = [](MatrixStrides strides, int64_t rows, int64_t columns) {
-    return std::max(strides.row * rows, strides.column * columns) < int64_t{1} << 29 &&
-           ((strides.column == 1 && strides.row >= columns) || (strides.row == 1 && strides.column >= rows));
-  };
-  const auto [m, n, k] = Sizes{product.m, product.n, product.k};
-  return IsLargeEnoughForOneDnn({m, n, k}) && is_plain(product.a_strides, m, k) && is_plain(product.b_strides, k, n) &&
-         is_plain({product.c_row_stride, 1}, m, n);
-}
-
-absl::Status MultiplyWithOneDnn(CpuStream& stream, const Product& product, const LoopNest& batch) {
-  Sizes tile = {product.m, product.n, product.k};
-  // Each element of a thin product is used so few times that memory sets the pace.
-  const auto terms = [&] {
-    return tile.terms() + 32 * static_cast<double>((tile.m + tile.n) * tile.k + tile.m * tile.n);
-  };
-  while (terms() > kOneDnnTermsPerThread * stream.threads()) {
-    int64_t& longest = tile.m >= std::max(tile.n, tile.k) ? tile.m : tile.n >= tile.k ? tile.n : tile.k;
-    longest = Halved(longest);
-  }
-  LoopNest tiles;
-  MakeTiles(product, tile, batch, tiles);
-  Cursor at(tiles, 0);
-  for (int64_t left = tiles.size(); left > 0; --left, at.Next()) {
-    for (int64_t p = 0; p < product.k; p += tile.k) {
-      const Product part = Part(product, sizeof(float), at, {at.index(1) * tile.m, at.index(0) * tile.n, p}, tile);
-      EDDY_ASSIGN_OR_RETURN(const bool done, stream.onednn().Multiply(stream, part));
-      if (!done) EDDY_RETURN_IF_ERROR(MultiplyInTiles(stream, ir::DType::kF32, part, LoopNest()));
-    }
-  }
-  return absl::OkStatus();
-}
 
 // Matrices that meet one b, and continue each other, make one taller matrix.
 void StackBatch(Product& product, LoopNest& batch) {
@@ -144,11 +35,6 @@ void TransposeColumn(Product& product) {
   product.b_strides = {a.column, a.row};
 }
 
-MatrixStrides MatrixStridesOf(const Tensor& tensor) {
-  const auto stride = [&](int axis) { return tensor.shape[axis] == 1 ? 0 : tensor.strides[axis]; };
-  return {stride(tensor.rank() - 2), stride(tensor.rank() - 1)};
-}
-
 // Where each tile of the product would pack its part of b anyway, to the same effect.
 bool GainsFromPacking(const Product& product) {
   constexpr int64_t kFewestRows = 12;
@@ -156,84 +42,117 @@ bool GainsFromPacking(const Product& product) {
   return product.m > kFewestRows && product.n >= kStripColumns && is_scattered && !SuitsOneDnn(product);
 }
 
-// `c` is row-major, and `a` has elements. `weights_user` is null unless b is the same matrix on the trips of a loop.
-absl::Status MultiplyInto(CpuStream& stream, const Tensor& a, const Tensor& b, const Tensor& c, bool accumulate,
-                          const void* weights_user) {
-  LoopNest batch;
-  for (int axis = c.rank() - 3; axis >= 0; --axis) {
-    batch.Coalesce({c.shape[axis], {a.strides[axis], b.strides[axis], c.strides[axis]}});
-  }
-  Product product = {.m = c.shape[c.rank() - 2],
-                     .n = c.shape.back(),
-                     .k = a.shape.back(),
-                     .a = Data(a),
-                     .a_strides = MatrixStridesOf(a),
-                     .b = Data(b),
-                     .b_strides = MatrixStridesOf(b),
-                     .c = Data(c),
-                     .c_row_stride = c.shape.back(),
-                     .accumulate = accumulate};
-  StackBatch(product, batch);
-  if (weights_user != nullptr && !b.is_immediate() && GainsFromPacking(product)) {
-    EDDY_ASSIGN_OR_RETURN(const Tensor* strips, stream.packed_weights().Find(stream, weights_user, b));
-    if (strips != nullptr) {
-      product.b = Data(*strips);
-      product.b_strides = {kStripColumns, 1};
-      product.b_strip_stride = strips->strides[0];
-      return MultiplyInTiles(stream, c.dtype, product, batch);
-    }
-  }
-  if (batch.depth() == 0) TransposeColumn(product);
-  return Multiply(stream, c.dtype, product, batch);
-}
-
-absl::Status RunMatMul(CpuStream& stream, const Launch& launch, const void* weights_user) {
-  Tensor& c = launch.results[0];
-  EDDY_RETURN_IF_ERROR(stream.Allocate(c));
-  if (launch.operands[0]->size() == 0) return Fill(stream, c);
-  return MultiplyInto(stream, *launch.operands[0], *launch.operands[1], c, false, weights_user);
-}
-
-absl::Status RunMatMulAdd(const Kernel& add, CpuStream& stream, const Launch& launch, const void* weights_user) {
-  const Tensor &a = *launch.operands[0], &sum = *launch.operands[2];
-  Tensor& c = launch.results[0];
-  if (sum.is_immediate() && sum.immediate.bits == 0) return RunMatMul(stream, launch, weights_user);
-  // Only where each element's terms are summed in one go do the bits stay those of a product and then a sum.
-  const Sizes sizes = {c.shape[0], c.shape[1], a.shape[1]};
-  c.SetRowMajorStrides();
-  if (sizes.k > 0 && sizes.k <= kTermsAtOnce && !IsLargeEnoughForOneDnn(sizes) && Reuse(launch, 2, c))
-    return MultiplyInto(stream, a, *launch.operands[1], c, true, weights_user);
-  Tensor product = {.dtype = c.dtype, .shape = c.shape};
-  EDDY_RETURN_IF_ERROR(RunMatMul(stream, {launch.operands, 0, {&product, 1}}, weights_user));
-  return add.Run(stream, {{&sum, &product}, (launch.donated >> 2) | 2, launch.results});
-}
-
-// The op, if it is in a loop and its right operand is a matrix of f32 or f64 from outside that.
-const void* WeightsUser(const ir::Op& op) {
+// Whether it is in a loop, and its right operand is a matrix of f32 or f64 from outside that.
+bool HasInvariantWeights(const ir::Op& op) {
   const ir::Value& weights = *op.operands[1];
-  if (weights.type.rank() != 2 || !ir::IsFloat(weights.type.dtype) || ir::IsHalf(weights.type.dtype)) return nullptr;
+  if (weights.type.rank() != 2 || !ir::IsFloat(weights.type.dtype) || ir::IsHalf(weights.type.dtype)) return false;
   for (const ir::Region* region = op.parent; region != weights.region; region = region->parent->parent) {
-    if (region->parent->kind == ir::OpKind::kWhile) return &op;
+    if (region->parent->kind == ir::OpKind::kWhile) return true;
   }
-  return nullptr;
+  return false;
 }
+
+class MatMul {
+ public:
+  explicit MatMul(const ir::Op& op) : op_(op), may_pack_(HasInvariantWeights(op)) {}
+
+  absl::Status operator()(CpuStream& stream, const Launch& launch) const {
+    Tensor& c = launch.results[0];
+    EDDY_RETURN_IF_ERROR(stream.Allocate(c));
+    return launch.operands[0]->size() == 0 ? Fill(stream, c) : Into(stream, launch.operands, c, false);
+  }
+
+  // `c` is row-major, and the factors have elements.
+  absl::Status Into(CpuStream& stream, absl::Span<const Tensor* const> operands, const Tensor& c, bool adds) const {
+    const Tensor &a = *operands[0], &b = *operands[1];
+    const bool small_a = IsSmall(a.shape), small_b = IsSmall(b.shape);
+    // The order of a sum may depend on how the factors lie, unless both are small.
+    if (const Tensor& small = small_a ? a : b; small_a != small_b && !small.IsRowMajor()) {
+      EDDY_ASSIGN_OR_RETURN(const Tensor copy, InOrder(stream, small, RowMajorOrder(small.rank())));
+      absl::InlinedVector<const Tensor*, 4> others(operands.begin(), operands.end());
+      others[small_a ? 0 : 1] = &copy;
+      return Into(stream, others, c, adds);
+    }
+    Product product = ProductOf(a, b, c);
+    product.accumulate = adds;
+    if (op_.kind == ir::OpKind::kMatMulRow) {
+      const ProductsAhead::Row row = {*operands[2], op_.axis(), operands[3]->immediate.As<int64_t>()};
+      EDDY_ASSIGN_OR_RETURN(const bool done, stream.products_ahead().Multiply(stream, &op_, row, product));
+      if (done) return absl::OkStatus();
+    }
+    LoopNest batch;
+    for (int axis = c.rank() - 3; axis >= 0; --axis) {
+      batch.Coalesce({c.shape[axis], {a.strides[axis], b.strides[axis], c.strides[axis]}});
+    }
+    StackBatch(product, batch);
+    if (may_pack_ && !b.is_immediate() && GainsFromPacking(product)) {
+      EDDY_ASSIGN_OR_RETURN(const Tensor* strips, stream.packed_weights().Find(stream, &op_, b));
+      if (strips != nullptr) {
+        product.b = Data(*strips);
+        product.b_strides = {kStripColumns, 1};
+        product.b_strip_stride = strips->strides[0];
+        return MultiplyInTiles(stream, c.dtype, product, batch);
+      }
+    }
+    if (batch.depth() == 0) TransposeColumn(product);
+    return small_a && small_b ? MultiplyInTiles(stream, c.dtype, product, batch)
+                              : Multiply(stream, c.dtype, product, batch);
+  }
+
+ private:
+  const ir::Op& op_;
+  const bool may_pack_;
+};
+
+class MatMulAdd final : public Kernel {
+ public:
+  explicit MatMulAdd(const ir::Op& op)
+      : multiply_(op),
+        add_(NewElementwiseKernel(FindElementOp(ir::OpKind::kAdd, op.result()->type.dtype))),
+        may_wait_(op.Find(ir::Attr::kMayWait) != nullptr) {}
+
+  absl::Status Run(Stream& any, const Launch& launch) const override {
+    CpuStream& stream = static_cast<CpuStream&>(any);
+    const Tensor &a = *launch.operands[0], &b = *launch.operands[1], &sum = *launch.operands[2];
+    Tensor& c = launch.results[0];
+    if (sum.is_immediate() && sum.immediate.bits == 0 && !IsSmall(sum.shape)) return multiply_(stream, launch);
+    c.SetRowMajorStrides();
+    // Only where each element's terms are summed in one go do the bits stay those of a product and then a sum.
+    const Product product = ProductOf(a, b, sum);
+    const bool in_one_go = product.k > 0 && product.k <= kTermsAtOnce && !IsLargeEnoughForOneDnn(product);
+    WaitingProducts& waiting = stream.waiting_products();
+    if (may_wait_ && waiting.Has(sum)) {
+      c = sum;
+      return in_one_go ? waiting.Add(stream, product, c) : AddNow(stream, launch);
+    }
+    if (in_one_go && Reuse(launch, 2, c)) {
+      const bool waits = may_wait_ && waiting.Open(stream, product, c);
+      return waits ? waiting.Add(stream, product, c) : multiply_.Into(stream, launch.operands, c, true);
+    }
+    Tensor term = {.dtype = c.dtype, .shape = c.shape};
+    EDDY_RETURN_IF_ERROR(multiply_(stream, {launch.operands, 0, {&term, 1}}));
+    return add_->Run(stream, {{&sum, &term}, (launch.donated >> 2) | 2, launch.results});
+  }
+
+ private:
+  // After those that wait, to the result.
+  absl::Status AddNow(CpuStream& stream, const Launch& launch) const {
+    const Tensor& c = launch.results[0];
+    EDDY_RETURN_IF_ERROR(stream.waiting_products().Settle(stream, c));
+    Tensor term = {.dtype = c.dtype, .shape = c.shape};
+    EDDY_RETURN_IF_ERROR(multiply_(stream, {launch.operands, 0, {&term, 1}}));
+    return stream.Add(term, c);
+  }
+
+  const MatMul multiply_;
+  const std::unique_ptr<Kernel> add_;
+  const bool may_wait_;
+};
 
 }  // namespace
 
-absl::Status Multiply(CpuStream& stream, ir::DType dtype, const Product& product, const LoopNest& batch) {
-  if (dtype == ir::DType::kF32 && SuitsOneDnn(product)) return MultiplyWithOneDnn(stream, product, batch);
-  return MultiplyInTiles(stream, dtype, product, batch);
-}
+std::unique_ptr<Kernel> NewMatMulKernel(const ir::Op& op) { return MakeKernel(MatMul(op)); }
 
-std::unique_ptr<Kernel> NewMatMulKernel(const ir::Op& op) {
-  return MakeKernel(
-      [user = WeightsUser(op)](CpuStream& stream, const Launch& launch) { return RunMatMul(stream, launch, user); });
-}
-
-std::unique_ptr<Kernel> NewMatMulAddKernel(const ir::Op& op) {
-  return MakeKernel(
-      [add = NewElementwiseKernel(FindElementOp(ir::OpKind::kAdd, op.result()->type.dtype)), user = WeightsUser(op)](
-          CpuStream& stream, const Launch& launch) { return RunMatMulAdd(*add, stream, launch, user); });
-}
+std::unique_ptr<Kernel> NewMatMulAddKernel(const ir::Op& op) { return std::make_unique<MatMulAdd>(op); }
 
 }  // namespace eddy::kernels::cpu

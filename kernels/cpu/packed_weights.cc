@@ -32,10 +32,7 @@ absl::StatusOr<const Tensor*> PackedWeights::Find(CpuStream& stream, const void*
   }
   const int64_t rows = matrix.shape[0], columns = matrix.shape[1];
   Tensor strips = {.dtype = matrix.dtype, .shape = {CeilDiv(columns, kStripColumns), rows, kStripColumns}};
-  // The product can do without, so this takes only a small share of the memory that is left.
-  const Account& account = stream.account();
-  if (strips.bytes() > (account.limit() - account.used()) / int64_t{kMostUsers} || !stream.Allocate(strips).ok())
-    return nullptr;
+  if (!stream.AllocateIfPlenty(strips)) return nullptr;
   Tensor from = matrix, to = {.dtype = matrix.dtype, .buffer = strips.buffer, .strides = {kStripColumns, 1}};
   for (int64_t first = 0; first < columns; first += kStripColumns) {
     to.shape = from.shape = {rows, std::min(kStripColumns, columns - first)};

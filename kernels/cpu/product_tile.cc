@@ -1,6 +1,7 @@
 #include "kernels/cpu/product_tile.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "kernels/cpu/vector_targets.h"
 #include "kernels/element_functions.h"
@@ -18,7 +19,8 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 template <typename T>
 void IntegerProduct(const Product& product) {
-  const auto [m, n, k, a, a_strides, b, b_strides, c, c_row_stride, accumulate, thin, b_strip_stride] = product;
+  const auto [m, n, k, a, a_strides, b, b_strides, c, c_row_stride, accumulate, thin, b_strip_stride, terms_each] =
+      product;
   for (int64_t i = 0; i < m; ++i) {
     T* sums = reinterpret_cast<T*>(c) + i * c_row_stride;
     if (!accumulate) std::fill_n(sums, n, 0);
@@ -48,6 +50,8 @@ class FloatProduct {
   static constexpr int kBlockRows = 6;
   static constexpr int kBlockVectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
   static constexpr int64_t kPanelColumns = kBlockVectors * kLanes;
+  // For a single row, it takes this many sums to hide the latency of adding to them.
+  static constexpr int kRowVectors = 8;
   // A panel of b stays in the first-level cache while all rows of a pass it.
   static constexpr int64_t kPanelDepth = HWY_TARGET == HWY_AVX3 ? kTermsAtOnce : 2 * kTermsAtOnce;
 
@@ -124,12 +128,51 @@ class FloatProduct {
     if (row < rows) Block<1, kVectors, kPartial, Tag>(panel, row, lanes);
   }
 
+  // For a whole panel whose every term is a product of its own.
+  template <int kRows>
+  static HWY_INLINE void AddEachTerm(const Panel& panel, int64_t row) {
+    V sums[kRows * kBlockVectors];
+    const auto c = [&](int i) {
+      return panel.c + (row + i / kBlockVectors) * panel.c_row_stride + i % kBlockVectors * kLanes;
+    };
+#pragma unroll
+    for (int i = 0; i < kRows * kBlockVectors; ++i) sums[i] = hn::LoadU(D(), c(i));
+    const T* a = panel.a + row * panel.a_strides.row;
+    const T* b = panel.b;
+    for (int64_t p = panel.depth; p > 0; --p, a += panel.a_strides.column, b += panel.b_row_stride) {
+#pragma unroll
+      for (int i = 0; i < kRows * kBlockVectors; ++i) {
+        const V element = hn::Set(D(), a[i / kBlockVectors * panel.a_strides.row]);
+        sums[i] = hn::Add(hn::MulAdd(element, hn::LoadU(D(), b + i % kBlockVectors * kLanes), hn::Zero(D())), sums[i]);
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < kRows * kBlockVectors; ++i) hn::StoreU(sums[i], D(), c(i));
+  }
+
+  static HWY_NOINLINE void MultiplyInParts(Panel panel, int64_t rows, int64_t columns, int64_t terms_each) {
+    if (terms_each == 1 && columns == kPanelColumns) {
+      int64_t row = 0;
+      for (; rows - row >= 4; row += 4) AddEachTerm<4>(panel, row);
+      for (; row < rows; ++row) AddEachTerm<1>(panel, row);
+      return;
+    }
+    for (int64_t left = std::exchange(panel.depth, terms_each); left > 0; left -= terms_each) {
+      MultiplyPanel(panel, rows, columns);
+      panel.a += terms_each * panel.a_strides.column;
+      panel.b += terms_each * panel.b_row_stride;
+    }
+  }
+
   static void MultiplyPanel(Panel panel, int64_t rows, int64_t columns) {
+    if (columns == kRowVectors * kLanes) return Block<1, kRowVectors, false, D>(panel, 0, kLanes);
     if (columns == kPanelColumns) return Blocks<kBlockVectors, false>(panel, rows, kLanes);
     for (; columns > 0; columns -= 2 * kLanes, panel.b += 2 * kLanes, panel.c += 2 * kLanes) {
       if (columns == kLanes / 2) return Blocks<1, false, hn::Half<D>>(panel, rows, columns);
-      if (columns <= kLanes) return Blocks<1, true>(panel, rows, columns);
-      Blocks<2, true>(panel, rows, std::min(columns - kLanes, kLanes));
+      // Masks are slow on some processors.
+      if (columns == kLanes) return Blocks<1, false>(panel, rows, columns);
+      if (columns < kLanes) return Blocks<1, true>(panel, rows, columns);
+      columns >= 2 * kLanes ? Blocks<2, false>(panel, rows, kLanes) : Blocks<2, true>(panel, rows, columns - kLanes);
     }
   }
 
@@ -144,25 +187,33 @@ class FloatProduct {
   }
 
   static void Panels(const Product& product) {
-    const auto [m, n, k, a, a_strides, b, b_strides, c, c_row_stride, accumulate, thin, b_strip_stride] = product;
+    const auto [m, n, k, a, a_strides, b, b_strides, c, c_row_stride, accumulate, thin, b_strip_stride, terms_each] =
+        product;
     // Rows of b that lie far apart evict each other, which matters if they are read several times.
     const bool packs = b_strip_stride == 0 && ((b_strides.column != 1 && n > 1) ||
                                                (m > 2 * kBlockRows && std::abs(b_strides.row) > 2 * kPanelColumns));
+    // It would be read across its lines, which no processor foresees. In backward it mostly comes from a tape.
+    if (a_strides.row == 1 && a_strides.column == m && m * k <= kPanelDepth * kPanelColumns) {
+      for (int64_t i = 0; i < m * k; i += 64 / sizeof(T)) __builtin_prefetch(reinterpret_cast<const T*>(a) + i);
+    }
     alignas(64) T packed[kPanelDepth * kPanelColumns];
-    for (int64_t p = 0; p < k; p += kPanelDepth) {
-      for (int64_t j = 0; j < n; j += kPanelColumns) {
-        const int64_t depth = std::min(kPanelDepth, k - p), columns = std::min(kPanelColumns, n - j);
+    const int64_t step = terms_each == 0 ? kPanelDepth : kPanelDepth / terms_each * terms_each;
+    for (int64_t p = 0; p < k; p += step) {
+      for (int64_t j = 0, columns = 0; j < n; j += columns) {
+        const bool is_wide = m == 1 && !packs && b_strip_stride == 0 && n - j >= kRowVectors * kLanes;
+        columns = is_wide ? kRowVectors * kLanes : std::min(kPanelColumns, n - j);
+        const int64_t depth = std::min(step, k - p);
         const T* part = reinterpret_cast<const T*>(b) + OffsetInB(product, p, j);
         if (packs) Pack(part, b_strides, depth, columns, packed);
-        MultiplyPanel({.depth = depth,
-                       .a = reinterpret_cast<const T*>(a) + p * a_strides.column,
-                       .a_strides = a_strides,
-                       .b = packs ? packed : part,
-                       .b_row_stride = packs ? kPanelColumns : b_strides.row,
-                       .c = reinterpret_cast<T*>(c) + j,
-                       .c_row_stride = c_row_stride,
-                       .accumulate = accumulate || p > 0},
-                      m, columns);
+        const Panel panel = {.depth = depth,
+                             .a = reinterpret_cast<const T*>(a) + p * a_strides.column,
+                             .a_strides = a_strides,
+                             .b = packs ? packed : part,
+                             .b_row_stride = packs ? kPanelColumns : b_strides.row,
+                             .c = reinterpret_cast<T*>(c) + j,
+                             .c_row_stride = c_row_stride,
+                             .accumulate = accumulate || p > 0};
+        terms_each == 0 ? MultiplyPanel(panel, m, columns) : MultiplyInParts(panel, m, columns, terms_each);
       }
     }
   }
@@ -202,6 +253,8 @@ class FloatProduct {
   }
 };
 
+bool TargetFusesTerms() { return HWY_NATIVE_FMA; }
+
 ProductFunction FindTargetProduct(ir::DType dtype) {
   if (dtype == ir::DType::kF32) return FloatProduct<float>::Run;
   if (dtype == ir::DType::kF64) return FloatProduct<double>::Run;
@@ -218,6 +271,9 @@ HWY_AFTER_NAMESPACE();
 namespace eddy::kernels::cpu {
 
 HWY_EXPORT(FindTargetProduct);
+HWY_EXPORT(TargetFusesTerms);
+
+bool ProductsFuseTerms() { return HWY_DYNAMIC_DISPATCH(TargetFusesTerms)(); }
 
 ProductFunction FindProduct(ir::DType dtype) { return HWY_DYNAMIC_DISPATCH(FindTargetProduct)(dtype); }
 

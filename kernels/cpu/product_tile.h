@@ -30,6 +30,9 @@ struct Product {
   // Unless this is 0, b is packed: it lies in strips of kStripColumns columns, each row-major, this many elements
   // apart.
   int64_t b_strip_stride = 0;
+  // Unless this is 0, floats are added to c as by one product after another, each of this many terms: no more than
+  // kTermsAtOnce.
+  int64_t terms_each = 0;
 };
 
 // Such a product is summed along k with vectors where its operands allow. Any other sums in one order, however b lies.
@@ -50,6 +53,8 @@ inline constexpr int64_t kTermsAtOnce = 128;
 
 // For a numeric dtype other than the half types.
 ProductFunction FindProduct(ir::DType dtype);
+// Whether each term is added to its sum without being rounded first.
+bool ProductsFuseTerms();
 
 }  // namespace eddy::kernels::cpu
 

@@ -10,9 +10,11 @@
 #endif
 
 #include <array>
+#include <cmath>
 #include <limits>
 #include <numbers>
 
+#include "hwy/contrib/math/math-inl.h"
 #include "hwy/highway.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -156,6 +158,59 @@ HWY_INLINE V ErrorFunction(V x) {
   const V scale = TwoToThe<V>(n);
   const V far = hn::Sub(Splat<V>(1), hn::MulAdd(q, scale, scale));
   return hn::CopySign(hn::IfThenElse(hn::Ge(magnitude, Splat<V>(1)), far, near), x);
+}
+
+// `y` in the lanes where it is trusted, and the C library's answer in the others.
+template <typename V>
+HWY_INLINE V Mended(V x, V y, hn::Mask<hn::DFromV<V>> trusted, hn::TFromV<V> (*exact)(hn::TFromV<V>)) {
+  const hn::DFromV<V> d;
+  if (HWY_LIKELY(hn::AllTrue(d, trusted))) return y;
+  hn::TFromV<V> lanes[hn::MaxLanes(d)], wanted[hn::MaxLanes(d)];
+  hn::StoreU(x, d, lanes);
+  hn::StoreU(hn::IfThenZeroElse(trusted, Splat<V>(1)), d, wanted);
+  for (size_t i = 0; i < hn::MaxLanes(d); ++i) lanes[i] = wanted[i] != 0 ? exact(lanes[i]) : 0;
+  return hn::IfThenElse(trusted, y, hn::LoadU(d, lanes));
+}
+
+// For a function that is x + O(x^2): x itself where that rounds to it, with its sign and as a denormal too.
+template <typename V>
+HWY_INLINE V UnlessTiny(V x, V y) {
+  return hn::IfThenElse(hn::Lt(hn::Abs(x), Splat<V>(kIsSingle<V> ? 0x1p-25 : 0x1p-54)), x, y);
+}
+
+// Near a root other than 0, the reduction of the argument leaves too few good bits.
+template <typename V>
+HWY_INLINE auto IsGoodAngle(V x, V y) {
+  return hn::Or(hn::Lt(hn::Abs(x), Splat<V>(1)),
+                hn::And(hn::Lt(hn::Abs(x), Splat<V>(1000)), hn::Gt(hn::Abs(y), Splat<V>(0x1p-8))));
+}
+
+template <typename V>
+HWY_INLINE V Sine(V x) {
+  const V y = UnlessTiny(x, hn::Sin(hn::DFromV<V>(), x));
+  return Mended(x, y, IsGoodAngle(x, y), std::sin);
+}
+
+template <typename V>
+HWY_INLINE V Cosine(V x) {
+  const V y = hn::Cos(hn::DFromV<V>(), x);
+  return Mended(x, y, IsGoodAngle(x, y), std::cos);
+}
+
+template <typename V>
+HWY_INLINE V ExponentialLessOne(V x) {
+  Exponents<V> n;
+  const V q = SplitExp(x, n), scale = TwoToThe<V>(n);
+  const V y = hn::MulAdd(q, scale, hn::Sub(scale, Splat<V>(1)));
+  return Mended(x, UnlessTiny(x, y), hn::Lt(hn::Abs(x), Splat<V>(80)), std::expm1);
+}
+
+// The second term makes up for the rounding of 1 + x.
+template <typename V>
+HWY_INLINE V LogarithmOfOnePlus(V x) {
+  const V sum = hn::Add(x, Splat<V>(1));
+  const V y = hn::Add(Logarithm(sum), hn::Div(hn::Sub(x, hn::Sub(sum, Splat<V>(1))), sum));
+  return Mended(x, UnlessTiny(x, y), hn::And(hn::Gt(x, Splat<V>(-1)), hn::IsFinite(x)), std::log1p);
 }
 
 // As the ops `maximum` and `minimum`.

@@ -129,6 +129,10 @@ RowFunction FloatRow(ir::OpKind kind) {
     case kSqrt: return Unary<T>([](V x) HWY_ATTR { return hn::Sqrt(x); });
     case kExp: return Unary<T>([](V x) HWY_ATTR { return Exponential(x); });
     case kLog: return Unary<T>([](V x) HWY_ATTR { return Logarithm(x); });
+    case kExpm1: return Unary<T>([](V x) HWY_ATTR { return ExponentialLessOne(x); });
+    case kLog1p: return Unary<T>([](V x) HWY_ATTR { return LogarithmOfOnePlus(x); });
+    case kSin: return Unary<T>([](V x) HWY_ATTR { return Sine(x); });
+    case kCos: return Unary<T>([](V x) HWY_ATTR { return Cosine(x); });
     case kTanh: return Unary<T>([](V x) HWY_ATTR { return HyperbolicTangent(x); });
     case kSigmoid: return Unary<T>([](V x) HWY_ATTR { return Sigmoid(x); });
     case kRelu: return Unary<T>([](V x) HWY_ATTR { return hn::IfThenZeroElse(hn::Le(x, Splat<V>(0)), x); });

@@ -65,3 +65,10 @@ def test_an_invariant_does_not_overtake_a_check_or_an_emit(fails, invariant, kin
     error, emits = fails(f, INPUTS | {"n": 2}, eddy.FailedPreconditionError)
     assert "the guard" in str(error)
     assert emits == [("i", 0)]
+
+
+def test_an_invariant_stays_in_the_working_set_of_a_budgeted_trip(load):
+    inputs = {"w": np.linspace(0, 1, 100_000), "x": np.float64(1), "n": 10}
+    loaded = load(lambda w, x, n: eddy.fori_loop(0, n, lambda i, x: eddy.mean(eddy.exp(-w) * x), x), inputs)
+    _, gradients = loaded.split(["x", "w"], 65536).value_and_grad(inputs)
+    assert gradients["x"] == pytest.approx(np.exp(-inputs["w"]).mean() ** 10)

@@ -1,4 +1,4 @@
-"""Products whose weights are packed once for all trips, and whose gradients are added in place."""
+"""Products in loops: weights are packed once, and the work of many trips is done together, with no change of bits."""
 
 import numpy as np
 import pytest
@@ -42,3 +42,68 @@ def test_weights_that_an_outer_loop_changes_are_packed_again(client):
     for trip in range(3 * TRIPS):
         h = np.tanh(h @ w.T * 0.5 ** (trip // TRIPS))
     np.testing.assert_allclose(got, h, atol=1e-13)
+
+
+def static(inputs):
+    return {name: eddy.Spec(x.dtype, x.shape) for name, x in inputs.items()}
+
+
+ORDERS = {
+    "up": np.arange(230),
+    "down": np.arange(-1, -231, -1),
+    "jumps": np.arange(230) // 7 * 31 % 200 + np.arange(230) % 7,
+}
+
+
+@pytest.mark.parametrize("order", ORDERS.values(), ids=ORDERS)
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize(("shape", "axis"), [((230, 70), 0), ((70, 230), 1), ((230, 3, 70), 0), ((13, 230, 70), 1)])
+def test_rows_that_are_multiplied_ahead_have_their_own_bits(client, shape, axis, transposed, order):
+    rng = np.random.default_rng(2)
+    inputs = {
+        "xs": rng.normal(size=shape).astype("f4"),
+        "w": rng.normal(size=(90, 70) if transposed else (70, 90)).astype("f4"),
+        "order": order,
+    }
+
+    def run(row):
+        def f(xs, w, order):
+            return eddy.scan(
+                lambda _, t: (None, row(xs[:, t] if axis else xs[t]) @ (w.T if transposed else w)), None, order
+            )[1]
+
+        (products,) = client.load(eddy.trace(f, static(inputs))).run(inputs, profile=True)
+        return products, {entry.op for entry in client.last_profile.rows}
+
+    (ahead, ops), (alone, plain_ops) = run(lambda x: x), run(lambda x: -x)
+    assert "matmul_row" in ops - plain_ops
+    np.testing.assert_array_equal(ahead, -alone)
+    weights = inputs["w"].T if transposed else inputs["w"]
+    np.testing.assert_allclose(ahead, np.moveaxis(inputs["xs"], axis, 0)[order].astype("f8") @ weights, atol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    "rows", [[1] * 300, [3] * 101, [20] * 9, [1, 1, 5, 5, 5, 0, 2, 100, 1, 130, 1, 1]], ids=lambda rows: str(rows[:3])
+)
+def test_a_weights_gradient_has_the_bits_of_one_trip_after_another(client, rows, dtype):
+    rng, ends = np.random.default_rng(3), np.cumsum([0, *rows])
+    inputs = {"xs": rng.normal(size=(ends[-1], 83)), "gs": rng.normal(size=(ends[-1], 117)), "w": np.zeros((83, 117))}
+    inputs = {name: x.astype(dtype) for name, x in inputs.items()} | {"ends": ends}
+
+    def f(xs, gs, w, ends):
+        def step(t, total):
+            part = slice(ends[t], ends[t + 1])
+            return eddy.cond(t % 5 != 3, lambda: total + eddy.sum(xs[part] @ w * gs[part]), lambda: total)
+
+        return eddy.fori_loop(0, len(rows), step, eddy.zeros((), dtype))
+
+    specs = {"x": eddy.Spec(dtype, ["n", 83]), "g": eddy.Spec(dtype, ["n", 117])}
+    product, wanted, exact = client.load(eddy.trace(lambda x, g: x.T @ g, specs)), 0, 0
+    for t in reversed(range(len(rows))):
+        x, g = (inputs[name][ends[t] : ends[t + 1]] * (t % 5 != 3) for name in ["xs", "gs"])
+        wanted, exact = wanted + product.run({"x": x, "g": g})[0], exact + x.T.astype("f8") @ g
+    loaded = client.load(eddy.trace(f, static(inputs)))
+    for budget in [None, 4000]:
+        np.testing.assert_array_equal(loaded.split(["w"], budget).value_and_grad(inputs)[1]["w"], wanted)
+    np.testing.assert_allclose(wanted, exact, atol=1e-3 if dtype == "float32" else 1e-11)

@@ -5,6 +5,8 @@ cc_library(
         "emitter.cc",
         "emitter.h",
         "linker.cc",
+        "register_ops.cc",
+        "register_ops.h",
         "routine_source.cc",
         "row_source.cc",
     ],

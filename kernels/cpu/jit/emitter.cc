@@ -1,7 +1,10 @@
 #include "kernels/cpu/jit/emitter.h"
 
 #include <algorithm>
+#include <numeric>
+#include <vector>
 
+#include "absl/strings/str_join.h"
 #include "kernels/cpu/jit/source.h"
 
 namespace eddy::kernels::cpu {
@@ -49,6 +52,11 @@ Operand Number(const Operand& like, int number) {
   return Written(like, absl::StrCat(number, ir::IsFloat(like.dtype) ? ".0" : ""));
 }
 
+void Emitter::Require(const Operand& condition, std::string_view otherwise) {
+  const std::string next = NewLabel();
+  Line("br ", Typed(condition), ", label %", next, ", label %", otherwise, ", !prof !0\n", next, ":");
+}
+
 Operand Emitter::Load(std::string_view pointer, DType dtype, int lanes, const Operand* mask) {
   const std::string type = TypeName(dtype, lanes, true);
   const std::string loaded = mask == nullptr ? Let("load ", type, ", ptr ", pointer, ", align 1")
@@ -74,10 +82,40 @@ Operand Emitter::FromBits(std::string_view bits, DType dtype) {
 }
 
 Operand Emitter::Splat(const Operand& value, int lanes) {
+  if (value.lanes == lanes) return value;
   const std::string type = TypeName(value.dtype, lanes);
   const std::string first = Let("insertelement ", type, " poison, ", Typed(value), ", i64 0");
   return {Let("shufflevector ", type, " ", first, ", ", type, " poison, <", lanes, " x i32> zeroinitializer"),
           value.dtype, lanes};
+}
+
+Operand Emitter::Shuffle(const Operand& a, std::string_view b, absl::Span<const int64_t> positions) {
+  return {Let("shufflevector ", Typed(a), ", ", TypeName(a.dtype, a.lanes), " ", b, ", <", positions.size(),
+              " x i32> <i32 ", absl::StrJoin(positions, ", i32 "), ">"),
+          a.dtype, static_cast<int>(positions.size())};
+}
+
+Operand Emitter::Pick(const Operand& x, absl::Span<const int64_t> positions) {
+  if (x.lanes == 1) return Splat(x, static_cast<int>(positions.size()));
+  if (positions.size() == 1) return {Let("extractelement ", Typed(x), ", i64 ", positions[0]), x.dtype};
+  return Shuffle(x, "poison", positions);
+}
+
+Operand Emitter::Replace(const Operand& x, absl::Span<const int64_t> positions, const Operand& part) {
+  if (x.lanes == 1) return part;
+  if (part.lanes == 1)
+    return {Let("insertelement ", Typed(x), ", ", Typed(part), ", i64 ", positions[0]), x.dtype, x.lanes};
+  std::vector<int64_t> widened(x.lanes), sources(x.lanes);
+  std::iota(widened.begin(), widened.begin() + part.lanes, 0);
+  std::iota(sources.begin(), sources.end(), 0);
+  for (int i = 0; i < part.lanes; ++i) sources[positions[i]] = x.lanes + i;
+  return Shuffle(x, Pick(part, widened).name, sources);
+}
+
+Operand Emitter::MultiplyAdd(const Operand& a, const Operand& b, const Operand& c, bool fused) {
+  if (!fused || !ir::IsFloat(a.dtype)) return Add(Arithmetic(a, "fmul", "mul", b), c);
+  return {Let("call ", TypeName(a.dtype, a.lanes), " @llvm.fma(", Typed(a), ", ", Typed(b), ", ", Typed(c), ")"),
+          a.dtype, a.lanes};
 }
 
 Operand Emitter::Arithmetic(const Operand& a, std::string_view for_floats, std::string_view for_integers,

@@ -28,6 +28,8 @@ std::string Typed(const Operand& operand);
 inline constexpr std::string_view kFunctionAttributes =
     R"( nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512")";
 
+inline constexpr std::string_view kLikely = R"(!{!"branch_weights", i32 1000, i32 1})";
+
 class Emitter {
  public:
   const std::string& text() const { return text_; }
@@ -45,6 +47,9 @@ class Emitter {
   }
   std::string NewLabel() { return absl::StrCat("b", ++count_); }
 
+  // Goes on if the condition holds, as it mostly does. The module must define !0 as kLikely.
+  void Require(const Operand& condition, std::string_view otherwise);
+
   // A pointer this many bytes on; `bytes` is a number or the name of an i64.
   template <typename Bytes>
   std::string Offset(std::string_view pointer, const Bytes& bytes) {
@@ -58,6 +63,11 @@ class Emitter {
   Operand FromBits(std::string_view bits, ir::DType dtype);
 
   Operand Splat(const Operand& value, int lanes);
+  // The lanes of `x` at these positions; and `x` with those lanes replaced by the lanes of `part`.
+  Operand Pick(const Operand& x, absl::Span<const int64_t> positions);
+  Operand Replace(const Operand& x, absl::Span<const int64_t> positions, const Operand& part);
+  // a * b + c, for floats rounded once if `fused`.
+  Operand MultiplyAdd(const Operand& a, const Operand& b, const Operand& c, bool fused);
   // For an op that IsInlined. An integer division must not be by 0.
   Operand Apply(const ir::Op& op, absl::Span<const Operand> operands);
   Operand Add(const Operand& a, const Operand& b) { return Arithmetic(a, "fadd", "add", b); }
@@ -66,6 +76,7 @@ class Emitter {
 
  private:
   Operand Arithmetic(const Operand& a, std::string_view for_floats, std::string_view for_integers, const Operand& b);
+  Operand Shuffle(const Operand& a, std::string_view b, absl::Span<const int64_t> positions);
   Operand Intrinsic(std::string_view name, const Operand& x);
   Operand Cast(const Operand& x, ir::DType to);
   Operand Sign(const Operand& x);

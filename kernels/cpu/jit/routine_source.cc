@@ -1,9 +1,12 @@
 // A loop as one function. Each register is a stack slot, which the optimiser turns into values.
+#include <algorithm>
 #include <cstddef>
 #include <cstring>
+#include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "kernels/cpu/jit/emitter.h"
+#include "kernels/cpu/jit/register_ops.h"
 #include "kernels/cpu/jit/source.h"
 
 namespace eddy::kernels::cpu {
@@ -13,41 +16,54 @@ using ir::DType;
 using Kind = Step::Kind;
 
 Operand Int(std::string name) { return {std::move(name), DType::kI64}; }
+int Lanes(const Register& r) { return std::max(r.elements, 1); }
 
 class RoutineWriter {
  public:
+  explicit RoutineWriter(const Precompiled& precompiled) : precompiled_(precompiled) {}
+
   std::string Write(absl::Span<const Step> steps) && {
-    e_.Line("define zeroext i1 @f0(ptr %frame)", kFunctionAttributes, " {\nentry:");
+    e_.Line("define zeroext i1 @f0(ptr %frame)", kFunctionAttributes, " {\nentry:\n", kRegisterOpsScratch);
     const auto field = [&](size_t offset) { return e_.Let("load ptr, ptr ", e_.Offset("%frame", offset)); };
     registers_ = field(offsetof(RoutineFrame, registers));
+    tensors_ = field(offsetof(RoutineFrame, tensors));
     windows_ = field(offsetof(RoutineFrame, windows));
     interrupted_ = field(offsetof(RoutineFrame, interrupted));
     act_ = field(offsetof(RoutineFrame, act));
     Declare(steps);
     WriteSteps(steps);
-    e_.Line("ret i1 true\nfailed:\nret i1 false\n}\n", R"(!0 = !{!"branch_weights", i32 1000, i32 1})");
+    e_.Line("ret i1 true\nfailed:\nret i1 false\n}\n!0 = ", kLikely);
     return e_.text();
   }
 
  private:
-  // Each starts as the interpreter's, which matters for those that are set outside the loop.
+  // Each scalar starts as the interpreter's, which matters for those that are set outside the loop.
   void Declare(absl::Span<const Step> steps) {
     for (const Step& step : steps) {
       for (const std::vector<Register>* some : {&step.in, &step.out}) {
         for (const Register& r : *some) {
-          if (slots_.contains(r.index)) continue;
-          slots_[r.index] = e_.Let("alloca ", TypeName(r.dtype, 1));
-          Set(r, e_.FromBits(e_.Let("load i64, ptr ", Shared(r)), r.dtype));
+          if (slots_.contains(Key(r))) continue;
+          slots_[Key(r)] = e_.Let("alloca ", TypeName(r.dtype, Lanes(r)));
+          if (r.elements == 0) Fetch(r);
         }
       }
       for (const std::vector<Step>& block : step.blocks) Declare(block);
     }
   }
 
-  std::string Shared(const Register& r) { return e_.Offset(registers_, sizeof(Scalar) * r.index); }
-  void Set(const Register& r, const Operand& value) { e_.Line("store ", Typed(value), ", ptr ", slots_.at(r.index)); }
+  static std::pair<int, bool> Key(const Register& r) { return {r.index, r.elements > 0}; }
+  std::string Shared(const Register& r) {
+    return e_.Offset(r.elements > 0 ? tensors_ : registers_, sizeof(Scalar) * r.index);
+  }
+  // A scalar takes a whole word there, as it does in an array.
+  void Store(const Register& r, const std::string& address) {
+    e_.Store(r.elements > 0 ? Get(r) : Int(e_.ToBits(Get(r))), address);
+  }
+  void Fetch(const Register& r) { Set(r, e_.Load(Shared(r), r.dtype, Lanes(r))); }
+  void Set(const Register& r, const Operand& value) { e_.Line("store ", Typed(value), ", ptr ", slots_.at(Key(r))); }
   Operand Get(const Register& r) {
-    if (r.constant == nullptr) return {e_.Let("load ", TypeName(r.dtype, 1), ", ptr ", slots_.at(r.index)), r.dtype};
+    if (r.constant == nullptr)
+      return {e_.Let("load ", TypeName(r.dtype, Lanes(r)), ", ptr ", slots_.at(Key(r))), r.dtype, Lanes(r)};
     int64_t bits = 0;
     std::memcpy(&bits, r.constant->bytes().data(), r.constant->bytes().size());
     return e_.FromBits(absl::StrCat(bits), r.dtype);
@@ -58,18 +74,12 @@ class RoutineWriter {
     return values;
   }
 
-  // Goes on if the condition holds, as it mostly does.
-  void Require(const Operand& condition, const std::string& otherwise) {
-    const std::string next = e_.NewLabel();
-    e_.Line("br ", Typed(condition), ", label %", next, ", label %", otherwise, ", !prof !0\n", next, ":");
-  }
-
   void Act(int action, const std::vector<Register>& in, const std::vector<Register>& out) {
     for (const Register& r : in) {
-      if (r.constant == nullptr) e_.Line("store i64 ", e_.ToBits(Get(r)), ", ptr ", Shared(r));
+      if (r.constant == nullptr) Store(r, Shared(r));
     }
-    Require({e_.Let("call zeroext i1 ", act_, "(ptr %frame, i32 ", action, ")"), DType::kBool}, "failed");
-    for (const Register& r : out) Set(r, e_.FromBits(e_.Let("load i64, ptr ", Shared(r)), r.dtype));
+    e_.Require({e_.Let("call zeroext i1 ", act_, "(ptr %frame, i32 ", action, ")"), DType::kBool}, "failed");
+    for (const Register& r : out) Fetch(r);
   }
 
   // `quick` writes the usual case, and leaves for the label that it is given where the step's action must do the work.
@@ -90,8 +100,8 @@ class RoutineWriter {
     switch (step.kind) {
       case Kind::kAction:
         return Act(step.action, step.in, step.out);
-      case Kind::kScalarOp:
-        return WriteScalarOp(step);
+      case Kind::kOp:
+        return WriteOp(step);
       case Kind::kMove: {
         const std::vector<Operand> values = GetAll(step.in);
         for (size_t i = 0; i < values.size(); ++i) Set(step.out[i], values[i]);
@@ -107,7 +117,7 @@ class RoutineWriter {
         return;
       case Kind::kLoad:
         return QuickOrAct(step, [&](const std::string& slow) {
-          Set(step.out[0], e_.Load(Element(step, 0, slow), step.out[0].dtype));
+          Set(step.out[0], e_.Load(Element(step, 0, slow), step.out[0].dtype, Lanes(step.out[0])));
         });
       case Kind::kStore:
       case Kind::kAddTo:
@@ -117,6 +127,18 @@ class RoutineWriter {
     }
   }
 
+  void WriteOp(const Step& step) {
+    const bool is_scalar = std::ranges::none_of(step.in, &Register::elements) && step.op->results.size() == 1 &&
+                           step.op->result()->type.is_scalar();
+    if ((is_scalar && IsInlined(*step.op)) || !RunsInRegisters(*step.op)) return WriteScalarOp(step);
+    const std::string fails = e_.NewLabel(), done = e_.NewLabel();
+    const std::vector<Operand> out = WriteRegisterOp(e_, precompiled_, *step.op, GetAll(step.in), fails);
+    for (size_t i = 0; i < out.size(); ++i) Set(step.out[i], out[i]);
+    e_.Line("br label %", done, "\n", fails, ":");
+    Act(step.action, step.in, {});
+    e_.Line("br label %failed\n", done, ":");
+  }
+
   void WriteScalarOp(const Step& step) {
     using enum ir::OpKind;
     const ir::OpKind kind = step.op->kind;
@@ -124,13 +146,13 @@ class RoutineWriter {
     if (kind != kCheck && kind != kBroadcastSize && !IsInlined(*step.op)) return Act(step.action, step.in, step.out);
     const std::vector<Operand> in = GetAll(step.in);
     QuickOrAct(step, [&](const std::string& slow) {
-      if (kind == kCheck) return Require(in[0], slow);
+      if (kind == kCheck) return e_.Require(in[0], slow);
       if (kind == kBroadcastSize) {
-        Require(e_.Compare(in[0], "eq", in[1]), slow);
-        Require(e_.Compare(in[0], "ge", Int("0")), slow);
+        e_.Require(e_.Compare(in[0], "eq", in[1]), slow);
+        e_.Require(e_.Compare(in[0], "ge", Int("0")), slow);
         return Set(step.out[0], in[0]);
       }
-      if (kind == kFloorDivide || kind == kRemainder) Require(e_.Compare(in[1], "ne", Int("0")), slow);
+      if (kind == kFloorDivide || kind == kRemainder) e_.Require(e_.Compare(in[1], "ne", Int("0")), slow);
       Set(step.out[0], e_.Apply(*step.op, in));
     });
   }
@@ -164,10 +186,10 @@ class RoutineWriter {
     e_.Line("br label %", trip, "\n", trip, ":");
     QuickOrAct({.action = step.action}, [&](const std::string& slow) {
       const Operand flag = {e_.Let("load atomic i8, ptr ", interrupted_, " monotonic, align 1"), DType::kU8};
-      Require(e_.Compare(flag, "eq", Number(flag, 0)), slow);
+      e_.Require(e_.Compare(flag, "eq", Number(flag, 0)), slow);
     });
     WriteSteps(step.blocks[0]);
-    Require(Get(step.in[0]), done);
+    e_.Require(Get(step.in[0]), done);
     WriteSteps(step.blocks[1]);
     e_.Line("br label %", trip, "\n", done, ":");
   }
@@ -180,7 +202,7 @@ class RoutineWriter {
   }
   std::string Data(const Step& step) { return e_.Let("load ptr, ptr ", Field(step, offsetof(Window, data))); }
   void RequireBelow(const std::string& position, const std::string& size, const std::string& otherwise) {
-    Require({e_.Let("icmp ult i64 ", position, ", ", size), DType::kBool}, otherwise);
+    e_.Require({e_.Let("icmp ult i64 ", position, ", ", size), DType::kBool}, otherwise);
   }
 
   // The address for the positions from in[first] on. A negative one is outside the window.
@@ -200,7 +222,7 @@ class RoutineWriter {
     QuickOrAct(step, [&](const std::string& slow) {
       const std::string address = Element(step, 1, slow);
       const Operand value = Get(step.in[0]);
-      e_.Store(step.kind == Kind::kStore ? value : e_.Add(e_.Load(address, value.dtype), value), address);
+      e_.Store(step.kind == Kind::kStore ? value : e_.Add(e_.Load(address, value.dtype, value.lanes), value), address);
     });
   }
 
@@ -209,22 +231,25 @@ class RoutineWriter {
     RequireBelow(written, Read(step, offsetof(Window, sizes)), slow);
     if (step.in.size() > 1) {
       const Operand room = Get(step.in[1]);
-      Require(e_.Compare(room, "ge", Int("0")), slow);
+      e_.Require(e_.Compare(room, "ge", Int("0")), slow);
       Set(step.out[0], room);
     }
-    const std::string bits = e_.ToBits(Get(step.in[0]));
-    e_.Store(Int(bits), e_.Let("getelementptr i64, ptr ", Data(step), ", i64 ", written));
+    const std::string bytes = e_.Let("mul i64 ", written, ", ", Read(step, offsetof(Window, strides)));
+    Store(step.in[0], e_.Offset(Data(step), bytes));
     const Operand next = e_.Add(Int(written), Int("1"));
     e_.Store(next, Field(step, offsetof(Window, first)));
   }
 
+  const Precompiled& precompiled_;
   Emitter e_;
-  std::string registers_, windows_, interrupted_, act_;
-  absl::flat_hash_map<int, std::string> slots_;
+  std::string registers_, tensors_, windows_, interrupted_, act_;
+  absl::flat_hash_map<std::pair<int, bool>, std::string> slots_;
 };
 
 }  // namespace
 
-Source RoutineSource(absl::Span<const Step> steps) { return {RoutineWriter().Write(steps), /*optimize=*/true}; }
+Source RoutineSource(absl::Span<const Step> steps, const Precompiled& precompiled) {
+  return {RoutineWriter(precompiled).Write(steps), /*optimize=*/true};
+}
 
 }  // namespace eddy::kernels::cpu

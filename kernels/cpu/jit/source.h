@@ -2,6 +2,7 @@
 #ifndef EDDY_KERNELS_CPU_JIT_SOURCE_H_
 #define EDDY_KERNELS_CPU_JIT_SOURCE_H_
 
+#include <cstdint>
 #include <vector>
 
 #include "absl/types/span.h"
@@ -29,8 +30,16 @@ struct RowCode {
 // A function for each: void(const RowInput* inputs, char* const* outputs, int64_t count). An output may be an input.
 Source RowSource(absl::Span<const RowCode> rows);
 
+// What compiled code needs in order to agree with the precompiled kernels.
+struct Precompiled {
+  // The address of the RowFunction that gives the interpreter's bits for an elementwise op, on no half type.
+  intptr_t (*row)(const ir::Op& op);
+  // Whether each term of a product is added without being rounded first.
+  bool fuses_terms;
+};
+
 // One RoutineFunction.
-Source RoutineSource(absl::Span<const Step> steps);
+Source RoutineSource(absl::Span<const Step> steps, const Precompiled& precompiled);
 
 }  // namespace eddy::kernels::cpu
 
