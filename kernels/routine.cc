@@ -1,6 +1,7 @@
 #include "kernels/routine.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "core/ir/shape_rules.h"
 #include "kernels/small_tensor.h"
@@ -35,6 +36,16 @@ bool IsPlainProduct(const ir::Op& op) {
          (op.kind == kMatMul || op.operands[2]->type.shape == shape);
 }
 
+// Whether some start puts a slice of this shape within the first operand. The shape rule leaves that to the run.
+bool SliceCanFit(const ir::Op& op, const ir::Shape& part) {
+  const ir::Ints &axes = op.List(ir::Attr::kAxes), &steps = op.List(ir::Attr::kSteps);
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const int64_t length = op.operands[0]->type.shape[axes[i]];
+    if ((part[axes[i]] - 1) * std::abs(std::clamp(steps[i], -length, length)) >= length) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 bool FitsRegister(const ir::Type& type) { return type.is_tensor() && !ir::IsHalf(type.dtype) && IsSmall(type.shape); }
@@ -66,11 +77,13 @@ bool RunsInRegisters(const ir::Op& op) {
     case kReshape:
     case kTranspose:
     case kBroadcast:
-    case kSlice:
-    case kSliceUpdate:
-    case kSliceAdd:
     case kConcat:
       return PassesShapeRule(op);
+    case kSlice:
+      return PassesShapeRule(op) && SliceCanFit(op, op.result()->type.shape);
+    case kSliceUpdate:
+    case kSliceAdd:
+      return PassesShapeRule(op) && SliceCanFit(op, op.operands[1]->type.shape);
     default:
       return false;
   }

@@ -24,7 +24,8 @@ Value* UnaryTerm(Rule& r) {
     case kAbs:
       return b.Multiply(g, call(kSign, x()));
     case kSqrt:
-      return b.Divide(g, b.Multiply(r.Out(), r.Number(2)));
+      // In a loop, the slow division then need not wait for the gradient from the trip after.
+      return b.Multiply(g, b.Divide(r.Number(0.5), r.Out()));
     case kExp:
       return b.Multiply(g, r.Out());
     case kExpm1:
@@ -134,6 +135,10 @@ Value* Term(Rule& r, int operand) {
 
 bool ApplyElementwiseRule(Rule& r) {
   if (r.op.info().rule != ir::TypeRule::kElementwise) return false;
+  if (r.op.kind == kMultiply && r.op.operands[0] == r.op.operands[1]) {
+    r.Give(0, [&] { return r.b.Multiply(r.g, r.b.Add(r.In(0), r.In(0))); });
+    return true;
+  }
   bool known = true;
   for (int operand = 0; operand < std::ssize(r.op.operands); ++operand) {
     r.Give(operand, [&]() -> Value* {

@@ -1,8 +1,10 @@
 #include "core/ir/copier.h"
 
+#include <array>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/node_hash_map.h"
 
 namespace eddy::ir {
 namespace {
@@ -14,7 +16,7 @@ class Copier {
 
   // Makes an existing value of the target stand for `source`, and its sizes for the source's.
   void Bind(const Value* source, Value* value) {
-    values_[source] = value;
+    Counterpart(*source) = value;
     for (int axis = 0; axis < source->type.rank(); ++axis) {
       const Dim from = source->type.shape[axis], to = value->type.shape[axis];
       if (IsSymbol(from) && to != kUnknown) dims_.try_emplace(from, to);
@@ -46,6 +48,10 @@ class Copier {
   }
 
  private:
+  static constexpr int kPageSize = 32;
+
+  Value*& Counterpart(const Value& source) { return pages_[source.id / kPageSize][source.id % kPageSize]; }
+
   Dim Translate(Dim dim) {
     if (!renames_ || !IsSymbol(dim)) return dim;
     const auto [entry, added] = dims_.try_emplace(dim);
@@ -58,18 +64,19 @@ class Copier {
     for (Dim& dim : value.type.shape) dim = Translate(dim);
     value.typed = source.typed;
     value.as_size = Translate(source.as_size);
-    return values_[&source] = &value;
+    return Counterpart(source) = &value;
   }
 
-  Values Counterparts(const Values& values) const {
+  Values Counterparts(const Values& values) {
     Values counterparts;
-    for (const Value* value : values) counterparts.push_back(values_.at(value));
+    for (const Value* value : values) counterparts.push_back(Counterpart(*value));
     return counterparts;
   }
 
   Program& target_;
   const bool renames_;
-  absl::flat_hash_map<const Value*, Value*> values_;
+  // By the source's ids. Values that are used together mostly share a page.
+  absl::node_hash_map<int, std::array<Value*, kPageSize>> pages_;
   absl::flat_hash_map<Dim, Dim> dims_;
 };
 

@@ -1,5 +1,7 @@
 #include "core/ir/program.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 
 #include "absl/container/flat_hash_set.h"
@@ -8,6 +10,31 @@
 #include "core/ir/error.h"
 
 namespace eddy::ir {
+namespace {
+
+// The heap, with huge pages for large blocks. Without them, passes over a large program wait for the page tables.
+class NodeMemory final : public std::pmr::memory_resource {
+  static constexpr size_t kHugePage = size_t{2} << 20;
+
+  static size_t Alignment(size_t bytes, size_t least) { return bytes >= kHugePage ? kHugePage : least; }
+
+  void* do_allocate(size_t bytes, size_t alignment) override {
+    void* address = std::pmr::new_delete_resource()->allocate(bytes, Alignment(bytes, alignment));
+    if (bytes >= kHugePage) madvise(address, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+    return address;
+  }
+  void do_deallocate(void* address, size_t bytes, size_t alignment) override {
+    std::pmr::new_delete_resource()->deallocate(address, bytes, Alignment(bytes, alignment));
+  }
+  bool do_is_equal(const memory_resource& other) const noexcept override { return this == &other; }
+};
+
+NodeMemory* SharedNodeMemory() {
+  static NodeMemory* const memory = new NodeMemory;
+  return memory;
+}
+
+}  // namespace
 
 const Attribute* Op::Find(Attr attr) const {
   for (const auto& [key, value] : attributes) {
@@ -45,10 +72,10 @@ bool Region::Encloses(const Region* inner) const {
   return inner == this;
 }
 
-Program::Program() { regions_.emplace_back(); }
+Program::Program() : memory_(SharedNodeMemory()) { regions_.emplace_back(); }
 
 Op* Program::NewOp(OpKind kind, Region& parent, const Location& location) {
-  return &ops_.emplace_back(Op{.kind = kind, .location = location, .parent = &parent});
+  return &ops_.emplace_back(Op{.kind = kind, .id = op_count(), .location = location, .parent = &parent});
 }
 
 Region* Program::AddRegion(Op& op) { return op.regions.emplace_back(&regions_.emplace_back(Region{.parent = &op})); }

@@ -5,6 +5,7 @@
 #include <deque>
 #include <initializer_list>
 #include <memory>
+#include <memory_resource>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -71,6 +72,8 @@ struct Location {
 
 struct Op {
   OpKind kind = OpKind::kConstant;
+  // Dense within its program.
+  int id = 0;
   Values operands;
   Values results;
   Attributes attributes;
@@ -148,8 +151,9 @@ class Program {
   Region* AddRegion(Op& op);
   Value* AddResult(Op& op, std::optional<Type> type = std::nullopt);
   Value* AddArgument(Region& region, std::optional<Type> type = std::nullopt);
-  // One more than the greatest id.
+  // Each is one more than the greatest id.
   int value_count() const { return static_cast<int>(values_.size()); }
+  int op_count() const { return static_cast<int>(ops_.size()); }
 
   Dim NewSymbol() { return --last_symbol_; }
   Dim NamedSymbol(std::string_view name);
@@ -167,9 +171,11 @@ class Program {
  private:
   Value* NewValue(Region& region, std::optional<Type> type);
 
-  std::deque<Value> values_;
-  std::deque<Op> ops_;
-  std::deque<Region> regions_;
+  // Nodes lie in the order of their making, so that a pass over a large program reads memory in order.
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::deque<Value> values_{&memory_};
+  std::pmr::deque<Op> ops_{&memory_};
+  std::pmr::deque<Region> regions_{&memory_};
   Dim last_symbol_ = kUnknown;
   absl::flat_hash_map<std::string, Dim> symbols_by_name_;
   absl::flat_hash_map<Dim, std::string> symbol_names_;

@@ -1,7 +1,5 @@
 #include "core/passes/dead_code.h"
 
-#include "absl/container/flat_hash_set.h"
-
 namespace eddy::passes {
 namespace {
 
@@ -11,7 +9,8 @@ using ir::Value;
 
 class Liveness {
  public:
-  explicit Liveness(const ir::Program& program) : live_(program.value_count()), position_(program.value_count()) {
+  explicit Liveness(const ir::Program& program)
+      : live_(program.value_count()), position_(program.value_count()), ops_(program.op_count()) {
     ir::ForEachOp(program.body(), [&](const Op& op) {
       Number(op.results);
       for (const Region* region : op.regions) Number(region->arguments);
@@ -26,7 +25,7 @@ class Liveness {
   }
 
   bool IsLive(const Value* value) const { return live_[value->id]; }
-  bool IsLive(const Op* op) const { return ops_.contains(op); }
+  bool IsLive(const Op* op) const { return ops_[op->id]; }
 
  private:
   void Number(const ir::Values& values) {
@@ -40,7 +39,8 @@ class Liveness {
   }
 
   void Need(const Op& first) {
-    for (const Op* op = &first; op != nullptr && ops_.insert(op).second; op = op->parent->parent) {
+    for (const Op* op = &first; op != nullptr && !ops_[op->id]; op = op->parent->parent) {
+      ops_[op->id] = true;
       for (const Value* value : op->kind == ir::OpKind::kWhile ? Condition(*op).results : op->operands) Need(value);
       // A rule is kept or dropped whole.
       if (op->kind != ir::OpKind::kCustomGradient) continue;
@@ -66,7 +66,7 @@ class Liveness {
 
   std::vector<bool> live_;
   std::vector<int> position_;
-  absl::flat_hash_set<const Op*> ops_;
+  std::vector<bool> ops_;
   std::vector<const Value*> pending_;
 };
 

@@ -3,6 +3,7 @@
 
 #include "core/runtime/conform.h"
 #include "core/runtime/instruction.h"
+#include "kernels/small_tensor.h"
 
 namespace eddy::runtime {
 namespace {
@@ -28,6 +29,22 @@ absl::Status EmptySlot(int64_t index) {
 absl::Status Store(Array& array, int64_t index, Value&& element, Context& context) {
   EDDY_RETURN_IF_ERROR(Conform(element, array.type().shape, context));
   return array.Set(index, std::move(element), context);
+}
+
+// The first operand, in the slot of the first result.
+Array& BeginArray(Frame& frame, const Instruction& instruction) {
+  frame.Transfer(instruction.in[0], instruction.out[0]);
+  return std::get<Array>(frame.value(instruction.out[0]));
+}
+
+// A packed element is a view that holds its whole leaf. Tapes pack one of a static shape again, and any other is
+// copied.
+absl::Status PutElement(Frame& frame, const Instruction& instruction, int result, const Array& array, Value&& element) {
+  if (array.packed() && !instruction.out[result].scalar &&
+      !kernels::IsSmall(instruction.op->results[result]->type.shape))
+    EDDY_RETURN_IF_ERROR(CopyToNewBuffer(std::get<Tensor>(element), frame.stream()));
+  frame.Put(instruction.out[result], std::move(element));
+  return absl::OkStatus();
 }
 
 absl::Status New(Frame& frame, const Instruction& instruction) {
@@ -60,29 +77,22 @@ absl::Status Read(Frame& frame, const Instruction& instruction) {
   const Array& array = frame.array(instruction.in[0]);
   EDDY_ASSIGN_OR_RETURN(const int64_t index, Position(frame.Int(instruction.in[1]), array, false));
   Value element = array.Get(index);
-  if (IsAbsent(element)) return EmptySlot(index);
-  frame.Put(instruction.out[0], std::move(element));
-  return absl::OkStatus();
+  return IsAbsent(element) ? EmptySlot(index) : PutElement(frame, instruction, 0, array, std::move(element));
 }
 
 // array_write and array_append.
 absl::Status Write(Frame& frame, const Instruction& instruction) {
-  Array array = frame.TakeArray(instruction.in[0]);
+  Array& array = BeginArray(frame, instruction);
   const int64_t wanted = instruction.in.size() == 3 ? frame.Int(instruction.in[1]) : array.size();
   EDDY_ASSIGN_OR_RETURN(const int64_t index, Position(wanted, array, true));
-  EDDY_RETURN_IF_ERROR(Store(array, index, frame.Take(instruction.in.back()), frame.context()));
-  frame.Put(instruction.out[0], std::move(array));
-  return absl::OkStatus();
+  return Store(array, index, frame.Take(instruction.in.back()), frame.context());
 }
 
 absl::Status Pop(Frame& frame, const Instruction& instruction) {
-  Array array = frame.TakeArray(instruction.in[0]);
+  Array& array = BeginArray(frame, instruction);
   if (array.size() == 0) return Error(Reason::kIndexOutOfRange, "cannot pop from an empty array");
   EDDY_ASSIGN_OR_RETURN(Value element, array.Pop(frame.context()));
-  if (IsAbsent(element)) return EmptySlot(array.size());
-  frame.Put(instruction.out[0], std::move(array));
-  frame.Put(instruction.out[1], std::move(element));
-  return absl::OkStatus();
+  return IsAbsent(element) ? EmptySlot(array.size()) : PutElement(frame, instruction, 1, array, std::move(element));
 }
 
 // Copies each element into its row of `result`, if that has one.
@@ -113,7 +123,7 @@ absl::Status Stack(Frame& frame, const Instruction& instruction) {
 
 absl::Status AddToSlot(Array& array, int64_t index, Value&& term, Context& context);
 
-// Costs what the smaller of the two holds.
+// Costs what the smaller of the two holds, unless the larger has to be unpacked.
 absl::Status Merge(Array& sum, Array term, Context& context) {
   // The inner arrays of one that is not yet a gradient array would keep their own, narrower shapes.
   const bool may_adopt = sum.type().depth == 1 || (sum.filled() > 0 && sum.type() == term.type());
@@ -155,10 +165,8 @@ absl::Status Accumulate(Frame& frame, const Instruction& instruction) {
 
 absl::Status Add(Frame& frame, const Instruction& instruction) {
   EDDY_ASSIGN_OR_RETURN(const int64_t index, GradientPosition(frame.Int(instruction.in[1])));
-  Array array = frame.TakeArray(instruction.in[0]);
-  EDDY_RETURN_IF_ERROR(AddToSlot(array, index, frame.Take(instruction.in[2]), frame.context()));
-  frame.Put(instruction.out[0], std::move(array));
-  return absl::OkStatus();
+  Array& array = BeginArray(frame, instruction);
+  return AddToSlot(array, index, frame.Take(instruction.in[2]), frame.context());
 }
 
 absl::Status Get(Frame& frame, const Instruction& instruction) {
@@ -179,10 +187,8 @@ absl::Status Get(Frame& frame, const Instruction& instruction) {
 
 absl::Status Clear(Frame& frame, const Instruction& instruction) {
   EDDY_ASSIGN_OR_RETURN(const int64_t index, GradientPosition(frame.Int(instruction.in[1])));
-  Array array = frame.TakeArray(instruction.in[0]);
-  EDDY_RETURN_IF_ERROR(array.Take(index, frame.context()).status());
-  frame.Put(instruction.out[0], std::move(array));
-  return absl::OkStatus();
+  Array& array = BeginArray(frame, instruction);
+  return array.Take(index, frame.context()).status();
 }
 
 absl::Status Dense(Frame& frame, const Instruction& instruction) {

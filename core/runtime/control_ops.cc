@@ -27,7 +27,8 @@ absl::Status Switch(Frame& frame, const Instruction& instruction) {
   return RunInto(frame, instruction.blocks[index < 0 ? index + count : index], instruction.out);
 }
 
-// As compiled code leaves them, so that what they are measured to hold does not depend on the tier.
+// Compiled code may leave them in buffers of their own, so all tiers do, and
+// what they are measured to hold does not depend on the tier.
 absl::Status CopySmallResults(Frame& frame, const Instruction& loop) {
   for (size_t i = 0; i < loop.out.size(); ++i) {
     if (kernels::FitsRegister(loop.op->results[i]->type))

@@ -65,9 +65,11 @@ absl::StatusOr<int64_t> BytesByShape(const Value& value, Context& context) {
     return tensor->rank() == 0 || tensor->size() == 0 ? 0 : kernels::Buffer::ChargeFor(tensor->bytes());
   }
   const Array& array = std::get<Array>(value);
-  int64_t bytes = array.TreeBytes(array.filled());
-  if (array.packed()) return bytes;
   const ir::Type& type = array.type();
+  // Whether small tensors are packed depends on how the array was made, so they count as if they were not.
+  const Array model(type.dtype, type.depth, ir::Shape(type.shape.size(), ir::kUnknown));
+  int64_t bytes = model.TreeBytes(array.filled());
+  if (model.packed()) return bytes;
   if (type.depth == 1 && array.filled() > 0 && std::ranges::all_of(type.shape, ir::IsStatic)) {
     EDDY_ASSIGN_OR_RETURN(const int64_t each, BytesByShape(Tensor::Repeat(type.dtype, Scalar(), type.shape), context));
     return bytes + std::min(each, kMostBytes / array.filled()) * array.filled();

@@ -95,7 +95,8 @@ TEST_F(RuntimeTest, ARunThatPassesTheLimitFailsAndLeavesNothingCharged) {
 }
 
 TEST_F(RuntimeTest, ArraysAndTheirSnapshotsAgreeWithAMap) {
-  for (const ir::Shape& shape : {ir::Shape{}, ir::Shape{2}}) {
+  // The last is too large to be packed.
+  for (const ir::Shape& shape : {ir::Shape{}, ir::Shape{2}, ir::Shape{100}}) {
     std::mt19937_64 random(7);
     using Model = std::map<int64_t, uint64_t>;
     std::vector<std::pair<Array, Model>> versions = {{Array(DType::kI64, 1, shape), {}}};
@@ -113,7 +114,10 @@ TEST_F(RuntimeTest, ArraysAndTheirSnapshotsAgreeWithAMap) {
     for (const auto& [array, model] : versions) {
       Model found;
       const auto collect = [&](int64_t index, const Value& element) {
-        found[index] = std::get<Tensor>(element).immediate.bits;
+        const Tensor& tensor = std::get<Tensor>(element);
+        found[index] = tensor.is_immediate()
+                           ? tensor.immediate.bits
+                           : static_cast<const uint64_t*>(tensor.buffer.address())[tensor.offset + tensor.size() - 1];
         return absl::OkStatus();
       };
       ASSERT_EQ(array.ForEach(collect), absl::OkStatus());

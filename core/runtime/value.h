@@ -41,7 +41,7 @@ class Array {
 
   // Takes on the sizes that `shape` fixes. The caller knows that the elements have them.
   void Narrow(const ir::Shape& shape);
-  // The same elements under another shape, which the caller knows them to have.
+  // The same elements under another shape, which the caller knows them to have. Packed ones are then all unpacked.
   absl::StatusOr<Array> WithElementShape(ir::Shape shape, Context& context) &&;
 
   void Clear() {

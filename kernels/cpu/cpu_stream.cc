@@ -46,11 +46,20 @@ absl::Status CpuStream::ForEachLarge(int64_t count, double cost, Items items) {
 }
 
 bool CpuStream::AllocateIfPlenty(Tensor& tensor) {
-  constexpr int64_t kShares = 64;
-  return tensor.bytes() <= (account().limit() - account().used()) / kShares && Allocate(tensor).ok();
+  constexpr int64_t kShares = 32;
+  const int64_t share = (account().limit() - account().used()) / kShares;
+  if (tensor.bytes() > share - kept_bytes_ || !Allocate(tensor).ok()) return false;
+  kept_bytes_ += tensor.bytes();
+  return true;
+}
+
+void CpuStream::Discard(Tensor& tensor) {
+  if (tensor.buffer && tensor.buffer.unique()) kept_bytes_ -= tensor.bytes();
+  tensor.buffer = {};
 }
 
 absl::Status CpuStream::EndLoops() {
+  kept_bytes_ = 0;
   packed_weights_.Clear();
   products_ahead_.Clear();
   return waiting_products_.Close(*this);

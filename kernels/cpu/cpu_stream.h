@@ -63,8 +63,11 @@ class CpuStream final : public Stream {
   ProductsAhead& products_ahead() { return products_ahead_; }
   WaitingProducts& waiting_products() { return waiting_products_; }
 
-  // For what a kernel can do without: as Allocate, but only if it takes a small share of the memory that is left.
+  // For what kernels keep until EndLoops, and can do without: as Allocate, but only while all of it together takes a
+  // small share of the memory that is left.
   bool AllocateIfPlenty(Tensor& tensor);
+  // Lets go of such a tensor's buffer sooner, if it has one.
+  void Discard(Tensor& tensor);
 
   // Does `count` independent items of about `cost` each, on the pool if that pays and it is free, and polls in between.
   // No result may depend on how the items are grouped. Those that cost more than kCostPerPoll stay on this thread.
@@ -95,6 +98,7 @@ class CpuStream final : public Stream {
   PackedWeights packed_weights_;
   ProductsAhead products_ahead_;
   WaitingProducts waiting_products_;
+  int64_t kept_bytes_ = 0;
 };
 
 // Makes a kernel of a function of (CpuStream&, const Launch&).

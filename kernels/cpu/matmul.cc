@@ -109,7 +109,7 @@ class MatMulAdd final : public Kernel {
   explicit MatMulAdd(const ir::Op& op)
       : multiply_(op),
         add_(NewElementwiseKernel(FindElementOp(ir::OpKind::kAdd, op.result()->type.dtype))),
-        may_wait_(op.Find(ir::Attr::kMayWait) != nullptr) {}
+        may_wait_(op.Find(ir::Attr::kMayWait) != nullptr && op.Bool(ir::Attr::kMayWait)) {}
 
   absl::Status Run(Stream& any, const Launch& launch) const override {
     CpuStream& stream = static_cast<CpuStream&>(any);

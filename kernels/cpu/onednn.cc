@@ -225,7 +225,8 @@ OneDnn::OneDnn() : plans_(std::make_unique<Plans>()) {}
 OneDnn::~OneDnn() = default;
 
 absl::StatusOr<bool> OneDnn::Multiply(CpuStream& stream, const Product& product) {
-  const auto& [m, n, k, a, a_strides, b, b_strides, c, c_row_stride, accumulate, thin, b_strip_stride, terms_each] = product;
+  const auto& [m, n, k, a, a_strides, b, b_strides, c, c_row_stride, accumulate, thin, b_strip_stride, terms_each] =
+      product;
   const Key key = {static_cast<int64_t>(ir::OpKind::kMatMul),
                    m,
                    n,

@@ -23,7 +23,8 @@ absl::StatusOr<const Tensor*> PackedWeights::Find(CpuStream& stream, const void*
   if (IsBroadcast(matrix) || (entries_.size() == kMostUsers && !entries_.contains(user))) return nullptr;
   Entry& entry = entries_[user];
   if (!AreSame(entry.matrix, matrix)) {
-    entry = {.matrix = matrix};
+    stream.Discard(entry.strips);
+    entry.matrix = matrix;
     return nullptr;
   }
   if (entry.strips.buffer) return &entry.strips;

@@ -218,6 +218,32 @@ class FloatProduct {
     }
   }
 
+  static constexpr int kBlockLanes = 16 / sizeof(T);
+
+  // Adds a vector's blocks of 128 bits.
+  template <typename Tag>
+  static HWY_INLINE auto AddBlocks(Tag, hn::Vec<Tag> v) {
+    if constexpr (hn::MaxLanes(Tag()) <= kBlockLanes) {
+      return v;
+    } else {
+      const hn::Half<Tag> half;
+      return AddBlocks(half, hn::Add(hn::LowerHalf(half, v), hn::UpperHalf(half, v)));
+    }
+  }
+
+  // The sum of each of four vectors, which does not depend on its place among them.
+  static HWY_INLINE void SumFour(const V (&v)[4], T* totals) {
+    const auto pair = [](V a, V b)
+                          HWY_ATTR { return hn::Add(hn::InterleaveLower(D(), a, b), hn::InterleaveUpper(D(), a, b)); };
+    const hn::Full128<T> block;
+    if constexpr (kBlockLanes == 4) {
+      hn::StoreU(AddBlocks(D(), pair(pair(v[0], v[2]), pair(v[1], v[3]))), block, totals);
+    } else {
+      hn::StoreU(AddBlocks(D(), pair(v[0], v[1])), block, totals);
+      hn::StoreU(AddBlocks(D(), pair(v[2], v[3])), block, totals + 2);
+    }
+  }
+
   // The products of a row of a with kColumns columns of b, which are all consecutive elements.
   template <int kColumns>
   static HWY_INLINE void DotBlock(const Product& product, int64_t i, int64_t j) {
@@ -225,9 +251,7 @@ class FloatProduct {
     const T* a = reinterpret_cast<const T*>(product.a) + i * product.a_strides.row;
     const T* b = reinterpret_cast<const T*>(product.b) + j * b_stride;
     T* c = reinterpret_cast<T*>(product.c) + i * product.c_row_stride + j;
-    V sums[kColumns];
-#pragma unroll
-    for (int v = 0; v < kColumns; ++v) sums[v] = hn::Zero(D());
+    V sums[4] = {hn::Zero(D()), hn::Zero(D()), hn::Zero(D()), hn::Zero(D())};
     int64_t p = 0;
     for (; p + kLanes <= k; p += kLanes) {
       const V factor = hn::LoadU(D(), a + p);
@@ -238,8 +262,14 @@ class FloatProduct {
     for (int v = 0; v < kColumns; ++v) {
       if (p < k)
         sums[v] = hn::MulAdd(hn::LoadN(D(), a + p, k - p), hn::LoadN(D(), b + v * b_stride + p, k - p), sums[v]);
-      c[v] = hn::ReduceSum(D(), sums[v]) + (product.accumulate ? c[v] : 0);
     }
+    T totals[4];
+    SumFour(sums, totals);
+    if (product.accumulate) {
+#pragma unroll
+      for (int v = 0; v < kColumns; ++v) totals[v] += c[v];
+    }
+    std::copy_n(totals, kColumns, c);
   }
 
   static void Dots(const Product& product) {

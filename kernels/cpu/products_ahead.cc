@@ -40,13 +40,15 @@ absl::StatusOr<bool> ProductsAhead::Multiply(CpuStream& stream, const void* user
   Block& block = blocks_[user];
   const int64_t size = row.whole.shape[row.axis], index = row.index < 0 ? row.index + size : row.index;
   const int64_t step = index - std::exchange(block.last, index);
-  block.streak = std::abs(step) == 1 ? block.streak + 1 : 0;
+  if (step != std::exchange(block.step, step)) block.streak = 0;
+  if (std::abs(step) == 1) ++block.streak;
   if (index < block.first || index >= block.first + block.count) {
     const int64_t most = std::min({kMostRows, product.k, product.n}) / product.m;
     const int64_t count = std::min({block.streak, most, step > 0 ? size - index : index + 1});
     if (count < 2) return false;
     block.count = 0;
     block.first = step > 0 ? index : index - count + 1;
+    stream.Discard(block.products);
     block.products = {.dtype = row.whole.dtype, .shape = {count * product.m, product.n}};
     const Tensor rows = SomeRows(row.whole, row.axis, block.first, count);
     Tensor stacked = {.dtype = rows.dtype, .shape = rows.shape};
@@ -59,6 +61,7 @@ absl::StatusOr<bool> ProductsAhead::Multiply(CpuStream& stream, const void* user
     all.c = Data(block.products);
     all.thin = IsThin(product) && product.a_strides.column == 1;
     EDDY_RETURN_IF_ERROR(MultiplyInTiles(stream, rows.dtype, all, LoopNest()));
+    stream.Discard(stacked);
     block.count = count;
   }
   const int64_t bytes = block.products.bytes() / block.count;

@@ -34,9 +34,10 @@ class ProductsAhead {
   struct Block {
     int64_t first = 0;
     int64_t count = 0;
-    // How many rows have been taken in order, and the last.
+    // How many rows have been taken in order, the last, and how far that was from the one before.
     int64_t streak = 0;
     int64_t last = -2;
+    int64_t step = 0;
     Tensor products;
   };
 

@@ -117,7 +117,9 @@ class TiledMap {
       any_staged_ |= staged_[t];
     }
     const int64_t tile = any_staged_ || short_rows ? kStagedTile : kDirectTile;
-    tile_columns_ = std::min(columns_.size, transposed ? std::max(kTransposedColumns, tile / rows_.size) : tile);
+    // Only whole rows can be joined.
+    const bool cuts_rows = transposed && !joined_;
+    tile_columns_ = std::min(columns_.size, cuts_rows ? std::max(kTransposedColumns, tile / rows_.size) : tile);
     tile_rows_ = rows_.size * tile_columns_ <= tile ? rows_.size : tile / tile_columns_;
     tiles_.Wrap(Tiled(columns_, tile_columns_));
     tiles_.Wrap(Tiled(rows_, tile_rows_));

@@ -25,7 +25,10 @@ bool WaitingProducts::Open(CpuStream& stream, const Product& product, const Tens
   Entry entry = {.sum = sum,
                  .left = {.dtype = sum.dtype, .shape = {terms, m + kPadding}},
                  .right = {.dtype = sum.dtype, .shape = {terms, n}}};
-  if (!stream.AllocateIfPlenty(entry.left) || !stream.AllocateIfPlenty(entry.right)) return false;
+  if (!stream.AllocateIfPlenty(entry.left) || !stream.AllocateIfPlenty(entry.right)) {
+    stream.Discard(entry.left);
+    return false;
+  }
   entries_.emplace(sum.buffer.address(), std::move(entry));
   return true;
 }

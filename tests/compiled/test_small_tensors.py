@@ -164,3 +164,13 @@ def test_the_gradient_of_a_small_linear_system_is_a_power_of_its_matrix(client, 
     np.testing.assert_allclose(compiled["x"], powers[-1].sum(axis=0), atol=1e-11)
     wanted = sum(np.outer(powers[trips - 1 - t].sum(axis=0), powers[t] @ inputs["x"]) for t in range(trips))
     np.testing.assert_allclose(compiled["m"], wanted, atol=1e-8)
+
+
+@pytest.mark.parametrize("tier", ["interpreted", "compiled"])
+def test_an_update_that_is_larger_than_its_target_is_an_error(client, tier):
+    def f(x, u):
+        return eddy.fori_loop(0, 5, lambda t, x: eddy.dynamic_update_slice(x, u, [t, 0]), x)
+
+    inputs = {"x": np.zeros((2, 2)), "u": np.ones((32, 2))}
+    with pytest.raises(eddy.OutOfRangeError):
+        client.load(eddy.trace(f, static(inputs))).run(inputs, tier=tier)

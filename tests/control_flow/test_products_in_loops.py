@@ -107,3 +107,18 @@ def test_a_weights_gradient_has_the_bits_of_one_trip_after_another(client, rows,
     for budget in [None, 4000]:
         np.testing.assert_array_equal(loaded.split(["w"], budget).value_and_grad(inputs)[1]["w"], wanted)
     np.testing.assert_allclose(wanted, exact, atol=1e-3 if dtype == "float32" else 1e-11)
+
+
+def test_what_is_done_ahead_leaves_room_for_the_programs_own_values():
+    def f(xs, w):
+        def step(t, total):
+            total = sum((xs[t + k] @ w for k in range(400)), total)
+            last = eddy.cond(t == 199, lambda: total, lambda: total[:0])
+            return total + eddy.sum(eddy.cumulative_sum(eddy.broadcast_to(last * 0, (8000, last.shape[0])), axis=0))
+
+        return eddy.fori_loop(0, 200, step, eddy.zeros((512,), "f32"))
+
+    inputs = {"xs": np.ones((600, 96), "f4"), "w": np.ones((96, 512), "f4")}
+    with eddy.connect(memory_limit=24 << 20) as client:
+        (total,) = client.load(eddy.trace(f, static(inputs))).run(inputs)
+    np.testing.assert_array_equal(total, np.full(512, 200 * 400 * 96))

@@ -84,3 +84,10 @@ def test_check_budget_says_how_many_bytes_are_needed(client):
     with pytest.raises(eddy.ResourceExhaustedError, match="needs 4097 bytes") as caught:
         run(client, body, room=4096)
     assert caught.value.reason == "MEMORY_BUDGET"
+
+
+def test_a_count_by_shape_does_not_depend_on_how_an_array_was_made(client):
+    loaded = client.load("eddy 1 (%a: array<f32[m]>) { %0 = nbytes(%a, counts = [1], by_shape = true) yield %0 }")
+    arrays = [client.put_array([np.ones(2, "f4")] * 100, eddy.ArraySpec("f32", shape)) for shape in ([2], [None])]
+    packed, boxed = (loaded.run({"a": array})[0] for array in arrays)
+    assert packed == boxed >= 800

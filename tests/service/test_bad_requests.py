@@ -40,7 +40,7 @@ def test_an_error_at_run_time_names_the_op_and_the_users_line(server):
             lambda: x @ y,
             lambda: eddy.sum(eddy.reshape(x, (i,))),
             lambda: eddy.sum(eddy.zeros((i * 10**9, i * 10**9), "f64")),
-            lambda: eddy.sum(eddy.exp(eddy.zeros((i * 10**12,), "f64"))),
+            lambda: eddy.exp(eddy.zeros((i * 10**12,), "f64"))[i],
             lambda: eddy.astype(i // (i - i), "f64"),
             lambda: eddy.TensorArray.unstack(x).read(i),
             lambda: eddy.TensorArray.unstack(x).write(i, x[0]).read(0),

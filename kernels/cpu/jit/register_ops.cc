@@ -20,6 +20,13 @@ Operand Int(int64_t value) { return {absl::StrCat(value), DType::kI64}; }
 int Lanes(const ir::Value* value) { return static_cast<int>(ir::ElementCount(value->type.shape)); }
 Positions Range(int64_t first, int64_t count) { return PositionsOf({count}, {1}, first); }
 
+// LLVM would write code for each element, and be slow to compile it.
+bool IsDoneLaneByLane(const Op& op) {
+  const DType from = op.operands[0]->type.dtype, to = op.result()->type.dtype;
+  return op.kind == kFloorDivide || op.kind == kRemainder ||
+         (op.kind == kCast && ir::IsFloat(from) && !ir::IsFloat(to) && to != DType::kBool);
+}
+
 class OpWriter {
  public:
   OpWriter(Emitter& e, const Precompiled& precompiled, const Op& op, const Operands& in, const std::string& failed)
@@ -68,7 +75,7 @@ class OpWriter {
 
   Operand Elementwise() {
     const int lanes = Lanes(op_.result());
-    if (IsInlined(op_) && op_.kind != kFloorDivide && op_.kind != kRemainder) {
+    if (IsInlined(op_) && !IsDoneLaneByLane(op_)) {
       Operands vectors;
       for (const Operand& operand : in_) vectors.push_back(e_.Splat(operand, lanes));
       return e_.Apply(op_, vectors);
@@ -134,10 +141,9 @@ class OpWriter {
     for (int i = 0; i < count; ++i) {
       const int64_t axis = sliced ? op_.List(Attr::kAxes)[i] : op_.axis() + i, length = shape(0)[axis];
       if (!sliced) sizes[axis] = 1;
-      int64_t step = sizes[axis] == 1 ? 0 : std::clamp(op_.List(Attr::kSteps)[i], -length, length);
+      const int64_t step = sizes[axis] == 1 ? 0 : std::clamp(op_.List(Attr::kSteps)[i], -length, length);
       // So many starts are in range, from this one on.
-      const int64_t starts = std::max<int64_t>(length - (sizes[axis] - 1) * std::abs(step), 0);
-      if (starts == 0) step = 0;
+      const int64_t starts = length - (sizes[axis] - 1) * std::abs(step);
       const int64_t least = std::max<int64_t>(-(sizes[axis] - 1) * step, 0);
       const ir::Literal* constant = ir::ScalarConstant(op_.operands[first + i]);
       int64_t start = constant == nullptr ? -1 : constant->IntAt(0) + (constant->IntAt(0) < 0 ? length : 0);
