@@ -47,17 +47,25 @@ absl::Status PutElement(Frame& frame, const Instruction& instruction, int result
   return absl::OkStatus();
 }
 
+// For the op's result. It packs tensors only if their shape is static: others gain nothing, and could not be shared.
+Array EmptyArray(const ir::Op& op, const ir::Shape& element_shape) {
+  const ir::Type& type = op.result()->type;
+  const bool is_static = std::ranges::all_of(type.shape, ir::IsStatic);
+  Array array(type.dtype, type.depth, is_static ? element_shape : ir::Shape(element_shape.size(), ir::kUnknown));
+  array.Narrow(element_shape);
+  return array;
+}
+
 absl::Status New(Frame& frame, const Instruction& instruction) {
   ir::Shape shape;
   EDDY_RETURN_IF_ERROR(frame.ResultShape(instruction, shape));
-  const ir::Type& type = instruction.op->result()->type;
-  frame.Put(instruction.out[0], Array(type.dtype, type.depth, std::move(shape)));
+  frame.Put(instruction.out[0], EmptyArray(*instruction.op, shape));
   return absl::OkStatus();
 }
 
 absl::Status Unstack(Frame& frame, const Instruction& instruction) {
   const Tensor& x = frame.Operand(instruction, 0);
-  Array array(x.dtype, 1, ir::Shape(x.shape.begin() + 1, x.shape.end()));
+  Array array = EmptyArray(*instruction.op, ir::Shape(x.shape.begin() + 1, x.shape.end()));
   for (int64_t index = 0; index < x.shape[0]; ++index) {
     EDDY_RETURN_IF_ERROR(frame.context().Poll());
     Tensor row = Row(x, index);

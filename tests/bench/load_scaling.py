@@ -2,11 +2,13 @@
 
     ./dev exec python tests/bench/load_scaling.py
 
-Tracing is not timed. Every op depends on an input and is used, so that none is simplified away.
+Tracing is not timed. Every op depends on an input and is used, so that none is simplified away. A run of the smaller
+program is the mean of ten, so that both take about as long and meet as much of the machine's noise.
 """
 
 import argparse
 import functools
+import statistics
 import sys
 import time
 
@@ -61,17 +63,22 @@ def load_and_split(client, program):
     return time.perf_counter() - start, loaded.op_count
 
 
+def mean_of(count, client, program):
+    seconds, ops = zip(*(load_and_split(client, program) for _ in range(count)), strict=True)
+    return statistics.mean(seconds), ops[0]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--ops", type=int, default=10_000, help="of the smaller program (default: %(default)s)")
-    parser.add_argument("--runs", type=int, default=5, help="to take the best of (default: %(default)s)")
+    parser.add_argument("--runs", type=int, default=3, help="to take the best of (default: %(default)s)")
     args = parser.parse_args()
 
     ratios = []
     with eddy.connect() as client:
         for shape in SHAPES:
             programs = [eddy.trace(functools.partial(shape, ops), SPECS) for ops in (args.ops, FACTOR * args.ops)]
-            runs = [[load_and_split(client, program) for program in programs] for _ in range(args.runs)]
+            runs = [(mean_of(FACTOR, client, programs[0]), mean_of(1, client, programs[1])) for _ in range(args.runs)]
             small, large = map(min, zip(*runs, strict=True))
             ratios.append(large[0] / small[0])
             figures = "".join(f" {count:9,} ops {1e3 * seconds:8.1f} ms" for seconds, count in (small, large))
