@@ -403,7 +403,8 @@ void AddSegments(Rows& rows) {
 void AddInternal(Rows& rows) {
   rows.Add(kFused, "fused", Rule::kElementwise, {{"operands", OperandKind::kAny, true}}, {}, Set::kAll,
            "Runs a region of elementwise ops that cannot fail and capture nothing. The operands have one shape, which "
-           "the results have too, or rank 0. Its last op and result may be a sum, prod, max or min over the last axes.",
+           "the results have too, or rank 0. Its last op and result may be a sum, prod, max or min over the last axes, "
+           "or a concat of values that nothing else uses.",
            kInternal);
   rows.Add(kMatMulRow, "matmul_row", Rule::kMatMul, {Data("x1"), Data("x2"), Data("whole"), kSlot}, {kAxis},
            Set::kFloat,

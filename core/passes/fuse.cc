@@ -60,6 +60,10 @@ struct Group {
     }
     members.push_back(op);
   }
+  void Absorb(const Group& other) {
+    for (Op* member : other.members) Add(member);
+    followers.insert(followers.end(), other.followers.begin(), other.followers.end());
+  }
   // Any member may turn out to be a result.
   size_t Width() const { return operands.size() + members.size(); }
 
@@ -98,10 +102,33 @@ class Grouper {
         group.members.push_back(*reduction);
         group.followers.erase(reduction);
       }
-      region_.ops.push_back(group.members.size() == 1 ? group.members[0] : Fused(group));
-      region_.ops.insert(region_.ops.end(), group.followers.begin(), group.followers.end());
+      Write(group);
       return true;
     });
+  }
+
+  void Write(const Group& group) {
+    region_.ops.push_back(group.members.size() == 1 ? group.members[0] : Fused(group));
+    region_.ops.insert(region_.ops.end(), group.followers.begin(), group.followers.end());
+  }
+
+  // Where open groups make all the parts, in one shape and for it alone, a concat ends them as one group.
+  bool CloseWithConcat(Op& concat) {
+    const auto is_part = [&](const Value* part) {
+      return uses_[part->id] == 1 && part->type.shape == concat.operands[0]->type.shape &&
+             std::ranges::any_of(open_, [&](const Group& group) { return group.Makes(part); });
+    };
+    if (!std::ranges::all_of(concat.operands, is_part)) return false;
+    const auto makes = AnyOperand(concat, &Group::Makes);
+    Group joined;
+    for (const Group& group : open_) {
+      if (makes(group)) joined.Absorb(group);
+    }
+    if (joined.Width() >= kernels::kMostFusedTensors) return false;
+    open_.remove_if(makes);
+    joined.members.push_back(&concat);
+    Write(joined);
+    return true;
   }
 
   void Place(Op& op) {
@@ -112,6 +139,7 @@ class Grouper {
       // On its own, an accumulation may have nothing to do.
       if (op.kind != kAccumulate || std::ranges::any_of(open_, makes)) return Join(op);
     }
+    if (op.kind == kConcat && CloseWithConcat(op)) return;
     if (CanFollow(op) && std::ranges::count_if(open_, feeds) == 1) {
       Group& group = *std::ranges::find_if(open_, feeds);
       if (group.followers.size() < kMostFollowers) return group.followers.push_back(&op);
@@ -139,8 +167,7 @@ class Grouper {
     open_.remove_if([&](const Group& group) {
       if (!is_related(group) || width + group.Width() > kernels::kMostFusedTensors) return false;
       width += group.Width();
-      for (Op* member : group.members) joined.Add(member);
-      joined.followers.insert(joined.followers.end(), group.followers.begin(), group.followers.end());
+      joined.Absorb(group);
       return true;
     });
     CloseIf(AnyOperand(op, &Group::Makes));
@@ -169,7 +196,7 @@ class Grouper {
       if (member->kind == kAccumulate) member->kind = kAdd;
       for (Value*& operand : member->operands) operand = inside.at(operand);
       Value* inner = inside[result] = program_.AddResult(*member, result->type);
-      if (uses_inside[result] == uses_[result->id] && !ReducesRows(*member)) continue;
+      if (uses_inside[result] == uses_[result->id] && IsFusible(*member)) continue;
       region.results.push_back(inner);
       fused->results.emplace_back(result)->op = fused;
     }

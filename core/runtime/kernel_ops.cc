@@ -70,7 +70,10 @@ absl::Status Fused(Frame& frame, const Instruction& instruction) {
     results[i].offset = 0;
     results[i].shape = shape;
   }
-  if (const ir::Op* reduction = ir::ReductionOf(*instruction.op)) {
+  if (const ir::Op& last = *instruction.op->regions[0]->ops.back(); last.kind == OpKind::kConcat) {
+    results.back().shape[last.axis()] *= std::ssize(last.operands);
+    EDDY_RETURN_IF_ERROR(ir::CheckShapeFits(results.back().shape));
+  } else if (const ir::Op* reduction = ir::ReductionOf(*instruction.op)) {
     ir::Shape& reduced = results.back().shape;
     const size_t axes = reduction->List(ir::Attr::kAxes).size();
     reduced.resize(shape.size() - axes);
@@ -142,7 +145,9 @@ absl::Status Accumulate(Frame& frame, const Instruction& instruction) {
 }  // namespace
 
 Handler KernelHandler(const ir::Op& op) {
-  if (op.kind == OpKind::kFused && (op.results.size() > 1 || ir::ReductionOf(op) != nullptr)) return Fused;
+  if (op.kind == OpKind::kFused &&
+      (op.results.size() > 1 || op.regions[0]->ops.back()->info().rule != ir::TypeRule::kElementwise))
+    return Fused;
   if (op.kind == OpKind::kMatMulAdd) return MatMulAdd;
   switch (op.info().rule) {
     case ir::TypeRule::kElementwise:

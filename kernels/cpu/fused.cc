@@ -91,17 +91,23 @@ class FusedKernel final : public Kernel {
     return true;
   }
 
+  // A result that comes with a buffer is written where it lies.
   absl::Status Run(Stream& stream, const Launch& launch) const override {
     const int64_t size = launch.results[0].size();
     const int64_t cost = std::min(size, kCostBeforeCompiling) * pipeline_.cost();
     EDDY_ASSIGN_OR_RETURN(const Code* code, FindCode(stream, cost));
     RowInput rows[kMostFusedTensors];
     const bool in_rows = AsRows(launch.operands, rows);
+    bool to_rows = true;
     for (size_t r = 0; r < launch.results.size(); ++r) {
+      if (launch.results[r].buffer) {
+        to_rows &= launch.results[r].HasRowMajorStrides();
+        continue;
+      }
       SetStrides(launch, r, in_rows);
       EDDY_RETURN_IF_ERROR(GiveBuffer(stream, launch, r));
     }
-    if (in_rows && cost < kLeastSharedCost) {
+    if (in_rows && to_rows && cost < kLeastSharedCost) {
       char* results[kMostFusedTensors];
       for (size_t i = 0; i < launch.results.size(); ++i) results[i] = Data(launch.results[i]);
       pipeline_.Run(code, rows, results, size);
@@ -166,14 +172,44 @@ class FusedKernel final : public Kernel {
   mutable std::shared_ptr<const Compilation> compilation_;
 };
 
-// Without its reduction, and with that op's operand among its results.
+// Without its last op, and with that op's operands among its results.
 ir::Region ElementwisePart(ir::Region region) {
-  ir::Value* reduced = region.ops.back()->operands[0];
+  const ir::Op& last = *region.ops.back();
   region.ops.pop_back();
   region.results.pop_back();
-  if (std::ranges::count(region.results, reduced) == 0) region.results.push_back(reduced);
+  for (ir::Value* operand : last.operands) {
+    if (std::ranges::count(region.results, operand) == 0) region.results.push_back(operand);
+  }
   return region;
 }
+
+class ConcatenatingKernel final : public Kernel {
+ public:
+  ConcatenatingKernel(const ir::Region& region, const ir::Op& concat, Compiler& compiler)
+      : part_(ElementwisePart(region)),
+        map_(part_, compiler),
+        axis_(concat.axis()),
+        count_(std::ssize(concat.operands)) {}
+
+  absl::Status Run(Stream& stream, const Launch& launch) const override {
+    const absl::Span<Tensor> others = launch.results.first(launch.results.size() - 1);
+    absl::InlinedVector<Tensor, 4> results(others.begin(), others.end());
+    EDDY_RETURN_IF_ERROR(stream.Allocate(launch.results.back()));
+    Tensor place = launch.results.back();
+    place.shape[axis_] /= count_;
+    for (int64_t i = 0; i < count_; ++i, place.offset += place.shape[axis_] * place.strides[axis_])
+      results.push_back(place);
+    EDDY_RETURN_IF_ERROR(map_.Run(stream, {launch.operands, launch.donated, absl::MakeSpan(results)}));
+    std::move(results.begin(), results.end() - count_, others.begin());
+    return absl::OkStatus();
+  }
+
+ private:
+  const ir::Region part_;
+  const FusedKernel map_;
+  const int axis_;
+  const int64_t count_;
+};
 
 class ReducingKernel final : public Kernel {
  public:
@@ -215,6 +251,8 @@ class ReducingKernel final : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> NewFusedKernel(const ir::Op& op, Compiler& compiler) {
+  if (const ir::Op& last = *op.regions[0]->ops.back(); last.kind == ir::OpKind::kConcat)
+    return std::make_unique<ConcatenatingKernel>(*op.regions[0], last, compiler);
   if (const ir::Op* reduction = ir::ReductionOf(op))
     return std::make_unique<ReducingKernel>(*op.regions[0], *reduction, compiler);
   return std::make_unique<FusedKernel>(*op.regions[0], compiler);

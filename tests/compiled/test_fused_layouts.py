@@ -45,3 +45,35 @@ def test_a_matrix_beside_a_transposed_one(load, size):
     inputs = dict(zip("xy", np.random.default_rng(size).normal(size=(2, size, size)), strict=True))
     (got,) = load(lambda x, y: eddy.tanh(x + y.T), inputs).run(inputs)
     np.testing.assert_allclose(got, np.tanh(inputs["x"] + inputs["y"].T), rtol=1e-14)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("shape", [(3, 4), (1, 9), (9, 1), (0, 5), (40, 70), (300, 300), (5, 7, 33)], ids=str)
+def test_the_parts_of_a_concat_are_made_in_place(client, shape, transposed):
+    x, y = np.random.default_rng(0).integers(-9, 9, (2, *shape)).astype("f4")
+    inputs = {"x": x, "y": np.ascontiguousarray(y.T) if transposed else y}
+    sizes = list("abc"[: len(shape)])
+    specs = {"x": eddy.Spec("f32", sizes), "y": eddy.Spec("f32", sizes[::-1] if transposed else sizes)}
+    for axis in range(len(shape)):
+
+        def formulas(e, x, y, axis=axis):
+            y = e.permute_dims(y, tuple(reversed(range(len(shape))))) if transposed else y
+            shared = x * x
+            return e.concat([shared + 1, e.abs(y), shared - x], axis=axis), shared > 4
+
+        loaded = client.load(eddy.trace(lambda x, y: formulas(eddy, x, y), specs))
+        for tier in ["interpreted", "compiled"]:
+            np.testing.assert_equal(loaded.run(inputs, tier=tier, profile=True), formulas(np, **inputs))
+            assert any(row.op.endswith("+concat") for row in client.last_profile.rows)
+
+
+def test_a_compiled_loop_joins_small_parts(client):
+    def f(x):
+        return eddy.fori_loop(0, 9, lambda t, x: eddy.concat([x[2:] + 1, x[:2] * 2]), x)
+
+    wanted = x = np.arange(4.0)
+    for _ in range(9):
+        wanted = np.concat([wanted[2:] + 1, wanted[:2] * 2])
+    loaded = client.load(eddy.trace(f, {"x": eddy.Spec("f64", [4])}))
+    for tier in ["interpreted", "compiled"]:
+        np.testing.assert_equal(loaded.run({"x": x}, tier=tier), (wanted,))
