@@ -9,6 +9,7 @@ import torch
 import eddy
 from eddy._tracing.op_table import OPS
 
+from .batch import judge_batch
 from .case import random_case
 from .checks import Findings, check_case
 from .reference import reference_for
@@ -42,16 +43,8 @@ def judge(client, seed):
 
 
 def judge_seeds(seeds):
-    """Judges on a private server, which is replaced after a failure, so that a crash is blamed on one seed alone."""
     torch.set_num_threads(1)
-    verdicts = []
-    while len(verdicts) < len(seeds):
-        with eddy.connect(threads=1) as client:
-            for seed in seeds[len(verdicts) :]:
-                verdicts.append(judge(client, seed))
-                if verdicts[-1].failure:
-                    break
-    return verdicts
+    return judge_batch(judge, seeds)
 
 
 class Survey:

@@ -7,6 +7,7 @@ import numpy as np
 
 import eddy
 
+from .batch import judge_batch
 from .case import random_case
 from .comparison import assert_identical_but_for_nans, has_non_finite
 
@@ -78,15 +79,7 @@ def judge(client, seed):
 
 
 def judge_seeds(seeds):
-    """Judges on a private server, which is replaced after a failure, so that a crash is blamed on one seed alone."""
-    verdicts = []
-    while len(verdicts) < len(seeds):
-        with eddy.connect(threads=1) as client:
-            for seed in seeds[len(verdicts) :]:
-                verdicts.append(judge(client, seed))
-                if verdicts[-1].failure:
-                    break
-    return verdicts
+    return judge_batch(judge, seeds)
 
 
 class Survey:
