@@ -13,7 +13,7 @@
 #include "core/ir/error.h"
 #include "core/ir/verifier.h"
 #include "core/passes/lower.h"
-#include "core/passes/simplify.h"
+#include "core/passes/optimize.h"
 #include "core/passes/substitution.h"
 
 namespace eddy::autodiff {
@@ -111,7 +111,7 @@ class Expander {
     const std::unique_ptr<Program> function = ir::Outline(*vjp.regions[0], captures);
     EDDY_RETURN_IF_ERROR(ir::Reinfer(*function));
     EDDY_RETURN_IF_ERROR(passes::Lower(*function));
-    EDDY_RETURN_IF_ERROR(passes::Simplify(*function));
+    EDDY_RETURN_IF_ERROR(passes::Optimize(*function, passes::Hoisting::kViews));
 
     Expanded& expanded = expanded_[&vjp];
     Task task{.wrt = std::vector<int>(vjp.operands.size())};

@@ -10,6 +10,7 @@
 #include "core/ir/error.h"
 #include "core/ir/verifier.h"
 #include "core/passes/dead_code.h"
+#include "core/passes/optimize.h"
 #include "core/passes/simplify.h"
 
 namespace eddy::autodiff {
@@ -48,7 +49,10 @@ class Deriver {
   absl::Status Tidy(ir::Program& half) {
     EDDY_RETURN_IF_ERROR(effort_.Spend(half));
     if (!sparse_.empty()) SparseRows::RemoveTaps(half);
-    return passes::Simplify(half);
+    EDDY_RETURN_IF_ERROR(passes::Simplify(half));
+    // Rules repeat constants and sizes, and each further order or level of a budget would multiply them.
+    passes::NumberValues(half, status_);
+    return status_.ok() ? passes::Simplify(half) : status_;
   }
 
   absl::Status WriteBackward(Tape& tape) {

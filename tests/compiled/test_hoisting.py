@@ -72,3 +72,17 @@ def test_an_invariant_stays_in_the_working_set_of_a_budgeted_trip(load):
     loaded = load(lambda w, x, n: eddy.fori_loop(0, n, lambda i, x: eddy.mean(eddy.exp(-w) * x), x), inputs)
     _, gradients = loaded.split(["x", "w"], 65536).value_and_grad(inputs)
     assert gradients["x"] == pytest.approx(np.exp(-inputs["w"]).mean() ** 10)
+
+
+@pytest.mark.parametrize("inner", [False, True])
+def test_the_gradient_through_an_invariant_view_costs_a_row_on_each_trip(client, load, inner):
+    def total(xs):
+        return eddy.fori_loop(0, 300, lambda t, s: s + eddy.sum(xs.T[t] ** 2), eddy.zeros((), "f64"))
+
+    inputs = {"xs": np.random.default_rng(0).normal(size=(100, 300))}
+    if inner:
+        (gradient,) = load(lambda xs: eddy.grad(total)(xs), inputs).run(inputs, profile=True)
+    else:
+        gradient = load(total, inputs).split(["xs"]).value_and_grad(inputs, profile=True)[1]["xs"]
+    np.testing.assert_array_equal(gradient, 2 * inputs["xs"])
+    assert sum(row.allocated_bytes for row in client.last_profile.rows) < 20 * inputs["xs"].nbytes
