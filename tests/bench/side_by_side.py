@@ -89,7 +89,7 @@ def main():
     parser.add_argument("--chart", type=Path, metavar="SVG", help="where to write a chart")
     parser.add_argument("--turns", type=positive(int), default=5, help="for each contender (default: %(default)s)")
     parser.add_argument("--seconds", type=positive(float), default=0.5, help="of each turn (default: %(default)s)")
-    parser.add_argument("--patience", type=positive(int), default=600, help="seconds until a contender is given up")
+    parser.add_argument("--patience", type=positive(int), default=60, help="seconds to wait for a contender's answer")
     parser.add_argument("--tiny", action="store_true", help="sizes that only show that everything works")
     parser.add_argument("--verbose", action="store_true", help="show the traceback of a peer that cannot run")
     options = parser.parse_args()
