@@ -1,6 +1,7 @@
 #include "core/ir/copier.h"
 
 #include <array>
+#include <optional>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -50,7 +51,9 @@ class Copier {
  private:
   static constexpr int kPageSize = 32;
 
-  Value*& Counterpart(const Value& source) { return pages_[source.id / kPageSize][source.id % kPageSize]; }
+  std::optional<Value*>& Counterpart(const Value& source) {
+    return pages_[source.id / kPageSize][source.id % kPageSize];
+  }
 
   Dim Translate(Dim dim) {
     if (!renames_ || !IsSymbol(dim)) return dim;
@@ -64,19 +67,19 @@ class Copier {
     for (Dim& dim : value.type.shape) dim = Translate(dim);
     value.typed = source.typed;
     value.as_size = Translate(source.as_size);
-    return Counterpart(source) = &value;
+    return Counterpart(source).emplace(&value);
   }
 
   Values Counterparts(const Values& values) {
     Values counterparts;
-    for (const Value* value : values) counterparts.push_back(Counterpart(*value));
+    for (const Value* value : values) counterparts.push_back(Counterpart(*value).value());
     return counterparts;
   }
 
   Program& target_;
   const bool renames_;
   // By the source's ids. Values that are used together mostly share a page.
-  absl::node_hash_map<int, std::array<Value*, kPageSize>> pages_;
+  absl::node_hash_map<int, std::array<std::optional<Value*>, kPageSize>> pages_;
   absl::flat_hash_map<Dim, Dim> dims_;
 };
 
