@@ -11,7 +11,6 @@
 #include "core/ir/verifier.h"
 #include "core/passes/dead_code.h"
 #include "core/passes/optimize.h"
-#include "core/passes/simplify.h"
 
 namespace eddy::autodiff {
 namespace {
@@ -49,10 +48,8 @@ class Deriver {
   absl::Status Tidy(ir::Program& half) {
     EDDY_RETURN_IF_ERROR(effort_.Spend(half));
     if (!sparse_.empty()) SparseRows::RemoveTaps(half);
-    EDDY_RETURN_IF_ERROR(passes::Simplify(half));
     // Rules repeat constants and sizes, and each further order or level of a budget would multiply them.
-    passes::NumberValues(half, status_);
-    return status_.ok() ? passes::Simplify(half) : status_;
+    return passes::SimplifyAndShare(half);
   }
 
   absl::Status WriteBackward(Tape& tape) {

@@ -14,13 +14,15 @@ enum class Hoisting { kViews, kAll };
 // Simplifies; folds constants and what does nothing; computes common subexpressions once; and moves invariants out of
 // loops. No error is added. The program can still be differentiated.
 absl::Status Optimize(ir::Program& program, Hoisting hoisting);
+// The same, but nothing leaves a loop.
+absl::Status SimplifyAndShare(ir::Program& program);
 
-// Its parts, which leave dead code and stale types behind.
+// Their parts, which leave dead code and stale types behind.
 void NumberValues(ir::Program& program, absl::Status& status);
 void HoistInvariants(ir::Program& program, Hoisting hoisting, absl::Status& status);
 
-// Only planning can follow these. The first groups elementwise ops, and their reductions, as `fused` ops, and adds
-// products into their accumulators. The second finds matmul_row, and the matmul_add that may wait.
+// Only planning can follow these. The first groups elementwise ops, and their reductions and concats, as `fused` ops,
+// and adds products into their accumulators. The second finds matmul_row, and the matmul_add that may wait.
 void Fuse(ir::Program& program);
 void MarkLoopProducts(ir::Program& program);
 
