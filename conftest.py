@@ -1,8 +1,13 @@
 """Fixtures that the client's tests and the end-to-end tests share."""
 
+import os
+
 import pytest
 
 import eddy
+
+# Also on a machine with a GPU.
+os.environ.setdefault("EDDY_DEVICE", "cpu")
 
 
 @pytest.fixture(scope="session")

@@ -31,7 +31,8 @@ enum class Tier {
 inline constexpr size_t kMostFusedTensors = 48;
 
 // One run's queue of work, used by one thread at a time. Work is done in order, but perhaps after the call that asks
-// for it has returned, and its errors may then come from any later call. Tensors outlive the stream that made them.
+// for it has returned, and its errors may then come from any later call. Tensors outlive the stream that made them, but
+// another stream may use one only after this one has synchronised. A kernel must live until then too.
 class Stream {
  public:
   Stream(MemoryPool& memory, Account& account, RunControl& control)
@@ -65,8 +66,17 @@ class Stream {
   // Returns when all work so far is done.
   virtual absl::Status Synchronize() = 0;
 
+  // A trip of some loop begins. From the first until EndLoops, work may be held back, to be submitted in batches.
+  absl::Status BeginTrip() { return ABSL_PREDICT_FALSE(batches_trips_) ? NoteTrip() : absl::OkStatus(); }
   // An outermost loop is over: kernels do what they have put off, and let go of what they have kept from trip to trip.
   virtual absl::Status EndLoops() = 0;
+
+ protected:
+  const Arena& arena() const { return *arena_; }
+
+  // A stream that sets this hears of each trip.
+  bool batches_trips_ = false;
+  virtual absl::Status NoteTrip() { return absl::OkStatus(); }
 
  private:
   MemoryPool::Loan arena_;
@@ -85,7 +95,7 @@ struct Launch {
   uint64_t donated = 0;
   // Each has its dtype and shape, at least one element, and no buffer. The kernel gives it its elements, in a dense
   // layout of its choice, or for rank 0 perhaps as an immediate. Neither that layout nor any bit of a result may depend
-  // on `donated`, or on load.
+  // on `donated`, or on load. Those of a claimed op start as immediate zeros instead, and may be empty.
   absl::Span<Tensor> results;
 };
 
@@ -112,16 +122,21 @@ class Device {
 
   virtual std::string_view name() const = 0;
   virtual MemoryPool& memory() = 0;
+  // Whether the host cannot touch that memory, so that to read a value is to wait for the device.
+  virtual bool is_discrete() const { return false; }
   virtual std::unique_ptr<Stream> NewStream(Account& account, RunControl& control) = 0;
+
+  // Whether it has a kernel for a verified composite op, whatever sizes that turns out to have.
+  virtual bool Claims(const ir::Op&) const { return false; }
 
   // The kernel for a verified and lowered op, which must outlive it. A device has kernels for the elementwise ops,
   // whose operands have the result's shape or rank 0; for iota, the reductions and scans, sum_to and top_k_indices;
   // for matmul, whose operands have one rank, of 2 or more, and equal batch sizes; for gather and the scatters,
-  // whose indices have one shape; for convolution and pooling; and for fused, matmul_row and matmul_add. The
-  // interpreter does all else with views and copies.
+  // whose indices have one shape; for convolution and pooling; for fused and matmul_add; and, unless it is discrete,
+  // for matmul_row. The interpreter does all else with views and copies.
   virtual absl::StatusOr<std::unique_ptr<Kernel>> Resolve(const ir::Op& op) = 0;
 
-  // Starts to compile the steps, which need not outlive the call. Null if the device cannot.
+  // Starts to compile the steps for the host. They need not outlive the call. Null if the device cannot.
   virtual std::unique_ptr<CompiledRoutine> Compile(absl::Span<const Step> steps) = 0;
 };
 

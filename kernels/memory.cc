@@ -125,7 +125,12 @@ absl::StatusOr<Buffer::Block*> Arena::ChargedBlock(int size_class, int64_t capac
   } else {
     // A miss in a cache that is nearly full means that it is full of the wrong sizes.
     if (pool_.cached_bytes() > pool_.cache_limit_ / 4 * 3) Flush();
-    void* address = pool_.source_->Allocate(size.capacity);
+    void* address = source_->Allocate(size.capacity);
+    if (address == nullptr) {
+      Flush();
+      pool_.Trim();
+      address = source_->Allocate(size.capacity);
+    }
     if (address == nullptr) {
       account.Refund(charge);
       return Error(Reason::kMemoryLimit, "cannot allocate ", capacity, " bytes: the device is out of memory");
@@ -148,7 +153,7 @@ void Arena::Take(Buffer::Block* block) {
 }
 
 void Arena::Destroy(Buffer::Block* block) {
-  pool_.source_->Free(block->address, block->capacity);
+  source_->Free(block->address, block->capacity);
   delete block;
 }
 
@@ -170,7 +175,7 @@ void MemoryPool::ReturnArena::operator()(Arena* arena) const {
 
 MemoryPool::Loan MemoryPool::Borrow() {
   absl::MutexLock lock(mutex_);
-  if (idle_.empty()) return Loan(arenas_.emplace_back(std::make_unique<Arena>(*this)).get());
+  if (idle_.empty()) return Loan(arenas_.emplace_back(std::make_unique<Arena>(*this, new_source_())).get());
   // The arena that was used last is the likeliest to hold what the next run needs.
   Loan loan(idle_.back());
   idle_.pop_back();
@@ -179,7 +184,10 @@ MemoryPool::Loan MemoryPool::Borrow() {
 
 void MemoryPool::Trim() {
   absl::MutexLock lock(mutex_);
-  for (Arena* arena : idle_) arena->Flush();
+  for (Arena* arena : idle_) {
+    arena->Flush();
+    arena->source().Trim();
+  }
 }
 
 }  // namespace eddy::kernels

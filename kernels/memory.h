@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -17,13 +18,15 @@
 
 namespace eddy::kernels {
 
-// Where memory comes from. Thread-safe.
+// Where one arena's memory comes from. Only the arena's borrower allocates, but any thread may free.
 class MemorySource {
  public:
   virtual ~MemorySource() = default;
   // Aligned to 64 bytes; null if there is none.
   virtual void* Allocate(int64_t bytes) = 0;
   virtual void Free(void* address, int64_t bytes) = 0;
+  // Gives back what it keeps for speed alone. Its arena is not on loan.
+  virtual void Trim() {}
 };
 
 std::unique_ptr<MemorySource> NewHostMemory();
@@ -91,6 +94,10 @@ class Buffer {
   bool Count() const { return !block_->counted.exchange(true, std::memory_order_relaxed); }
   // Only the owner of the memory source knows what this points to.
   void* address() const { return block_->address; }
+  // Whether it was made within the confinement that this thread is in, since that was last released.
+  bool confined() const { return block_->confinement == Confinement::current_; }
+  const Arena& arena() const { return *block_->arena; }
+  int64_t capacity() const { return block_->capacity; }
   // What the block is charged as.
   int64_t charge() const { return block_->capacity + int64_t{sizeof(Block)}; }
   // What one that is made for this many bytes is charged as.
@@ -111,7 +118,6 @@ class Buffer {
     uint64_t confinement;
   };
 
-  bool confined() const { return block_->confinement == Confinement::current_; }
   void Recycle();
 
   Block* block_ = nullptr;
@@ -122,9 +128,10 @@ class Buffer {
 // A new buffer holds whatever was there before, so all of it that can be read must be written first.
 class Arena {
  public:
-  explicit Arena(MemoryPool& pool) : pool_(pool) {}
+  Arena(MemoryPool& pool, std::unique_ptr<MemorySource> source) : pool_(pool), source_(std::move(source)) {}
   ~Arena() { Flush(); }
 
+  MemorySource& source() const { return *source_; }
   absl::StatusOr<Buffer> Allocate(int64_t bytes, Account& account);
 
  private:
@@ -145,6 +152,7 @@ class Arena {
   void Flush();
 
   MemoryPool& pool_;
+  const std::unique_ptr<MemorySource> source_;
   std::array<std::atomic<Buffer::Block*>, kSizeClasses> free_ = {};
   // Only the thread that allocates uses these.
   std::array<Buffer::Block*, kStashedClasses> stash_ = {};
@@ -159,18 +167,20 @@ class MemoryPool {
   };
   using Loan = std::unique_ptr<Arena, ReturnArena>;
 
-  MemoryPool(std::unique_ptr<MemorySource> source, int64_t cache_limit)
-      : source_(std::move(source)), cache_limit_(cache_limit) {}
+  using NewSource = std::function<std::unique_ptr<MemorySource>()>;
+
+  MemoryPool(NewSource new_source, int64_t cache_limit)
+      : new_source_(std::move(new_source)), cache_limit_(cache_limit) {}
 
   Loan Borrow();
-  // Gives back to the source what the arenas that are not on loan have cached.
+  // Gives back to their sources what the arenas that are not on loan have cached.
   void Trim();
   int64_t cached_bytes() const { return cached_.load(std::memory_order_relaxed); }
 
  private:
   friend class Arena;
 
-  const std::unique_ptr<MemorySource> source_;
+  const NewSource new_source_;
   const int64_t cache_limit_;
   std::atomic<int64_t> cached_ = 0;
   absl::Mutex mutex_;

@@ -10,7 +10,7 @@ namespace {
 
 TEST(Memory, AChargeCoversTheBytesAndWastesLittle) {
   Account account(int64_t{1} << 40);
-  MemoryPool pool(NewHostMemory(), 0);
+  MemoryPool pool(NewHostMemory, 0);
   const MemoryPool::Loan arena = pool.Borrow();
   for (int64_t bytes = 1; bytes < int64_t{1} << 29; bytes += bytes / 7 + 1) {
     const Buffer buffer = arena->Allocate(bytes, account).value();
@@ -24,14 +24,14 @@ TEST(Memory, AChargeCoversTheBytesAndWastesLittle) {
 
 TEST(Memory, ARefusedAllocationChargesNothing) {
   Account account(1000);
-  MemoryPool pool(NewHostMemory(), 0);
+  MemoryPool pool(NewHostMemory, 0);
   EXPECT_EQ(pool.Borrow()->Allocate(1001, account).status().code(), absl::StatusCode::kResourceExhausted);
   EXPECT_EQ(account.used(), 0);
 }
 
 TEST(Memory, WhatARunKeepsForItselfNeverCausesARefusalAndIsRefundedAtItsEnd) {
   Account account(10'000);
-  MemoryPool pool(NewHostMemory(), 1 << 20);
+  MemoryPool pool(NewHostMemory, 1 << 20);
   {
     const MemoryPool::Loan arena = pool.Borrow();
     const Confinement confinement;
@@ -45,7 +45,7 @@ TEST(Memory, WhatARunKeepsForItselfNeverCausesARefusalAndIsRefundedAtItsEnd) {
 
 TEST(Memory, ABlockThatIsReleasedFromItsConfinementIsCountedRightlyOnTwoThreads) {
   Account account(1 << 20);
-  MemoryPool pool(NewHostMemory(), 1 << 20);
+  MemoryPool pool(NewHostMemory, 1 << 20);
   const MemoryPool::Loan arena = pool.Borrow();
   const Confinement confinement;
   const Buffer buffer = arena->Allocate(64, account).value();
@@ -61,7 +61,7 @@ TEST(Memory, ABlockThatIsReleasedFromItsConfinementIsCountedRightlyOnTwoThreads)
 
 TEST(Memory, AFreedBlockIsReusedByALaterRunUntilTheCacheIsTrimmed) {
   Account account(1 << 20);
-  MemoryPool pool(NewHostMemory(), 1 << 20);
+  MemoryPool pool(NewHostMemory, 1 << 20);
   const void* first = pool.Borrow()->Allocate(4000, account)->address();
   EXPECT_EQ(pool.Borrow()->Allocate(4001, account)->address(), first);
   EXPECT_EQ(pool.cached_bytes(), 4096);
@@ -71,7 +71,7 @@ TEST(Memory, AFreedBlockIsReusedByALaterRunUntilTheCacheIsTrimmed) {
 
 TEST(Memory, TheCacheKeepsWithinItsLimit) {
   Account account(1 << 20);
-  MemoryPool pool(NewHostMemory(), 10'000);
+  MemoryPool pool(NewHostMemory, 10'000);
   std::vector<Buffer> buffers;
   for (int i = 0; i < 10; ++i) buffers.push_back(pool.Borrow()->Allocate(4096, account).value());
   buffers.clear();
@@ -80,7 +80,7 @@ TEST(Memory, TheCacheKeepsWithinItsLimit) {
 
 TEST(Memory, BlocksComeBackFromOtherThreadsWhileTheArenaIsInUse) {
   Account account(1 << 30);
-  MemoryPool pool(NewHostMemory(), 1 << 30);
+  MemoryPool pool(NewHostMemory, 1 << 30);
   const MemoryPool::Loan arena = pool.Borrow();
   std::jthread freeing;
   for (int round = 0; round < 100; ++round) {

@@ -62,6 +62,8 @@ cc_library(
 cc_binary(
     name = "eddyd",
     srcs = [
+        "devices.cc",
+        "devices.h",
         "machine.cc",
         "machine.h",
         "main.cc",
@@ -70,6 +72,7 @@ cc_binary(
         ":grpc_server",
         ":resources",
         "//kernels/cpu:device",
+        "//kernels/cuda:device",
     ],
 )
 

@@ -17,12 +17,14 @@ Scheduler::Run& Call::run() {
 runtime::Context& Call::context() {
   if (!context_.has_value()) {
     resources_.active.store(true, std::memory_order_relaxed);
-    context_.emplace(*resources_.device, resources_.host_memory, resources_.account, run());
+    context_.emplace(resources_.device, resources_.host_memory, resources_.account, run());
   }
   return *context_;
 }
 
 absl::StatusOr<std::string> Call::Store(Stored stored) {
+  // Any other call may use it from now on.
+  if (context_.has_value()) EDDY_RETURN_IF_ERROR(context_->stream().Synchronize());
   EDDY_ASSIGN_OR_RETURN(std::string handle, resources_.handles.Add(owner_, std::move(stored), resources_.account));
   return made_.emplace_back(std::move(handle));
 }

@@ -55,6 +55,8 @@ class Execution {
   // As an EmitSink. A reader that is slow holds up this run, but no core.
   absl::Status operator()(std::string_view name, runtime::Value value) const {
     if (!send_) return absl::OkStatus();
+    // An earlier op may yet turn out to have failed.
+    EDDY_RETURN_IF_ERROR(call_.context().stream().Synchronize());
     v1::Event event;
     event.mutable_emit()->set_name(name);
     v1::CallOptions options;

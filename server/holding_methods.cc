@@ -18,7 +18,7 @@ absl::Status GetServerInfo(Call& call, const v1::GetServerInfoRequest&, v1::Serv
   Resources& resources = call.resources();
   response.set_version(kVersion);
   response.set_ir_version(ir::kIrVersion);
-  response.set_device(resources.device->name());
+  response.set_device(resources.device.name());
   response.set_threads(resources.limits.threads);
   EncodeLease(call, *response.mutable_lease());
   response.set_memory_used(resources.account.used());

@@ -1,10 +1,12 @@
 // eddyd: the Eddy server.
 #include <poll.h>
+#include <sys/eventfd.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <filesystem>
+#include <future>
 #include <iostream>
 
 #include "absl/flags/flag.h"
@@ -13,7 +15,7 @@
 #include "absl/flags/usage_config.h"
 #include "absl/log/initialize.h"
 #include "absl/strings/numbers.h"
-#include "kernels/cpu/cpu_device.h"
+#include "server/devices.h"
 #include "server/grpc_server.h"
 #include "server/machine.h"
 #include "server/resources.h"
@@ -24,9 +26,9 @@ ABSL_FLAG(bool, allow_insecure_remote, false,
           "Allow a host other than loopback, although the server has neither encryption nor authentication.");
 ABSL_FLAG(std::string, state_dir, "", "The folder for durable state, which is created if need be.");
 ABSL_FLAG(int, threads, 0, "How many cores to compute on. 0 means all.");
-ABSL_FLAG(std::string, device, "auto", "auto, cpu, cuda or cuda:N.");
 ABSL_FLAG(int64_t, memory_limit, 0,
-          "The bytes that callers may use. 0 means two thirds of the machine's or the container's.");
+          "The bytes that callers may use. 0 means two thirds of the machine's or the container's, and at most 7/8 of "
+          "what is free on the GPU.");
 ABSL_FLAG(absl::Duration, lease, absl::Minutes(5), "How long a handle lives after its last use or renewal.");
 ABSL_FLAG(absl::Duration, shutdown_grace, absl::Seconds(2),
           "How long calls may go on after SIGTERM before they are cancelled.");
@@ -53,13 +55,6 @@ absl::StatusOr<Limits> LimitsFromFlags() {
                 absl::ToChronoNanoseconds(lease)};
 }
 
-absl::StatusOr<std::unique_ptr<kernels::Device>> DeviceFromFlags(const Limits& limits) {
-  const std::string name = absl::GetFlag(FLAGS_device);
-  if (name == "auto" || name == "cpu") return kernels::cpu::NewDevice(limits.threads, limits.memory_cache());
-  if (name == "cuda" || name.starts_with("cuda:")) return BadFlag("this eddyd has no CUDA device; use --device=cpu");
-  return BadFlag("--device must be auto, cpu, cuda or cuda:N, not ", Quoted(name));
-}
-
 absl::StatusOr<std::string> HostFromFlags() {
   const std::string address = absl::GetFlag(FLAGS_listen);
   const size_t colon = address.rfind(':');
@@ -82,12 +77,13 @@ absl::Status PrepareStateDir() {
 }
 
 // Returns how long the calls under way may go on. Nobody is left to want them if the parent has gone.
-absl::Duration AwaitEnd(const sigset_t& signals) {
+absl::Duration AwaitEnd(const sigset_t& signals, int alarm) {
   pollfd sources[] = {{signalfd(-1, &signals, SFD_CLOEXEC), POLLIN},
+                      {alarm, POLLIN},
                       {absl::GetFlag(FLAGS_exit_on_stdin_close) ? STDIN_FILENO : -1, POLLIN}};
   while (true) {
-    if (poll(sources, 2, -1) <= 0) continue;
-    if (sources[0].revents != 0) return absl::GetFlag(FLAGS_shutdown_grace);
+    if (poll(sources, std::size(sources), -1) <= 0) continue;
+    if (sources[0].revents != 0 || sources[1].revents != 0) return absl::GetFlag(FLAGS_shutdown_grace);
     if (char ignored[256]; read(STDIN_FILENO, ignored, sizeof(ignored)) <= 0) return absl::ZeroDuration();
   }
 }
@@ -102,14 +98,22 @@ absl::Status Serve() {
   std::signal(SIGPIPE, SIG_IGN);
 
   EDDY_ASSIGN_OR_RETURN(const std::string host, HostFromFlags());
-  EDDY_ASSIGN_OR_RETURN(const Limits limits, LimitsFromFlags());
-  EDDY_ASSIGN_OR_RETURN(auto device, DeviceFromFlags(limits));
+  EDDY_ASSIGN_OR_RETURN(Limits limits, LimitsFromFlags());
   EDDY_RETURN_IF_ERROR(PrepareStateDir());
-  Resources resources(limits, std::move(device));
+  const int alarm = eventfd(0, EFD_CLOEXEC);
+  std::promise<absl::Status> fatal;
+  EDDY_ASSIGN_OR_RETURN(const Devices devices, DevicesFromFlags(limits, [&](const absl::Status& status) {
+                          fatal.set_value(status);
+                          eventfd_write(alarm, 1);
+                        }));
+  if (devices.gpu != nullptr && absl::GetFlag(FLAGS_memory_limit) == 0)
+    limits.memory = std::min(limits.memory, devices.gpu_memory);
+  Resources resources(limits, devices.chosen());
   EDDY_ASSIGN_OR_RETURN(const auto server, GrpcServer::Start(absl::GetFlag(FLAGS_listen), resources));
   std::cout << "listening on " << host << ":" << server->port() << std::endl;
-  server->Stop(std::clamp(AwaitEnd(signals), absl::ZeroDuration(), absl::Hours(24)));
-  return absl::OkStatus();
+  server->Stop(std::clamp(AwaitEnd(signals, alarm), absl::ZeroDuration(), absl::Hours(24)));
+  std::future<absl::Status> death = fatal.get_future();
+  return death.wait_for(std::chrono::seconds(0)) == std::future_status::ready ? death.get() : absl::OkStatus();
 }
 
 }  // namespace
@@ -117,7 +121,7 @@ absl::Status Serve() {
 
 int main(int argc, char** argv) {
   absl::FlagsUsageConfig usage;
-  usage.contains_help_flags = [](std::string_view file) { return file.ends_with("server/main.cc"); };
+  usage.contains_help_flags = [](std::string_view file) { return file.starts_with("server/"); };
   usage.version_string = [] { return absl::StrCat("eddyd ", eddy::server::kVersion, "\n"); };
   absl::SetFlagsUsageConfig(usage);
   absl::SetProgramUsageMessage("Runs and differentiates tensor programs for gRPC clients.");

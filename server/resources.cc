@@ -10,11 +10,11 @@ constexpr std::chrono::seconds kIdleBeforeTrim{10};
 
 }  // namespace
 
-Resources::Resources(const Limits& limits, std::unique_ptr<kernels::Device> device)
+Resources::Resources(const Limits& limits, kernels::Device& device)
     : limits(limits),
       account(limits.memory),
-      device(std::move(device)),
-      host_memory(kernels::NewHostMemory(), limits.memory_cache()),
+      device(device),
+      host_memory(kernels::NewHostMemory, limits.memory_cache()),
       handles(limits.lease),
       replays(limits.lease, kReplayBytes),
       scheduler(limits.threads),
@@ -34,7 +34,7 @@ void Resources::Sweep() {
     replays.Expire(now);
     if (active.exchange(false, std::memory_order_relaxed)) last_active = now;
     if (now - last_active < kIdleBeforeTrim) continue;
-    device->memory().Trim();
+    device.memory().Trim();
     host_memory.Trim();
   }
 }

@@ -26,12 +26,13 @@ struct Limits {
 // Thread-safe. In the background it ends leases, and returns cached memory while the server is idle.
 class Resources {
  public:
-  Resources(const Limits& limits, std::unique_ptr<kernels::Device> device);
+  // The device must outlive them.
+  Resources(const Limits& limits, kernels::Device& device);
   ~Resources();
 
   const Limits limits;
   kernels::Account account;
-  const std::unique_ptr<kernels::Device> device;
+  kernels::Device& device;
   kernels::MemoryPool host_memory;
   HandleStore handles;
   ReplayCache replays;

@@ -13,7 +13,7 @@ on_files() {
   find . \( -name '.?*_cache' -o -name .git \) -prune -o -type f \( "${names[@]:1}" \) -exec "$@" {} +
 }
 
-on_cc() { on_files '*.cc' '*.h' -- "$toolchain/bin/clang-format" "$@"; }
+on_cc() { on_files '*.cc' '*.h' '*.cuh' -- "$toolchain/bin/clang-format" "$@"; }
 on_bazel() { on_files BUILD WORKSPACE '*.bzl' -- "$toolchain/bin/buildifier" "$@"; }
 
 format() {
@@ -44,7 +44,7 @@ lint() {
     --warnings=-native-cc-binary,-native-cc-library,-native-cc-test,-native-cc-info,-native-cc-common,-native-cc-toolchain
   "$toolchain/bin/buf" lint proto
   "$toolchain/bin/buf" format --diff --exit-code proto
-  "$toolchain/bin/shellcheck" --external-sources dev .ci/run tools/bin/* tools/checks.sh tools/env/setup.sh
+  "$toolchain/bin/shellcheck" --external-sources dev .ci/run tools/bin/* tools/*.sh tools/env/setup.sh
   "$toolchain/bin/ruff" check --quiet
   "$toolchain/bin/ruff" format --quiet --check
   say "mypy"

@@ -9,7 +9,8 @@ using ir::Value;
 using Edges = std::vector<absl::InlinedVector<int, 2>>;
 
 // False for an operand that only selects or shapes the result.
-bool PassesGradient(const Op& op, size_t operand) {
+bool PassesGradient(const Op& op, size_t operand, size_t result) {
+  if (op.kind == OpKind::kAttention) return result == 0;
   if (op.kind == OpKind::kMaxPoolScatter || op.kind == OpKind::kMaxPoolGather) return operand == 1;
   if (op.kind == OpKind::kArrayFill) return operand == 0;
   return !op.info().Has(ir::kNoGradient);
@@ -60,7 +61,7 @@ Activity::Activity(const ir::Program& program, const ir::Values& sources, const 
       }
       for (const ir::Region* branch : op.regions) connect(branch->results[i], op.results[i]);
       for (size_t operand = 0; operand < op.operands.size(); ++operand) {
-        if (PassesGradient(op, operand)) connect(op.operands[operand], op.results[i]);
+        if (PassesGradient(op, operand, i)) connect(op.operands[operand], op.results[i]);
       }
     }
   });

@@ -1,4 +1,4 @@
-// Gradients of the ops that are linear in each operand that has one: movement, products, convolution and pooling.
+// Gradients of movement, products, convolution, pooling and attention.
 #include "core/autodiff/rule.h"
 
 namespace eddy::autodiff {
@@ -78,6 +78,13 @@ void UpdateRule(Rule& r) {
   });
 }
 
+// Only an attention that a device has claimed gets here.
+void AttentionRule(Rule& r) {
+  const ir::Op* gradients =
+      r.b.Create(kAttentionGrad, {r.In(0), r.In(1), r.In(2), r.Out(), r.g, r.Out(1)}, r.op.attributes);
+  for (int operand = 0; operand < 3; ++operand) r.Give(operand, [&] { return gradients->results[operand]; });
+}
+
 bool ApplyMovementRule(Rule& r) {
   switch (r.op.kind) {
     case kReshape:
@@ -147,6 +154,9 @@ bool ApplyLinearRule(Rule& r) {
       return true;
     case kAvgPoolGrad:
       r.Give(0, [&] { return Like(r, kAvgPool, {g}); });
+      return true;
+    case kAttention:
+      AttentionRule(r);
       return true;
     default:
       return ApplyMovementRule(r);

@@ -19,7 +19,7 @@ class Rule {
   // Forward's operands and result.
   ir::Value* In(int operand) { return tape_.Fetch(op.operands[operand]); }
   ir::Values InFrom(int first, int end = -1);
-  ir::Value* Out() { return tape_.Fetch(op.result()); }
+  ir::Value* Out(int index = 0) { return tape_.Fetch(op.results[index]); }
   // An operand's sizes from the axis `first` on, without its elements.
   ir::Values Sizes(int operand, int first = 0);
   ir::Value* Size(int operand, int axis) { return tape_.Size(op.operands[operand], axis); }

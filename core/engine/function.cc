@@ -4,37 +4,69 @@
 #include "core/autodiff/expand.h"
 #include "core/passes/lower.h"
 #include "core/passes/optimize.h"
+#include "core/passes/place.h"
 #include "core/passes/strip.h"
 #include "core/runtime/conform.h"
 
 namespace eddy::engine {
+namespace {
 
-absl::StatusOr<std::unique_ptr<ir::Program>> Lowered(const ir::Program& program,
-                                                     std::optional<autodiff::Allowance>& allowance,
-                                                     runtime::Context& context) {
-  std::unique_ptr<ir::Program> copy = program.Clone();
+absl::Status Lower(ir::Program& program, std::optional<autodiff::Allowance>& allowance, bool will_be_split,
+                   runtime::Context& context) {
   const auto poll = [&] { return context.Poll(); };
   autodiff::Effort effort(program, poll);
-  EDDY_RETURN_IF_ERROR(autodiff::ExpandGradients(*copy, allowance, effort));
-  EDDY_RETURN_IF_ERROR(passes::Lower(*copy));
-  EDDY_RETURN_IF_ERROR(context.Poll());
+  EDDY_RETURN_IF_ERROR(autodiff::ExpandGradients(program, allowance, effort));
+  EDDY_RETURN_IF_ERROR(passes::Lower(program, [&](const ir::Op& op) {
+    // The composites that autodiff writes have no gradient rules of their own.
+    return context.device().Claims(op) && !(will_be_split && op.info().Has(ir::kPlumbing));
+  }));
+  return context.Poll();
+}
+
+std::unique_ptr<ir::Program> CopyOfSource(const ir::Program& source, const runtime::Context& context) {
+  std::unique_ptr<ir::Program> copy = source.Clone();
+  if (context.is_discrete()) passes::PlaceOps(*copy);
   return copy;
 }
 
-absl::StatusOr<std::unique_ptr<const runtime::Plan>> Prepare(const ir::Program& program, runtime::Context& context) {
+absl::StatusOr<std::unique_ptr<const runtime::Plan>> MakePlan(std::unique_ptr<ir::Program> program,
+                                                              runtime::Context& context,
+                                                              const std::vector<bool>& inputs_on_device) {
   std::optional<autodiff::Allowance> no_budget;
-  EDDY_ASSIGN_OR_RETURN(const std::unique_ptr<ir::Program> lowered, Lowered(program, no_budget, context));
-  passes::StripGradientRules(*lowered, [](const ir::Op&) { return true; });
-  EDDY_RETURN_IF_ERROR(passes::Optimize(*lowered, passes::Hoisting::kAll));
-  passes::Fuse(*lowered);
-  passes::MarkLoopProducts(*lowered);
-  return runtime::Plan::Make(lowered->Clone(), context);
+  EDDY_RETURN_IF_ERROR(Lower(*program, no_budget, /*will_be_split=*/false, context));
+  passes::StripGradientRules(*program, [](const ir::Op&) { return true; });
+  EDDY_RETURN_IF_ERROR(passes::Optimize(*program, passes::Hoisting::kAll));
+  if (context.is_discrete()) {
+    passes::PlaceValues(*program, inputs_on_device);
+    passes::Fuse(*program, passes::HalfTypes::kFused);
+  } else {
+    passes::Fuse(*program);
+    passes::MarkLoopProducts(*program);
+  }
+  return runtime::Plan::Make(program->Clone(), context);
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<ir::Program>> Lowered(const ir::Program& source,
+                                                     std::optional<autodiff::Allowance>& allowance,
+                                                     runtime::Context& context) {
+  std::unique_ptr<ir::Program> copy = CopyOfSource(source, context);
+  EDDY_RETURN_IF_ERROR(Lower(*copy, allowance, /*will_be_split=*/true, context));
+  return copy;
+}
+
+absl::StatusOr<std::unique_ptr<const runtime::Plan>> PlanHalf(const ir::Program& half, runtime::Context& context,
+                                                              const std::vector<bool>& inputs_on_device) {
+  return MakePlan(half.Clone(), context, inputs_on_device);
 }
 
 absl::Status FinishResults(Values& results, runtime::Context& context) {
   for (runtime::Value& result : results) {
-    if (auto* tensor = std::get_if<runtime::Tensor>(&result))
-      EDDY_RETURN_IF_ERROR(runtime::MakeRowMajor(*tensor, context.stream()));
+    auto* tensor = std::get_if<runtime::Tensor>(&result);
+    if (tensor == nullptr) continue;
+    EDDY_RETURN_IF_ERROR(runtime::MakeRowMajor(*tensor, context.stream()));
+    EDDY_RETURN_IF_ERROR(runtime::Settle(*tensor, context.stream()));
   }
   return context.stream().Synchronize();
 }
@@ -43,7 +75,7 @@ absl::StatusOr<std::unique_ptr<Function>> Function::Load(std::unique_ptr<const i
                                                          runtime::Context& context) {
   auto function = std::make_unique<Function>();
   EDDY_ASSIGN_OR_RETURN(function->reservation_, kernels::Reservation::Make(context.account(), program->ByteSize()));
-  EDDY_ASSIGN_OR_RETURN(function->plan_, Prepare(*program, context));
+  EDDY_ASSIGN_OR_RETURN(function->plan_, MakePlan(CopyOfSource(*program, context), context, {}));
   for (int i = 0; i < std::ssize(program->input_names); ++i) function->inputs_by_name_[program->input_names[i]] = i;
   function->parameters_.resize(program->input_names.size());
   function->source_ = std::move(program);

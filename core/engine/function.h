@@ -18,15 +18,18 @@ namespace eddy::engine {
 // By position; a value that is not given is absent.
 using Values = std::vector<runtime::Value>;
 
-// A copy of a verified program, with its inner gradients expanded under the allowance, and lowered.
-absl::StatusOr<std::unique_ptr<ir::Program>> Lowered(const ir::Program& program,
+// A copy of a program as it was submitted, with its inner gradients expanded under the allowance, and lowered. It can
+// be split.
+absl::StatusOr<std::unique_ptr<ir::Program>> Lowered(const ir::Program& source,
                                                      std::optional<autodiff::Allowance>& allowance,
                                                      runtime::Context& context);
 
-// Lowers, optimises and plans a copy of a verified program.
-absl::StatusOr<std::unique_ptr<const runtime::Plan>> Prepare(const ir::Program& program, runtime::Context& context);
+// Lowers, optimises and plans a copy of a half of a split. The inputs that are likely to be scalars in a discrete
+// device's memory may be named.
+absl::StatusOr<std::unique_ptr<const runtime::Plan>> PlanHalf(const ir::Program& half, runtime::Context& context,
+                                                              const std::vector<bool>& inputs_on_device = {});
 
-// Gives each tensor its own row-major elements, and waits until all are computed.
+// Gives each tensor its own row-major elements, brings scalars to the host, and waits until all are computed.
 absl::Status FinishResults(Values& results, runtime::Context& context);
 
 // Immutable once its parameters are bound, and then safe to share between threads.

@@ -108,7 +108,7 @@ absl::StatusOr<std::shared_ptr<const SplitFunction::Halves>> SplitFunction::Make
   EDDY_ASSIGN_OR_RETURN(halves->split, autodiff::MakeSplit(*lowered_, task, effort));
   const int64_t bytes = halves->split.forward->ByteSize() + halves->split.backward->ByteSize();
   EDDY_ASSIGN_OR_RETURN(halves->reservation, kernels::Reservation::Make(context.account(), bytes));
-  EDDY_ASSIGN_OR_RETURN(halves->forward, Prepare(*halves->split.forward, context));
+  EDDY_ASSIGN_OR_RETURN(halves->forward, PlanHalf(*halves->split.forward, context));
   return halves;
 }
 
@@ -170,7 +170,10 @@ absl::StatusOr<Values> SplitFunction::RunBackward(const Halves& halves, SavedSta
   }
   const auto build = [&]() -> absl::StatusOr<std::shared_ptr<const runtime::Plan>> {
     EDDY_ASSIGN_OR_RETURN(const auto program, autodiff::SpecializeBackward(*halves.split.backward, supplied));
-    return Prepare(*program, context);
+    std::vector<bool> on_device;
+    for (const autodiff::SavedValue& value : halves.split.saved)
+      on_device.push_back(value.role != autodiff::SavedValue::Role::kInput && halves.forward->IsOnDevice(value.index));
+    return PlanHalf(*program, context, on_device);
   };
   EDDY_ASSIGN_OR_RETURN(const auto plan, halves.backward.Get(supplied, build));
   context.BeginPhase("backward");

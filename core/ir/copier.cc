@@ -66,6 +66,7 @@ class Copier {
     value.type = source.type;
     for (Dim& dim : value.type.shape) dim = Translate(dim);
     value.typed = source.typed;
+    value.on_device = source.on_device;
     value.as_size = Translate(source.as_size);
     return Counterpart(source).emplace(&value);
   }

@@ -22,6 +22,9 @@ constexpr bool IsFloat(DType dtype) { return dtype >= DType::kF16; }
 constexpr bool IsHalf(DType dtype) { return dtype == DType::kF16 || dtype == DType::kBF16; }
 constexpr bool IsInteger(DType dtype) { return dtype != DType::kBool && !IsFloat(dtype); }
 
+// The dtype that arithmetic is done in.
+constexpr DType Widened(DType dtype) { return IsHalf(dtype) ? DType::kF32 : dtype; }
+
 constexpr int64_t ByteWidth(DType dtype) {
   constexpr int64_t kWidths[] = {1, 1, 1, 4, 8, 2, 2, 4, 8};
   return kWidths[static_cast<int>(dtype)];

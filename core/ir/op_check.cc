@@ -94,6 +94,8 @@ class RuleCheck {
       case TypeRule::kSegment:
         EDDY_RETURN_IF_ERROR(Require(rank(0) > 0, "the values must have rank 1 or more"));
         return Rank(1, 1);
+      case TypeRule::kAttention:
+        return Attention();
       case TypeRule::kReduce:
         return Reduce();
       case TypeRule::kSumTo:
@@ -235,6 +237,16 @@ class RuleCheck {
       op_.Set(Attr::kAxes, std::move(all));
     }
     return NormalizeAxes(Attr::kAxes);
+  }
+
+  absl::Status Attention() const {
+    const Literal& scale = std::get<Literal>(*op_.Find(Attr::kScale));
+    EDDY_RETURN_IF_ERROR(Require(scale.shape().empty() && IsFloat(scale.dtype()), "the scale must be a float scalar"));
+    EDDY_RETURN_IF_ERROR(Require(rank(0) >= 2, "the operands must have rank 2 or more"));
+    for (int i = 1; i < std::min(count(), 5); ++i) EDDY_RETURN_IF_ERROR(SameRank(i));
+    const Type sums = {Widened(type(0).dtype), Shape(rank(0) - 1, kUnknown)};
+    if (op_.kind == OpKind::kAttention || type(5).SameKind(sums)) return absl::OkStatus();
+    return Require(false, "the operand logsumexp must be ", ToString(sums), ", but is ", ToString(type(5)));
   }
 
   absl::Status Slice(int64_t starts) {

@@ -77,24 +77,24 @@ void AddUnary(Rows& rows) {
   rows.Unary(kRound, "round", Set::kFloat, "Rounds to the nearest whole number, ties to even.", kNoGradient);
   rows.Unary(kTrunc, "trunc", Set::kFloat, "Rounds towards 0.", kNoGradient);
   rows.Unary(kSqrt, "sqrt", Set::kFloat, "The square root.");
-  rows.Unary(kExp, "exp", Set::kFloat, "The exponential.");
-  rows.Unary(kExpm1, "expm1", Set::kFloat, "exp(x) - 1, accurate near 0.");
-  rows.Unary(kLog, "log", Set::kFloat, "The natural logarithm.");
-  rows.Unary(kLog1p, "log1p", Set::kFloat, "log(1 + x), accurate near 0.");
-  rows.Unary(kSin, "sin", Set::kFloat, "The sine.");
-  rows.Unary(kCos, "cos", Set::kFloat, "The cosine.");
-  rows.Unary(kTan, "tan", Set::kFloat, "The tangent.");
-  rows.Unary(kAsin, "asin", Set::kFloat, "The inverse sine.");
-  rows.Unary(kAcos, "acos", Set::kFloat, "The inverse cosine.");
-  rows.Unary(kAtan, "atan", Set::kFloat, "The inverse tangent.");
-  rows.Unary(kSinh, "sinh", Set::kFloat, "The hyperbolic sine.");
-  rows.Unary(kCosh, "cosh", Set::kFloat, "The hyperbolic cosine.");
-  rows.Unary(kTanh, "tanh", Set::kFloat, "The hyperbolic tangent.");
-  rows.Unary(kAsinh, "asinh", Set::kFloat, "The inverse hyperbolic sine.");
-  rows.Unary(kAcosh, "acosh", Set::kFloat, "The inverse hyperbolic cosine.");
-  rows.Unary(kAtanh, "atanh", Set::kFloat, "The inverse hyperbolic tangent.");
-  rows.Unary(kErf, "erf", Set::kFloat, "The error function.");
-  rows.Unary(kSigmoid, "sigmoid", Set::kFloat, "1 / (1 + exp(-x)).");
+  rows.Unary(kExp, "exp", Set::kFloat, "The exponential.", kInexact);
+  rows.Unary(kExpm1, "expm1", Set::kFloat, "exp(x) - 1, accurate near 0.", kInexact);
+  rows.Unary(kLog, "log", Set::kFloat, "The natural logarithm.", kInexact);
+  rows.Unary(kLog1p, "log1p", Set::kFloat, "log(1 + x), accurate near 0.", kInexact);
+  rows.Unary(kSin, "sin", Set::kFloat, "The sine.", kInexact);
+  rows.Unary(kCos, "cos", Set::kFloat, "The cosine.", kInexact);
+  rows.Unary(kTan, "tan", Set::kFloat, "The tangent.", kInexact);
+  rows.Unary(kAsin, "asin", Set::kFloat, "The inverse sine.", kInexact);
+  rows.Unary(kAcos, "acos", Set::kFloat, "The inverse cosine.", kInexact);
+  rows.Unary(kAtan, "atan", Set::kFloat, "The inverse tangent.", kInexact);
+  rows.Unary(kSinh, "sinh", Set::kFloat, "The hyperbolic sine.", kInexact);
+  rows.Unary(kCosh, "cosh", Set::kFloat, "The hyperbolic cosine.", kInexact);
+  rows.Unary(kTanh, "tanh", Set::kFloat, "The hyperbolic tangent.", kInexact);
+  rows.Unary(kAsinh, "asinh", Set::kFloat, "The inverse hyperbolic sine.", kInexact);
+  rows.Unary(kAcosh, "acosh", Set::kFloat, "The inverse hyperbolic cosine.", kInexact);
+  rows.Unary(kAtanh, "atanh", Set::kFloat, "The inverse hyperbolic tangent.", kInexact);
+  rows.Unary(kErf, "erf", Set::kFloat, "The error function.", kInexact);
+  rows.Unary(kSigmoid, "sigmoid", Set::kFloat, "1 / (1 + exp(-x)).", kInexact);
   rows.Unary(kRelu, "relu", Set::kNumeric, "The greater of x and 0; NaN for NaN. Its slope at 0 is 0.");
   rows.Unary(kIsNan, "isnan", Set::kFloat, "Whether x is NaN.").result = ResultDType::kBool;
   rows.Unary(kIsFinite, "isfinite", Set::kFloat, "Whether x is neither infinite nor NaN.").result = ResultDType::kBool;
@@ -116,10 +116,11 @@ void AddBinary(Rows& rows) {
               "x1 / x2, rounded towards minus infinity. For integers, division by 0 is an error.", kNoGradient);
   rows.Binary(kRemainder, "remainder", Set::kNumeric,
               "What floor_divide leaves, with the sign of x2. For integers, division by 0 is an error.");
-  rows.Binary(kPow, "pow", Set::kNumeric, "x1 to the power x2. For integers, a negative exponent is an error.");
+  rows.Binary(kPow, "pow", Set::kNumeric, "x1 to the power x2. For integers, a negative exponent is an error.",
+              kInexact);
   rows.Binary(kMaximum, "maximum", Set::kAll, "The greater; NaN if either is. A tie shares the gradient evenly.");
   rows.Binary(kMinimum, "minimum", Set::kAll, "The lesser; NaN if either is. A tie shares the gradient evenly.");
-  rows.Binary(kAtan2, "atan2", Set::kFloat, "The angle of the point (x2, x1).");
+  rows.Binary(kAtan2, "atan2", Set::kFloat, "The angle of the point (x2, x1).", kInexact);
   rows.Binary(kBitwiseAnd, "bitwise_and", Set::kIntegerOrBool, "And, bit by bit.");
   rows.Binary(kBitwiseOr, "bitwise_or", Set::kIntegerOrBool, "Or, bit by bit.");
   rows.Binary(kBitwiseXor, "bitwise_xor", Set::kIntegerOrBool, "Exclusive or, bit by bit.");
@@ -400,6 +401,23 @@ void AddSegments(Rows& rows) {
   reduction(kSegmentMax, "segment_max", Set::kNumeric, "The greatest of each segment's rows, as max finds it.");
 }
 
+void AddAttention(Rows& rows) {
+  rows.Group("Attention");
+  const std::vector<AttrUse> settings = {{Attr::kScale}, Optional(Attr::kCausal)};
+  rows.Add(kAttention, "attention", Rule::kAttention, {Data("q"), Data("k"), Data("v")}, settings, Set::kFloat,
+           "Two results, for q [batch..., queries, size], k [batch..., keys, size] and v [batch..., keys, width]. The "
+           "first is softmax(scores) times v, where the scores are the scalar `scale` times the products of queries "
+           "and keys; with `causal`, query i sees keys 0 to i. The second is each query's logsumexp of its scores, in "
+           "f32 for a half type, through which no gradient passes.",
+           kComposite);
+  rows.Add(kAttentionGrad, "attention_grad", Rule::kAttention,
+           {Data("q"), Data("k"), Data("v"), Data("y"), Data("dy"), {"logsumexp", OperandKind::kAny}}, settings,
+           Set::kFloat,
+           "Three results: the gradients of attention in q, k and v. `y` and `logsumexp` must be its results; a device "
+           "may use them, or find them again.",
+           kComposite | kPlumbing);
+}
+
 void AddInternal(Rows& rows) {
   rows.Add(kFused, "fused", Rule::kElementwise, {{"operands", OperandKind::kAny, true}}, {}, Set::kAll,
            "Runs a region of elementwise ops that cannot fail and capture nothing. The operands have one shape, which "
@@ -421,7 +439,7 @@ void AddInternal(Rows& rows) {
 std::vector<OpInfo> MakeTable() {
   Rows rows;
   for (auto add : {AddSources, AddUnary, AddBinary, AddReductions, AddMovement, AddProducts, AddArrays, AddControl,
-                   AddDifferentiation, AddRandom, AddSegments, AddInternal}) {
+                   AddDifferentiation, AddRandom, AddSegments, AddAttention, AddInternal}) {
     add(rows);
   }
   return std::move(rows).Finish();
@@ -453,7 +471,7 @@ const AttrInfo& Info(Attr attr) {
       {"exclusive", kBool}, {"reverse", kBool}, {"descending", kBool}, {"permutation", kInts}, {"steps", kInts},
       {"window", kInts},    {"strides", kInts}, {"pad_low", kInts},    {"pad_high", kInts},    {"dilations", kInts},
       {"groups", kInt},     {"depth", kInt},    {"name", kString},     {"message", kString},   {"counts", kInts},
-      {"by_shape", kBool},  {"counted", kBool}, {"may_wait", kBool},
+      {"by_shape", kBool},  {"counted", kBool}, {"scale", kTensor},    {"causal", kBool},      {"may_wait", kBool},
   };
   static_assert(std::size(kAttributes) == static_cast<int>(Attr::kMayWait) + 1);
   return kAttributes[static_cast<int>(attr)];
@@ -524,6 +542,7 @@ std::string_view Name(TypeRule rule) {
                                          "checkpoint",
                                          "tape_append",
                                          "segment",
+                                         "attention",
                                          "effect"};
   static_assert(std::size(kNames) == static_cast<int>(Rule::kEffect) + 1);
   return kNames[static_cast<int>(rule)];

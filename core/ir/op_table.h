@@ -32,7 +32,8 @@ enum class OpKind : uint8_t {
   kVjp, kPullback, kCustomVjp, kCustomGradient, kCheckpoint, kNBytes, kTapeAppend, kKeepIf, kCheckBudget,
   kRandomSplit, kRandomFoldIn, kRandomUniform, kRandomNormal, kRandomIntegers, kRandomCategorical, kDropout,
   kSegmentIds, kSegmentSum, kSegmentMean, kSegmentMax,
-  kMean, kLogSumExp, kSoftmax, kLogSoftmax, kPad, kTakeAlongAxis, kArgSort, kSort, kTopK,
+  kMean, kLogSumExp, kSoftmax, kLogSoftmax, kPad, kTakeAlongAxis, kArgSort, kSort, kTopK, kAttention,
+  kAttentionGrad,
   kFused, kMatMulRow, kMatMulAdd,
 };
 // clang-format on
@@ -61,6 +62,8 @@ enum class Attr : uint8_t {
   kCounts,
   kByShape,
   kCounted,
+  kScale,
+  kCausal,
   kMayWait,
 };
 
@@ -150,16 +153,18 @@ enum class TypeRule : uint8_t {
   kCheckpoint,
   kTapeAppend,
   kSegment,
+  kAttention,
   kEffect,
 };
 std::string_view Name(TypeRule rule);
 
 enum Trait : uint8_t {
-  kComposite = 1,   // Lowered to other ops at load.
+  kComposite = 1,   // Lowered to other ops at load, unless the device claims it.
   kEffect = 2,      // Never dropped, repeated or reordered.
   kNoGradient = 4,  // No gradient passes through it, even between floats.
   kPlumbing = 8,    // Written by autodiff and lowering rather than by people.
   kInternal = 16,   // Written for a plan, after the last verification. No program that is read or written has it.
+  kInexact = 32,    // On floats it is not correctly rounded, so two devices may differ in its last bits.
 };
 
 struct OpInfo {

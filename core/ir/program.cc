@@ -132,6 +132,10 @@ int64_t Program::ByteSize() const {
   return static_cast<int64_t>(bytes);
 }
 
+bool RunsOnHost(const Op& op) {
+  return std::ranges::all_of(op.operands, &Value::is_host_scalar) && !IsPinnedToDevice(op);
+}
+
 Values Captures(const Op& op) {
   Values captures;
   absl::flat_hash_set<const Value*> seen;

@@ -38,11 +38,15 @@ struct Value {
   // Before inference this is only what the source declared, if `typed`.
   Type type;
   bool typed = false;
+  // Of a scalar, or an array of them, in a program that is ready to plan: it stays in a device's own memory.
+  bool on_device = false;
   // For an i64[]: the Dim that an axis has if it takes its size from this value, once that is known.
   Dim as_size = kUnknown;
   // Null for a region's argument.
   Op* op = nullptr;
   Region* region = nullptr;
+
+  bool is_host_scalar() const { return type.is_scalar() && !on_device; }
 };
 using Values = absl::InlinedVector<Value*, 4>;
 
@@ -68,6 +72,9 @@ struct Location {
   int line = 0;
   // The op that the user wrote, if this one was derived from it.
   std::optional<OpKind> origin;
+  // Whether that op has its operands or its result in a device's own memory. It decides where the kInexact ops on
+  // scalars that derive from it run, so that all copies of one give the same bits.
+  bool on_device = false;
 };
 
 struct Op {
@@ -116,11 +123,19 @@ struct Region {
 inline Region& Condition(const Op& loop) { return *loop.regions[0]; }
 inline Region& Body(const Op& loop) { return *loop.regions[1]; }
 
-// The reduction that a `fused` op ends with, or null.
-inline const Op* ReductionOf(const Op& fused) {
+// The reduction or the concat that a `fused` op ends with, or null.
+inline const Op* EndingOf(const Op& fused) {
   const Op* last = fused.regions[0]->ops.back();
-  return last->info().rule == TypeRule::kReduce ? last : nullptr;
+  return last->info().rule != TypeRule::kElementwise ? last : nullptr;
 }
+
+inline bool IsInexact(const Op& op) { return op.info().Has(kInexact) && IsFloat(op.result()->type.dtype); }
+
+// Whether an elementwise op runs on a discrete device even if its operands are all scalars on the host.
+inline bool IsPinnedToDevice(const Op& op) { return op.location.on_device && IsInexact(op); }
+
+// Whether the interpreter does an elementwise op itself.
+bool RunsOnHost(const Op& op);
 
 // The operands of a `custom_gradient`.
 struct CustomGradient {

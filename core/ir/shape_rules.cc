@@ -166,6 +166,8 @@ class Rules {
                      : IsStatic(shape(1)[0]) ? shape(1)[0] - 1
                                              : kUnknown;
         return;
+      case TypeRule::kAttention:
+        return Attention();
       case TypeRule::kArrayUpdate:
       case TypeRule::kTapeAppend:
         if (op_.kind != OpKind::kArrayClear) RequireShape(shape(ElementOperand(op_)), shape(0), "an element");
@@ -205,6 +207,21 @@ class Rules {
     Dim& size = result_[op_.axis()];
     if (IsStatic(size) && sizes_[0] > size) Conflict("cannot take ", sizes_[0], " of ", size, " elements");
     size = sizes_[0];
+  }
+
+  // For attention_grad too, this is the shape of attention's first result.
+  void Attention() {
+    const Shape &q = shape(0), &k = shape(1), &v = shape(2);
+    const size_t last = q.size() - 1;
+    for (size_t axis = 0; axis + 1 < last; ++axis)
+      result_.push_back(Unify(Unify(q[axis], k[axis], "batch sizes"), v[axis], "batch sizes"));
+    Unify(q[last], k[last], "the sizes of a query and of a key");
+    Unify(k[last - 1], v[last - 1], "the numbers of keys and of values");
+    Append({q[last - 1], v[last]});
+    if (op_.kind == OpKind::kAttention) return;
+    RequireShape(shape(3), result_, "y");
+    RequireShape(shape(4), result_, "dy");
+    RequireShape(shape(5), Dims(result_).first(last), "logsumexp");
   }
 
   void TakeAlongAxis() {

@@ -54,6 +54,9 @@ std::vector<Type> ResultTypes(Program& program, const Op& op, Type type) {
       return {at_depth(depth), Type{DType::kI64}};
     case TypeRule::kArrayGet:
       return {at_depth(depth - 1), Type{DType::kBool}};
+    case TypeRule::kAttention:
+      if (op.kind == OpKind::kAttentionGrad) return TypesOf(absl::MakeConstSpan(op.operands).first(3));
+      return {type, Type{Widened(type.dtype), Shape(type.shape.begin(), type.shape.end() - 1)}};
     default:
       break;
   }

@@ -1,6 +1,7 @@
 cc_library(
     name = "passes",
     srcs = [
+        "attention_composites.cc",
         "composites.cc",
         "composites.h",
         "dead_code.cc",
@@ -12,6 +13,7 @@ cc_library(
         "lower.cc",
         "number_values.cc",
         "optimize.cc",
+        "place.cc",
         "predicates.cc",
         "predicates.h",
         "random_composites.cc",
@@ -23,6 +25,7 @@ cc_library(
         "dead_code.h",
         "lower.h",
         "optimize.h",
+        "place.h",
         "simplify.h",
         "strip.h",
         "substitution.h",

@@ -114,6 +114,9 @@ Values ExpandComposite(Builder& b, const Op& op) {
     case OpKind::kSort:
     case OpKind::kTopK:
       return Sorted(b, op);
+    case OpKind::kAttention:
+    case OpKind::kAttentionGrad:
+      return ExpandAttention(b, op);
     default: {
       Value* drawn = ExpandRandom(b, op);
       return {drawn != nullptr ? drawn : ExpandSegments(b, op)};

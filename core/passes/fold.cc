@@ -45,7 +45,7 @@ std::optional<Literal> Evaluate(const Op& op) {
 }
 
 Value* FoldConstants(ir::Builder& b, const Op& op) {
-  if (op.kind == kSelect) return nullptr;
+  if (op.kind == kSelect || ir::IsPinnedToDevice(op)) return nullptr;
   const DType dtype = op.operands[0]->type.dtype;
   const std::optional<Literal> literal = dtype == DType::kI64   ? Evaluate<int64_t>(op)
                                          : dtype == DType::kF32 ? Evaluate<float>(op)

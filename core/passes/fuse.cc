@@ -21,10 +21,13 @@ using enum ir::OpKind;
 constexpr size_t kMostOpenGroups = 8;
 constexpr size_t kMostFollowers = 4;
 
-bool IsFusible(const Op& op) {
-  if (op.info().rule != ir::TypeRule::kElementwise && op.kind != kAccumulate) return false;
+bool IsMap(const Op& op) { return op.info().rule == ir::TypeRule::kElementwise || op.kind == kAccumulate; }
+
+bool IsFusible(const Op& op, HalfTypes half_types) {
+  if (!IsMap(op)) return false;
   const ir::Type& type = op.result()->type;
-  if (type.is_array() || type.is_scalar() || ir::IsHalf(type.dtype) || ir::IsHalf(op.operands[0]->type.dtype))
+  if (type.is_array() || ir::RunsOnHost(op)) return false;
+  if (half_types == HalfTypes::kLeftOut && (ir::IsHalf(type.dtype) || ir::IsHalf(op.operands[0]->type.dtype)))
     return false;
   return ir::IsFloat(type.dtype) || (op.kind != kFloorDivide && op.kind != kRemainder && op.kind != kPow);
 }
@@ -64,6 +67,7 @@ struct Group {
     for (Op* member : other.members) Add(member);
     followers.insert(followers.end(), other.followers.begin(), other.followers.end());
   }
+  bool IsScalar() const { return members[0]->result()->type.is_scalar(); }
   // Any member may turn out to be a result.
   size_t Width() const { return operands.size() + members.size(); }
 
@@ -74,11 +78,12 @@ struct Group {
 };
 
 // Takes a region's ops in order. Members gather in open groups, each of which is written out when something needs it.
-// Ops that share a tensor have one shape, since lowering has made their broadcasts explicit.
+// Ops that share a tensor have one shape, since lowering has made their broadcasts explicit. So do all ops on the
+// scalars that a device keeps.
 class Grouper {
  public:
-  Grouper(ir::Program& program, Region& region, const std::vector<int>& uses)
-      : program_(program), region_(region), uses_(uses) {}
+  Grouper(ir::Program& program, Region& region, const std::vector<int>& uses, HalfTypes half_types)
+      : program_(program), region_(region), uses_(uses), half_types_(half_types) {}
 
   void Run() {
     for (Op* op : std::exchange(region_.ops, {})) Place(*op);
@@ -134,10 +139,10 @@ class Grouper {
   void Place(Op& op) {
     const auto makes = AnyOperand(op, &Group::Makes), precedes = AnyOperand(op, &Group::Precedes);
     const auto feeds = [&](const Group& group) { return makes(group) || precedes(group); };
-    if (IsFusible(op)) {
+    if (IsFusible(op, half_types_)) {
       CloseIf(precedes);
       // On its own, an accumulation may have nothing to do.
-      if (op.kind != kAccumulate || std::ranges::any_of(open_, makes)) return Join(op);
+      if (op.kind != kAccumulate || op.result()->type.is_scalar() || std::ranges::any_of(open_, makes)) return Join(op);
     }
     if (op.kind == kConcat && CloseWithConcat(op)) return;
     if (CanFollow(op) && std::ranges::count_if(open_, feeds) == 1) {
@@ -158,6 +163,8 @@ class Grouper {
 
   void Join(Op& op) {
     const auto is_related = [&](const Group& group) {
+      if (group.IsScalar() != op.result()->type.is_scalar()) return false;
+      if (group.IsScalar() && group.followers.empty()) return true;
       return std::ranges::any_of(op.operands, [&](const Value* v) {
         return group.Makes(v) || (!v->type.is_scalar() && group.followers.empty() && group.Reads(v));
       });
@@ -196,7 +203,7 @@ class Grouper {
       if (member->kind == kAccumulate) member->kind = kAdd;
       for (Value*& operand : member->operands) operand = inside.at(operand);
       Value* inner = inside[result] = program_.AddResult(*member, result->type);
-      if (uses_inside[result] == uses_[result->id] && IsFusible(*member)) continue;
+      if (uses_inside[result] == uses_[result->id] && IsMap(*member)) continue;
       region.results.push_back(inner);
       fused->results.emplace_back(result)->op = fused;
     }
@@ -206,6 +213,7 @@ class Grouper {
   ir::Program& program_;
   Region& region_;
   const std::vector<int>& uses_;
+  const HalfTypes half_types_;
   std::list<Group> open_;
 };
 
@@ -226,17 +234,17 @@ void AddProductsInPlace(Region& region, const std::vector<int>& uses) {
   std::erase_if(region.ops, [&](const Op* op) { return absorbed.contains(op); });
 }
 
-void FuseWithin(ir::Program& program, Region& region, const std::vector<int>& uses) {
+void FuseWithin(ir::Program& program, Region& region, const std::vector<int>& uses, HalfTypes half_types) {
   for (const Op* op : region.ops) {
-    for (Region* inner : op->regions) FuseWithin(program, *inner, uses);
+    for (Region* inner : op->regions) FuseWithin(program, *inner, uses, half_types);
   }
   AddProductsInPlace(region, uses);
-  Grouper(program, region, uses).Run();
+  Grouper(program, region, uses, half_types).Run();
 }
 
 }  // namespace
 
-void Fuse(ir::Program& program) {
+void Fuse(ir::Program& program, HalfTypes half_types) {
   std::vector<int> uses(program.value_count());
   const auto count = [&](const ir::Values& values) {
     for (const Value* value : values) ++uses[value->id];
@@ -246,7 +254,7 @@ void Fuse(ir::Program& program) {
     count(op.operands);
     for (const Region* region : op.regions) count(region->results);
   });
-  FuseWithin(program, program.body(), uses);
+  FuseWithin(program, program.body(), uses, half_types);
 }
 
 }  // namespace eddy::passes

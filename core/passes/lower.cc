@@ -100,7 +100,7 @@ Values Expand(Builder& b, const Op& op) {
 
 class Lowering {
  public:
-  explicit Lowering(ir::Program& program) : program_(program) {}
+  Lowering(ir::Program& program, absl::FunctionRef<bool(const Op&)> keeps) : program_(program), keeps_(keeps) {}
 
   absl::Status Run() {
     LowerRegion(program_.body());
@@ -120,7 +120,7 @@ class Lowering {
 
     std::vector<Op*> expansion;
     Builder aside = Builder(program_, region, expansion, {}, status_).For(op);
-    const Values replacements = Expand(aside, op);
+    const Values replacements = op.info().Has(ir::kComposite) && keeps_(op) ? Values() : Expand(aside, op);
     if (replacements.empty()) {
       Builder b = aside.In(region);
       MakeBroadcastsExplicit(b, op);
@@ -137,12 +137,19 @@ class Lowering {
   }
 
   ir::Program& program_;
+  const absl::FunctionRef<bool(const Op&)> keeps_;
   Substitution substitution_;
   absl::Status status_;
 };
 
 }  // namespace
 
-absl::Status Lower(ir::Program& program) { return Lowering(program).Run(); }
+absl::Status Lower(ir::Program& program) {
+  return Lower(program, [](const Op&) { return false; });
+}
+
+absl::Status Lower(ir::Program& program, absl::FunctionRef<bool(const Op&)> keeps) {
+  return Lowering(program, keeps).Run();
+}
 
 }  // namespace eddy::passes

@@ -2,6 +2,7 @@
 #ifndef EDDY_CORE_PASSES_LOWER_H_
 #define EDDY_CORE_PASSES_LOWER_H_
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "core/ir/program.h"
 
@@ -13,6 +14,8 @@ namespace eddy::passes {
 // Afterwards the operands of an elementwise op have one shape or rank 0, those of a matmul one rank and equal batch
 // sizes, and the indices of a gather or scatter one shape.
 absl::Status Lower(ir::Program& program);
+// The same, but some composite ops stay as they are.
+absl::Status Lower(ir::Program& program, absl::FunctionRef<bool(const ir::Op&)> keeps);
 
 }  // namespace eddy::passes
 

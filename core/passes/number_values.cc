@@ -40,7 +40,8 @@ struct OpsAlike {
   bool operator()(const Op* a, const Op* b) const {
     // Verified ops of one kind have the same attributes.
     const auto shared = [&](const auto& entry) { return entry.second == *b->Find(entry.first); };
-    return a->kind == b->kind && a->operands == b->operands && std::ranges::all_of(a->attributes, shared);
+    return a->kind == b->kind && a->operands == b->operands && ir::IsPinnedToDevice(*a) == ir::IsPinnedToDevice(*b) &&
+           std::ranges::all_of(a->attributes, shared);
   }
 };
 

@@ -23,7 +23,8 @@ void HoistInvariants(ir::Program& program, Hoisting hoisting, absl::Status& stat
 
 // Only planning can follow these. The first groups elementwise ops, and their reductions and concats, as `fused` ops,
 // and adds products into their accumulators. The second finds matmul_row, and the matmul_add that may wait.
-void Fuse(ir::Program& program);
+enum class HalfTypes { kLeftOut, kFused };
+void Fuse(ir::Program& program, HalfTypes half_types = HalfTypes::kLeftOut);
 void MarkLoopProducts(ir::Program& program);
 
 }  // namespace eddy::passes

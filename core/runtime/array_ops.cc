@@ -40,20 +40,16 @@ Array& BeginArray(Frame& frame, const Instruction& instruction) {
 // A packed element is a view that holds its whole leaf. Tapes pack one of a static shape again, and any other is
 // copied.
 absl::Status PutElement(Frame& frame, const Instruction& instruction, int result, const Array& array, Value&& element) {
-  if (array.packed() && !instruction.out[result].scalar &&
-      !kernels::IsSmall(instruction.op->results[result]->type.shape))
+  if (array.packed() && !array.type().shape.empty() && !kernels::IsSmall(instruction.op->results[result]->type.shape))
     EDDY_RETURN_IF_ERROR(CopyToNewBuffer(std::get<Tensor>(element), frame.stream()));
-  frame.Put(instruction.out[result], std::move(element));
-  return absl::OkStatus();
+  return frame.Deliver(instruction.out[result], std::move(element));
 }
 
 // For the op's result. It packs tensors only if their shape is static: others gain nothing, and could not be shared.
 Array EmptyArray(const ir::Op& op, const ir::Shape& element_shape) {
   const ir::Type& type = op.result()->type;
   const bool is_static = std::ranges::all_of(type.shape, ir::IsStatic);
-  Array array(type.dtype, type.depth, is_static ? element_shape : ir::Shape(element_shape.size(), ir::kUnknown));
-  array.Narrow(element_shape);
-  return array;
+  return {type.dtype, type.depth, element_shape, is_static ? Array::Packing::kSmallTensors : Array::Packing::kNothing};
 }
 
 absl::Status New(Frame& frame, const Instruction& instruction) {
@@ -69,7 +65,7 @@ absl::Status Unstack(Frame& frame, const Instruction& instruction) {
   for (int64_t index = 0; index < x.shape[0]; ++index) {
     EDDY_RETURN_IF_ERROR(frame.context().Poll());
     Tensor row = Row(x, index);
-    EDDY_RETURN_IF_ERROR(Settle(row, frame.stream()));
+    if (!instruction.op->result()->on_device) EDDY_RETURN_IF_ERROR(Settle(row, frame.stream()));
     EDDY_RETURN_IF_ERROR(array.Set(index, std::move(row), frame.context()));
   }
   frame.Put(instruction.out[0], std::move(array));
@@ -103,8 +99,32 @@ absl::Status Pop(Frame& frame, const Instruction& instruction) {
   return IsAbsent(element) ? EmptySlot(array.size()) : PutElement(frame, instruction, 1, array, std::move(element));
 }
 
+// Writes runs of neighbours at one go, since each write to a discrete device takes microseconds.
+absl::Status CopyPackedScalars(const Array& array, const Tensor& result, Context& context) {
+  constexpr int64_t kLongestRun = 1 << 16;
+  const int64_t width = ir::ByteWidth(result.dtype);
+  std::string run;
+  int64_t start = 0;
+  const auto write = [&] {
+    EDDY_RETURN_IF_ERROR(context.Poll());
+    return run.empty() ? absl::OkStatus() : context.stream().Write(run, result, start);
+  };
+  EDDY_RETURN_IF_ERROR(array.ForEach([&](int64_t index, const Value& element) {
+    if (index >= result.shape[0]) return absl::OkStatus();
+    if (index * width != start + std::ssize(run) || std::ssize(run) >= kLongestRun) {
+      EDDY_RETURN_IF_ERROR(write());
+      run.clear();
+      start = index * width;
+    }
+    run.append(reinterpret_cast<const char*>(&std::get<Tensor>(element).immediate.bits), width);
+    return absl::OkStatus();
+  }));
+  return write();
+}
+
 // Copies each element into its row of `result`, if that has one.
 absl::Status CopyRows(const Array& array, const Tensor& result, Context& context) {
+  if (array.packed() && result.rank() == 1) return CopyPackedScalars(array, result, context);
   const ir::Shape row_shape(result.shape.begin() + 1, result.shape.end());
   return array.ForEach([&](int64_t index, Value element) {
     EDDY_RETURN_IF_ERROR(context.Poll());
@@ -154,21 +174,21 @@ absl::Status AddToSlot(Array& array, int64_t index, Value&& term, Context& conte
     EDDY_RETURN_IF_ERROR(Merge(std::get<Array>(sum), std::move(*inner), context));
   } else if (IsAbsent(sum)) {
     sum = std::move(term);
+  } else if (Tensor& tensor = std::get<Tensor>(sum); IsHostScalar(tensor) && IsHostScalar(std::get<Tensor>(term))) {
+    tensor.immediate = ir::VisitDType(tensor.dtype, [&]<typename T>() {
+      const auto number = [](const Tensor& x) { return static_cast<ir::Computed<T>>(x.immediate.As<T>()); };
+      return Scalar::Of(static_cast<T>(number(tensor) + number(std::get<Tensor>(term))));
+    });
   } else {
-    Tensor& tensor = std::get<Tensor>(sum);
     EDDY_RETURN_IF_ERROR(Conform(term, tensor.shape, context));
     EDDY_RETURN_IF_ERROR(MakeWritable(tensor, context.stream()));
     if (tensor.size() > 0) EDDY_RETURN_IF_ERROR(context.stream().Add(std::get<Tensor>(term), tensor));
-    EDDY_RETURN_IF_ERROR(Settle(tensor, context.stream()));
   }
   return Store(array, index, std::move(sum), context);
 }
 
 absl::Status Accumulate(Frame& frame, const Instruction& instruction) {
-  Array sum = frame.TakeArray(instruction.in[0]);
-  EDDY_RETURN_IF_ERROR(Merge(sum, frame.TakeArray(instruction.in[1]), frame.context()));
-  frame.Put(instruction.out[0], std::move(sum));
-  return absl::OkStatus();
+  return Merge(BeginArray(frame, instruction), frame.TakeArray(instruction.in[1]), frame.context());
 }
 
 absl::Status Add(Frame& frame, const Instruction& instruction) {
@@ -189,8 +209,7 @@ absl::Status Get(Frame& frame, const Instruction& instruction) {
         type.depth > 1 ? Value(Array(type.dtype, type.depth - 1, shape)) : Tensor::Repeat(type.dtype, Scalar(), shape);
   }
   EDDY_RETURN_IF_ERROR(Conform(element, shape, frame.context()));
-  frame.Put(instruction.out[0], std::move(element));
-  return absl::OkStatus();
+  return frame.Deliver(instruction.out[0], std::move(element));
 }
 
 absl::Status Clear(Frame& frame, const Instruction& instruction) {

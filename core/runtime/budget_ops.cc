@@ -48,6 +48,7 @@ absl::Status TapeAppend(Frame& frame, const Instruction& instruction) {
   Value element = frame.Take(instruction.in[1]);
   int64_t room = frame.Int(instruction.in[2]);
   if (room >= 0) {
+    EDDY_RETURN_IF_ERROR(tape.Admit(element, frame.context()));
     EDDY_ASSIGN_OR_RETURN(const int64_t bytes, ElementBytes(frame, *instruction.op, tape, element));
     room -= bytes + tape.TreeGrowth();
   }
@@ -63,8 +64,7 @@ absl::Status TapeAppend(Frame& frame, const Instruction& instruction) {
 
 absl::Status KeepIf(Frame& frame, const Instruction& instruction) {
   Value x = frame.Take(instruction.in[0]);
-  frame.Put(instruction.out[0], frame.scalar(instruction.in[1]).As<bool>() ? std::move(x) : ZerosLike(x));
-  return absl::OkStatus();
+  return frame.Deliver(instruction.out[0], frame.scalar(instruction.in[1]).As<bool>() ? std::move(x) : ZerosLike(x));
 }
 
 absl::Status CheckBudget(Frame& frame, const Instruction& instruction) {

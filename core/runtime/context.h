@@ -14,9 +14,13 @@ class Context {
  public:
   Context(kernels::Device& device, kernels::MemoryPool& host_memory, kernels::Account& account,
           kernels::RunControl& control)
-      : device_(device), stream_(device.NewStream(account, control)), host_(host_memory.Borrow()) {}
+      : device_(device),
+        stream_(device.NewStream(account, control)),
+        host_(host_memory.Borrow()),
+        is_discrete_(device.is_discrete()) {}
 
   kernels::Device& device() const { return device_; }
+  bool is_discrete() const { return is_discrete_; }
   kernels::Stream& stream() const { return *stream_; }
   kernels::Account& account() const { return stream_->account(); }
   absl::Status Poll() const { return stream_->control().Poll(); }
@@ -40,6 +44,7 @@ class Context {
   kernels::Device& device_;
   std::unique_ptr<kernels::Stream> stream_;
   kernels::MemoryPool::Loan host_;
+  const bool is_discrete_;
   uint64_t host_allocated_ = 0;
   Profile* profile_ = nullptr;
 };

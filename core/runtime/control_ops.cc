@@ -5,14 +5,14 @@
 namespace eddy::runtime {
 namespace {
 
-void TransferAll(Frame& frame, const Slots& from, const Slots& to) {
-  for (size_t i = 0; i < from.size(); ++i) frame.Transfer(from[i], to[i]);
+absl::Status ForwardAll(Frame& frame, const Slots& from, const Slots& to) {
+  for (size_t i = 0; i < from.size(); ++i) EDDY_RETURN_IF_ERROR(frame.Forward(from[i], to[i]));
+  return absl::OkStatus();
 }
 
 absl::Status RunInto(Frame& frame, const Block& block, const Slots& results) {
   EDDY_RETURN_IF_ERROR(frame.Run(block));
-  TransferAll(frame, block.results, results);
-  return absl::OkStatus();
+  return ForwardAll(frame, block.results, results);
 }
 
 absl::Status If(Frame& frame, const Instruction& instruction) {
@@ -37,28 +37,29 @@ absl::Status CopySmallResults(Frame& frame, const Instruction& loop) {
   return absl::OkStatus();
 }
 
-// The next state waits in the result slots, because a body may yield its arguments in another order.
 absl::Status While(Frame& frame, const Instruction& instruction) {
   const Block& condition = instruction.blocks[0];
-  TransferAll(frame, instruction.in, instruction.state);
+  NativeLoop* const native = instruction.native.get();
+  EDDY_RETURN_IF_ERROR(ForwardAll(frame, instruction.in, instruction.state));
   constexpr int64_t kTripsPerTry = 256;
   for (int64_t trips = 0;; ++trips) {
-    if (trips % kTripsPerTry == 0) {
-      if (trips > 0) instruction.native->CountTrips(kTripsPerTry);
-      EDDY_ASSIGN_OR_RETURN(const bool done, instruction.native->TryRun(frame, instruction));
+    if (trips % kTripsPerTry == 0 && native != nullptr) {
+      if (trips > 0) native->CountTrips(kTripsPerTry);
+      EDDY_ASSIGN_OR_RETURN(const bool done, native->TryRun(frame, instruction));
       if (done) break;
     }
     EDDY_RETURN_IF_ERROR(frame.context().Poll());
+    EDDY_RETURN_IF_ERROR(frame.stream().BeginTrip());
     EDDY_RETURN_IF_ERROR(frame.Run(condition));
     if (!frame.scalar(condition.results[0]).As<bool>()) {
-      instruction.native->CountTrips(trips % kTripsPerTry);
+      if (native != nullptr) native->CountTrips(trips % kTripsPerTry);
       break;
     }
-    EDDY_RETURN_IF_ERROR(RunInto(frame, instruction.blocks[1], instruction.out));
-    TransferAll(frame, instruction.out, instruction.state);
+    EDDY_RETURN_IF_ERROR(RunInto(frame, instruction.blocks[1], instruction.next));
+    for (size_t i = 0; i < instruction.next.size(); ++i) frame.Transfer(instruction.next[i], instruction.state[i]);
   }
-  TransferAll(frame, instruction.state, instruction.out);
-  if (frame.measures()) EDDY_RETURN_IF_ERROR(CopySmallResults(frame, instruction));
+  EDDY_RETURN_IF_ERROR(ForwardAll(frame, instruction.state, instruction.out));
+  if (frame.measures() && !frame.context().is_discrete()) EDDY_RETURN_IF_ERROR(CopySmallResults(frame, instruction));
   return instruction.is_outermost ? frame.stream().EndLoops() : absl::OkStatus();
 }
 
@@ -73,8 +74,7 @@ absl::Status Check(Frame& frame, const Instruction& instruction) {
 }
 
 absl::Status Identity(Frame& frame, const Instruction& instruction) {
-  frame.Transfer(instruction.in[0], instruction.out[0]);
-  return absl::OkStatus();
+  return frame.Forward(instruction.in[0], instruction.out[0]);
 }
 
 }  // namespace

@@ -47,6 +47,8 @@ absl::Status Frame::InferResultShape(const Instruction& instruction, ir::Shape& 
   return ir::InferShape(*instruction.op, shapes, sizes, shape);
 }
 
+absl::Status Frame::Convey(Slot from, Slot to) { return Deliver(to, Take(from)); }
+
 const MemoryTally& Frame::InputTally() {
   if (input_tally_.has_value()) return *input_tally_;
   MemoryTally& tally = input_tally_.emplace();

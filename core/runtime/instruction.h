@@ -18,7 +18,7 @@
 
 namespace eddy::runtime {
 
-// Where a value lives. Scalars have registers of their own, on the host.
+// Where a value lives. Scalars on the host have registers of their own; one that a device may keep is a Tensor.
 struct Slot {
   int index = 0;
   bool scalar = false;
@@ -58,6 +58,9 @@ struct Instruction {
   std::vector<Block> blocks;
   // Of a loop: the arguments of both its regions.
   Slots state;
+  // Where the next state waits, because a body may yield its arguments in another order. These are mostly `out`.
+  Slots next;
+  // Null for a loop that cannot be compiled.
   std::shared_ptr<NativeLoop> native;
   bool is_outermost = false;
 };
@@ -161,6 +164,19 @@ class Frame {
     tensor != nullptr ? Put(slot, std::move(*tensor)) : Put(slot, std::get<Array>(std::move(value)));
   }
 
+  // These two are Put and Transfer for what may be a scalar on a device that is wanted on the host.
+  absl::Status Deliver(Slot slot, Value&& value) {
+    if (slot.scalar) EDDY_RETURN_IF_ERROR(Settle(std::get<Tensor>(value), stream()));
+    Put(slot, std::move(value));
+    return absl::OkStatus();
+  }
+  absl::Status Forward(Slot from, Slot to) {
+    if (ABSL_PREDICT_FALSE(from.scalar != to.scalar)) return Convey(from, to);
+    Transfer(from, to);
+    return absl::OkStatus();
+  }
+
+  // Both slots are scalars' registers, or neither is.
   void Transfer(Slot from, Slot to) {
     if (from.scalar) {
       scalar(to) = scalar(from);
@@ -203,6 +219,7 @@ class Frame {
     auto* held = std::get_if<Tensor>(&values_[slot.index]);
     return held != nullptr ? *held : values_[slot.index].emplace<Tensor>();
   }
+  absl::Status Convey(Slot from, Slot to);
   absl::Status InferResultShape(const Instruction& instruction, ir::Shape& shape);
   absl::Status RunProfiled(const Instruction& instruction);
 

@@ -46,12 +46,14 @@ absl::Status CommonShape(Frame& frame, const Instruction& instruction, ir::Shape
   for (int i = 0; i < std::ssize(instruction.in); ++i) {
     if (instruction.in[i].scalar) continue;
     const ir::Shape& shape = frame.Operand(instruction, i).shape;
+    if (shape.empty()) continue;
     if (first == nullptr) {
       common = *(first = &shape);
     } else {
       EDDY_RETURN_IF_ERROR(RequireEqual(*first, shape));
     }
   }
+  if (first == nullptr) common.clear();
   return absl::OkStatus();
 }
 
@@ -59,6 +61,14 @@ absl::Status Elementwise(Frame& frame, const Instruction& instruction) {
   Tensor& result = frame.BeginTensor(instruction.out[0]);
   EDDY_RETURN_IF_ERROR(CommonShape(frame, instruction, result.shape));
   return Launch(frame, instruction, result);
+}
+
+absl::Status PutResults(Frame& frame, const Instruction& instruction, absl::Span<Tensor> results) {
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (instruction.out[i].scalar) EDDY_RETURN_IF_ERROR(Settle(results[i], frame.stream()));
+    frame.Put(instruction.out[i], std::move(results[i]));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Fused(Frame& frame, const Instruction& instruction) {
@@ -70,23 +80,34 @@ absl::Status Fused(Frame& frame, const Instruction& instruction) {
     results[i].offset = 0;
     results[i].shape = shape;
   }
-  if (const ir::Op& last = *instruction.op->regions[0]->ops.back(); last.kind == OpKind::kConcat) {
-    results.back().shape[last.axis()] *= std::ssize(last.operands);
+  if (const ir::Op* ending = ir::EndingOf(*instruction.op); ending != nullptr && ending->kind == OpKind::kConcat) {
+    results.back().shape[ending->axis()] *= std::ssize(ending->operands);
     EDDY_RETURN_IF_ERROR(ir::CheckShapeFits(results.back().shape));
-  } else if (const ir::Op* reduction = ir::ReductionOf(*instruction.op)) {
+  } else if (ending != nullptr) {
     ir::Shape& reduced = results.back().shape;
-    const size_t axes = reduction->List(ir::Attr::kAxes).size();
-    reduced.resize(shape.size() - axes);
-    if (reduction->Bool(ir::Attr::kKeepDims)) reduced.resize(shape.size(), 1);
+    reduced.resize(shape.size() - ending->List(ir::Attr::kAxes).size());
+    if (ending->Bool(ir::Attr::kKeepDims)) reduced.resize(shape.size(), 1);
   }
   // A reduction of nothing may have elements.
   size_t empty = 0;
   for (; empty < results.size() && results[empty].size() == 0; ++empty)
     results[empty].strides.assign(results[empty].rank(), 0);
   if (empty < results.size()) EDDY_RETURN_IF_ERROR(LaunchKernel(frame, instruction, results.subspan(empty)));
-  EDDY_RETURN_IF_ERROR(Settle(results.back(), frame.stream()));
-  for (size_t i = 0; i < results.size(); ++i) frame.Put(instruction.out[i], std::move(results[i]));
-  return absl::OkStatus();
+  return PutResults(frame, instruction, results);
+}
+
+absl::Status Attention(Frame& frame, const Instruction& instruction) {
+  ir::Shape shape;
+  EDDY_RETURN_IF_ERROR(frame.ResultShape(instruction, shape));
+  const absl::Span<Tensor> results = frame.Results(instruction.out.size());
+  for (int i = 0; i < std::ssize(results); ++i) {
+    if (i == 1) shape.pop_back();
+    const bool is_gradient = instruction.op->kind == OpKind::kAttentionGrad;
+    results[i] =
+        Tensor::Repeat(instruction.out[i].dtype, Scalar(), is_gradient ? frame.Operand(instruction, i).shape : shape);
+  }
+  EDDY_RETURN_IF_ERROR(LaunchKernel(frame, instruction, results));
+  return PutResults(frame, instruction, results);
 }
 
 absl::Status MatMulAdd(Frame& frame, const Instruction& instruction) {
@@ -125,8 +146,7 @@ absl::Status SumTo(Frame& frame, const Instruction& instruction) {
   Tensor& result = frame.BeginTensor(instruction.out[0]);
   EDDY_RETURN_IF_ERROR(frame.ResultShape(instruction, result.shape));
   if (result.shape != frame.Operand(instruction, 0).shape) return Launch(frame, instruction, result);
-  frame.Transfer(instruction.in[0], instruction.out[0]);
-  return absl::OkStatus();
+  return frame.Forward(instruction.in[0], instruction.out[0]);
 }
 
 // An accumulator that is still all zeros costs nothing to add.
@@ -134,7 +154,7 @@ absl::Status Accumulate(Frame& frame, const Instruction& instruction) {
   EDDY_RETURN_IF_ERROR(RequireEqual(frame.Operand(instruction, 0).shape, frame.Operand(instruction, 1).shape));
   for (int i = 0; i < 2; ++i) {
     const Tensor& term = frame.Operand(instruction, i);
-    if (term.is_immediate() && term.immediate.bits == 0 && !kernels::IsSmall(term.shape)) {
+    if (term.is_immediate() && term.immediate.bits == 0 && term.rank() > 0 && !kernels::IsSmall(term.shape)) {
       frame.Transfer(instruction.in[1 - i], instruction.out[0]);
       return absl::OkStatus();
     }
@@ -145,9 +165,7 @@ absl::Status Accumulate(Frame& frame, const Instruction& instruction) {
 }  // namespace
 
 Handler KernelHandler(const ir::Op& op) {
-  if (op.kind == OpKind::kFused &&
-      (op.results.size() > 1 || op.regions[0]->ops.back()->info().rule != ir::TypeRule::kElementwise))
-    return Fused;
+  if (op.kind == OpKind::kFused && (op.results.size() > 1 || ir::EndingOf(op) != nullptr)) return Fused;
   if (op.kind == OpKind::kMatMulAdd) return MatMulAdd;
   switch (op.info().rule) {
     case ir::TypeRule::kElementwise:
@@ -157,6 +175,8 @@ Handler KernelHandler(const ir::Op& op) {
     case ir::TypeRule::kGather:
     case ir::TypeRule::kScatter:
       return Indexed;
+    case ir::TypeRule::kAttention:
+      return Attention;
     case ir::TypeRule::kSumTo:
       return SumTo;
     case ir::TypeRule::kAccumulate:

@@ -9,7 +9,8 @@ namespace eddy::runtime {
 
 int64_t MemoryTally::Add(const Value& value) {
   if (const auto* array = std::get_if<Array>(&value)) return Add(*array, array->root_.get(), array->height_, 0);
-  return IsAbsent(value) ? 0 : Add(std::get<Tensor>(value).buffer);
+  // A scalar is free wherever it lives.
+  return IsAbsent(value) || std::get<Tensor>(value).rank() == 0 ? 0 : Add(std::get<Tensor>(value).buffer);
 }
 
 void MemoryTally::Exclude(const Value& value) {
@@ -67,7 +68,7 @@ absl::StatusOr<int64_t> BytesByShape(const Value& value, Context& context) {
   const Array& array = std::get<Array>(value);
   const ir::Type& type = array.type();
   // Whether small tensors are packed depends on how the array was made, so they count as if they were not.
-  const Array model(type.dtype, type.depth, ir::Shape(type.shape.size(), ir::kUnknown));
+  const Array model(type.dtype, type.depth, type.shape, Array::Packing::kScalars);
   int64_t bytes = model.TreeBytes(array.filled());
   if (model.packed()) return bytes;
   if (type.depth == 1 && array.filled() > 0 && std::ranges::all_of(type.shape, ir::IsStatic)) {

@@ -1,5 +1,6 @@
 // Ops that are views, or copies between views.
 #include <algorithm>
+#include <functional>
 
 #include "core/runtime/instruction.h"
 #include "kernels/small_tensor.h"
@@ -16,7 +17,7 @@ absl::Status EndPart(Frame& frame, const Instruction& instruction, Tensor& part,
   constexpr int64_t kLargestCopiedShare = 8;
   if (part.size() == 0) {
     part = Tensor::Repeat(part.dtype, Scalar(), part.shape);
-  } else if (part.rank() > 0 && !part.is_immediate() && part.size() * kLargestCopiedShare < whole_size) {
+  } else if (!instruction.out[0].scalar && !part.is_immediate() && part.size() * kLargestCopiedShare < whole_size) {
     EDDY_RETURN_IF_ERROR(CopyToNewBuffer(part, frame.stream()));
   }
   return frame.EndTensor(instruction.out[0]);
@@ -124,8 +125,7 @@ absl::Status Concat(Frame& frame, const Instruction& instruction) {
 
 Handler MovementHandler(const ir::Op& op) {
   const auto scalars_from = [&](int first) {
-    return std::all_of(op.operands.begin() + first, op.operands.end(),
-                       [](ir::Value* v) { return v->type.is_scalar(); });
+    return std::all_of(op.operands.begin() + first, op.operands.end(), std::mem_fn(&ir::Value::is_host_scalar));
   };
   switch (op.kind) {
     case OpKind::kConstant:

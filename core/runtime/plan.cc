@@ -9,7 +9,7 @@
 namespace eddy::runtime {
 
 // A block owns the values that it defines, and a branch also those whose last use is that branch's op. It drops each
-// right after its last use, which is then free to move it. Scalars are never dropped.
+// right after its last use, which is then free to move it. Scalars on the host are never dropped.
 class Planner {
  public:
   Planner(Plan& plan, Context& context) : plan_(plan), context_(context), slots_(plan.program_->value_count()) {}
@@ -24,8 +24,14 @@ class Planner {
  private:
   using ValueSet = absl::flat_hash_set<const ir::Value*>;
 
-  Slot Assign(const ir::Value& value) {
-    Slot slot{.scalar = value.type.is_scalar(), .dtype = value.type.dtype};
+  // On a discrete device, whether compiled code could reach the value.
+  static bool IsOnHost(const ir::Value* value) { return value->type.shape.empty() && !value->on_device; }
+
+  Slot Assign(const ir::Value& value) { return slots_[value.id] = NewSlot(value); }
+
+  Slot NewSlot(const ir::Value& value) {
+    device_work_ += !IsOnHost(&value);
+    Slot slot{.scalar = value.is_host_scalar(), .dtype = value.type.dtype};
     if (slot.scalar) {
       slot.index = static_cast<int>(plan_.scalars_.size());
       plan_.scalars_.emplace_back();
@@ -35,7 +41,7 @@ class Planner {
       slot.index = free.back();
       free.pop_back();
     }
-    return slots_[value.id] = slot;
+    return slot;
   }
 
   // Uses that happen one after another: the last of each dying value may move it.
@@ -60,7 +66,7 @@ class Planner {
   absl::StatusOr<Block> PlanBlock(const ir::Region& region, const ir::Values& given) {
     const ValueSet inherited(given.begin(), given.end());
     const auto owned = [&](const ir::Value* value) {
-      return !value->type.is_scalar() &&
+      return !value->is_host_scalar() &&
              (inherited.contains(value) || (value->region == &region && value->op != nullptr));
     };
 
@@ -118,7 +124,7 @@ class Planner {
     } else if (op.kind == ir::OpKind::kWhile) {
       for (const ir::Value* value : captured) movable.erase(value);
       instruction.in = UsesInOrder(op.operands, std::move(movable));
-      EDDY_RETURN_IF_ERROR(PlanLoop(op, instruction));
+      EDDY_RETURN_IF_ERROR(PlanLoop(op, captured, instruction));
     } else {
       instruction.in = UsesTogether(op.operands, std::move(movable));
       for (const ir::Region* branch : op.regions) {
@@ -132,16 +138,21 @@ class Planner {
   }
 
   // Both regions find the state in the same slots. The body owns it; the condition only borrows it.
-  absl::Status PlanLoop(const ir::Op& loop, Instruction& instruction) {
+  absl::Status PlanLoop(const ir::Op& loop, const ir::Values& captured, Instruction& instruction) {
     for (size_t i = 0; i < loop.operands.size(); ++i) {
       instruction.state.push_back(slots_[Condition(loop).arguments[i]->id] = Assign(*Body(loop).arguments[i]));
-      instruction.state[i].last = instruction.out[i].last = true;
+      const bool moves = instruction.state[i].scalar != instruction.out[i].scalar;
+      instruction.next.push_back(moves ? NewSlot(*Body(loop).arguments[i]) : instruction.out[i]);
+      instruction.state[i].last = instruction.next[i].last = true;
     }
-    instruction.native = std::make_shared<NativeLoop>();
+    const int work_before = device_work_;
+    const bool starts_on_host = std::ranges::all_of(ir::Concatenated({Body(loop).arguments, captured}), IsOnHost);
     instruction.is_outermost = loop_depth_++ == 0;
     EDDY_ASSIGN_OR_RETURN(instruction.blocks.emplace_back(), PlanBlock(Condition(loop), {}));
     EDDY_ASSIGN_OR_RETURN(instruction.blocks.emplace_back(), PlanBlock(Body(loop), Body(loop).arguments));
     --loop_depth_;
+    if (!context_.is_discrete() || (starts_on_host && device_work_ == work_before))
+      instruction.native = std::make_shared<NativeLoop>();
     return absl::OkStatus();
   }
 
@@ -158,6 +169,7 @@ class Planner {
       if (instruction.run != nullptr) return absl::OkStatus();
     }
     instruction.run = KernelHandler(op);
+    ++device_work_;
     if (op.kind == ir::OpKind::kAccumulate) {
       instruction.kernel_op = std::make_unique<ir::Op>(op);
       instruction.kernel_op->kind = ir::OpKind::kAdd;
@@ -173,6 +185,8 @@ class Planner {
   // Slots to use again, for tensors and for arrays. One that keeps to its kind is quicker to fill.
   std::vector<int> free_[2];
   int loop_depth_ = 0;
+  // Counts the kernels, and the values that are not IsOnHost.
+  int device_work_ = 0;
 };
 
 absl::StatusOr<std::unique_ptr<const Plan>> Plan::Make(std::unique_ptr<const ir::Program> program, Context& context) {
@@ -181,6 +195,7 @@ absl::StatusOr<std::unique_ptr<const Plan>> Plan::Make(std::unique_ptr<const ir:
   EDDY_ASSIGN_OR_RETURN(plan->reservation_, kernels::Reservation::Make(context.account(), bytes));
   plan->program_ = std::move(program);
   EDDY_RETURN_IF_ERROR(Planner(*plan, context).Run());
+  EDDY_RETURN_IF_ERROR(context.stream().Synchronize());
   return plan;
 }
 
@@ -188,8 +203,11 @@ absl::StatusOr<std::vector<Value>> Plan::Run(std::vector<Value> inputs, Context&
   const kernels::Confinement confinement;
   Frame frame(scalars_, value_count_, most_operands_, memos_, context, emit);
   if (measures_) frame.HoldInputs(inputs);
-  for (size_t i = 0; i < inputs.size(); ++i) frame.Put(inputs_[i], std::move(inputs[i]));
-  EDDY_RETURN_IF_ERROR(frame.Run(body_));
+  for (size_t i = 0; i < inputs.size(); ++i) EDDY_RETURN_IF_ERROR(frame.Deliver(inputs_[i], std::move(inputs[i])));
+  const absl::Status status = frame.Run(body_);
+  // An error that the device has yet to report is from an earlier op.
+  EDDY_RETURN_IF_ERROR(context.stream().Synchronize());
+  EDDY_RETURN_IF_ERROR(status);
   std::vector<Value> outputs;
   outputs.reserve(body_.results.size());
   for (Slot result : body_.results) outputs.push_back(frame.Take(result));

@@ -19,7 +19,11 @@ class Plan {
   static absl::StatusOr<std::unique_ptr<const Plan>> Make(std::unique_ptr<const ir::Program> program, Context& context);
 
   // The inputs must conform to the program's types. One that nothing else refers to may be updated in place.
+  // It returns when the device is done.
   absl::StatusOr<std::vector<Value>> Run(std::vector<Value> inputs, Context& context, EmitSink emit) const;
+
+  // Whether an output is a scalar, or an array of them, that is left in the device's own memory.
+  bool IsOnDevice(int output) const { return program_->body().results[output]->on_device; }
 
  private:
   friend class Planner;

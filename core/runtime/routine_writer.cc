@@ -193,7 +193,7 @@ class Writer {
     for (size_t i = 0; i < state.size(); ++i) {
       const ir::Value* yielded = Body(op).results[i];
       if (scope.updates.contains(yielded->op) && !yielded->type.is_scalar()) continue;
-      const Place passing = {loop.out[i], state[i].value};
+      const Place passing = {loop.next[i], state[i].value};
       from.push_back({body.results[i], yielded});
       to.push_back(InRegister(passing.value) ? state[i] : passing);
       if (InRegister(passing.value)) continue;

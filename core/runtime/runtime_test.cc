@@ -54,7 +54,7 @@ class RuntimeTest : public testing::Test {
   static constexpr int64_t kSize = 1 << 18, kBytes = 4 * kSize;
   kernels::Account account_{16 * kBytes};
   std::unique_ptr<kernels::Device> device_ = kernels::cpu::NewDevice(1, 16 * kBytes);
-  kernels::MemoryPool host_{kernels::NewHostMemory(), kBytes};
+  kernels::MemoryPool host_{kernels::NewHostMemory, kBytes};
   kernels::RunControl control_;
   Context context_{*device_, host_, account_, control_};
   std::vector<int64_t> used_at_emits_;

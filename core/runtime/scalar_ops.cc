@@ -78,10 +78,10 @@ Handler Arithmetic(OpKind kind, ir::DType dtype) {
 Handler ScalarHandler(const ir::Op& op) {
   if (op.results.size() != 1 || !op.result()->type.is_scalar() || op.operands.empty() || op.kind == OpKind::kFused)
     return nullptr;
+  if (op.kind == OpKind::kSize) return Size;
+  if (!ir::RunsOnHost(op)) return nullptr;
   const ir::DType dtype = op.operands[0]->type.dtype;
   switch (op.kind) {
-    case OpKind::kSize:
-      return Size;
     case OpKind::kBroadcastSize:
       return BroadcastSize;
     case OpKind::kSelect:

@@ -26,9 +26,10 @@ absl::Status Pack(Tensor& element, Scalar* place, Context& context) {
 
 }  // namespace
 
-Array::Array(ir::DType dtype, int depth, ir::Shape element_shape)
+Array::Array(ir::DType dtype, int depth, ir::Shape element_shape, Packing packing)
     : type_{dtype, std::move(element_shape), depth}, leaf_bits_(kBoxedBits) {
-  if (depth > 1 || !(type_.shape.empty() || kernels::IsSmall(type_.shape))) return;
+  if (depth > 1 || packing == Packing::kNothing) return;
+  if (!type_.shape.empty() && (packing == Packing::kScalars || !kernels::IsSmall(type_.shape))) return;
   const uint64_t bytes = ir::ElementCount(type_.shape) * ir::ByteWidth(dtype);
   const uint64_t words = (bytes + sizeof(Scalar) - 1) / sizeof(Scalar);
   words_ = static_cast<int16_t>(words);
@@ -58,7 +59,18 @@ absl::StatusOr<Array> Array::WithElementShape(ir::Shape shape, Context& context)
     type_.shape = std::move(shape);
     return std::move(*this);
   }
-  Array boxed(type_.dtype, type_.depth, std::move(shape));
+  return Unpacked(std::move(shape), context);
+}
+
+absl::Status Array::Admit(const Value& element, Context& context) {
+  const auto* tensor = std::get_if<Tensor>(&element);
+  if (!packed() || tensor == nullptr || IsHostScalar(*tensor) || !context.is_discrete()) return absl::OkStatus();
+  EDDY_ASSIGN_OR_RETURN(*this, Unpacked(type_.shape, context));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Array> Array::Unpacked(ir::Shape element_shape, Context& context) const {
+  Array boxed(type_.dtype, type_.depth, std::move(element_shape), Packing::kNothing);
   EDDY_RETURN_IF_ERROR(ForEach([&](int64_t index, Value element) {
     EDDY_RETURN_IF_ERROR(context.Poll());
     return boxed.Set(index, std::move(element), context);
@@ -175,6 +187,7 @@ Value Array::Get(int64_t index) const {
 }
 
 absl::Status Array::Set(int64_t index, Value&& element, Context& context) {
+  EDDY_RETURN_IF_ERROR(Admit(element, context));
   if (!IsAbsent(element) || FindNode(index, 0) != nullptr) {
     EDDY_ASSIGN_OR_RETURN(Node * leaf, WritableLeaf(index, !IsAbsent(element), context));
     if (packed()) {

@@ -17,17 +17,19 @@ using kernels::Scalar;
 using kernels::Tensor;
 class Array;
 
-// A tensor of rank 0 is always immediate. The first alternative is "absent".
+// A tensor of rank 0 is immediate, unless a discrete device keeps it. The first alternative is "absent".
 using Value = std::variant<std::monostate, Tensor, Array>;
 
 // A persistent array: a copy costs nothing, and a write copies only the path to its slot, and only if that is shared.
-// Scalars are packed, and so are small tensors if the array is made with their shape. A slot may be empty, and a run of
-// empty slots takes no memory. Copies may be used on different threads.
+// Scalars and small tensors are packed, until it is given one from a discrete device's memory. A slot may be empty, and
+// a run of empty slots takes no memory. Copies may be used on different threads.
 class Array {
  public:
+  enum class Packing { kNothing, kScalars, kSmallTensors };
+
   // `depth` is 1 for an array of tensors. `element_shape` is that of the innermost tensors, with kUnknown where it may
   // be any.
-  Array(ir::DType dtype, int depth, ir::Shape element_shape);
+  Array(ir::DType dtype, int depth, ir::Shape element_shape, Packing packing = Packing::kSmallTensors);
 
   const ir::Type& type() const { return type_; }
   int64_t size() const { return size_; }
@@ -54,6 +56,8 @@ class Array {
   // Grows the array to reach `index`. An absent element leaves the slot empty. The caller has checked the element's
   // type.
   absl::Status Set(int64_t index, Value&& element, Context& context);
+  // Unpacks the array if it could not pack this element. Set does so too.
+  absl::Status Admit(const Value& element, Context& context);
   // Empties a slot, and returns what it held.
   absl::StatusOr<Value> Take(int64_t index, Context& context);
   // The array must not be empty.
@@ -108,6 +112,7 @@ class Array {
   struct PackedElements;
   struct BoxedValues;
 
+  absl::StatusOr<Array> Unpacked(ir::Shape element_shape, Context& context) const;
   // How many low bits of an index a node at this height decides; a leaf has height 0.
   int Bits(int height) const;
   // The node at this height on the way to a slot, or null.
@@ -133,6 +138,8 @@ class Array {
 };
 
 inline bool IsAbsent(const Value& value) { return std::holds_alternative<std::monostate>(value); }
+
+inline bool IsHostScalar(const Tensor& x) { return x.rank() == 0 && x.is_immediate(); }
 
 // For a value that is not absent.
 ir::Type TypeOf(const Value& value);

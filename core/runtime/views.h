@@ -28,7 +28,7 @@ absl::Status CopyToNewBuffer(Tensor& x, kernels::Stream& stream);
 absl::Status MakeWritable(Tensor& x, kernels::Stream& stream);
 // The same, but the buffer may stay shared.
 absl::Status MakeRowMajor(Tensor& x, kernels::Stream& stream);
-// Brings a tensor of rank 0 to the host, as a Value requires; leaves others alone.
+// Brings a tensor of rank 0 to the host; leaves others alone.
 absl::Status Settle(Tensor& x, kernels::Stream& stream);
 
 // A tensor with these row-major bytes, which must fill the shape.

@@ -45,8 +45,6 @@ cc_library(
         "reduction.h",
         "rows.h",
         "scalar_rows.cc",
-        "sliding_window.cc",
-        "sliding_window.h",
         "thread_pool.cc",
         "thread_pool.h",
         "tiled_map.h",

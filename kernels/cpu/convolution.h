@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <memory>
 
-#include "kernels/cpu/sliding_window.h"
 #include "kernels/device.h"
+#include "kernels/sliding_window.h"
 
 namespace eddy::kernels::cpu {
 

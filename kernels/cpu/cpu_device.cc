@@ -82,7 +82,7 @@ class CpuRoutine final : public CompiledRoutine {
 
 class CpuDevice final : public Device {
  public:
-  CpuDevice(int threads, int64_t cache_limit) : memory_(NewHostMemory(), cache_limit), pool_(threads) {}
+  CpuDevice(int threads, int64_t cache_limit) : memory_(NewHostMemory, cache_limit), pool_(threads) {}
 
   std::string_view name() const override { return "cpu"; }
   MemoryPool& memory() override { return memory_; }
@@ -99,7 +99,7 @@ class CpuDevice final : public Device {
     if (op.kind == kGather) return NewGatherKernel(op);
     if (op.info().rule == ir::TypeRule::kScatter) return NewScatterKernel(op);
     const ir::DType dtype = ir::OpDType(op);
-    std::unique_ptr<Kernel> kernel = NewWideKernel(op, ir::IsHalf(dtype) ? ir::DType::kF32 : dtype);
+    std::unique_ptr<Kernel> kernel = NewWideKernel(op, ir::Widened(dtype));
     if (kernel == nullptr) return absl::UnimplementedError(absl::StrCat("the CPU has no kernel for ", op.info().name));
     return ir::IsHalf(dtype) ? ThroughF32(std::move(kernel)) : std::move(kernel);
   }

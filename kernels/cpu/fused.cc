@@ -251,11 +251,11 @@ class ReducingKernel final : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> NewFusedKernel(const ir::Op& op, Compiler& compiler) {
-  if (const ir::Op& last = *op.regions[0]->ops.back(); last.kind == ir::OpKind::kConcat)
-    return std::make_unique<ConcatenatingKernel>(*op.regions[0], last, compiler);
-  if (const ir::Op* reduction = ir::ReductionOf(op))
-    return std::make_unique<ReducingKernel>(*op.regions[0], *reduction, compiler);
-  return std::make_unique<FusedKernel>(*op.regions[0], compiler);
+  const ir::Op* ending = ir::EndingOf(op);
+  if (ending == nullptr) return std::make_unique<FusedKernel>(*op.regions[0], compiler);
+  if (ending->kind == ir::OpKind::kConcat)
+    return std::make_unique<ConcatenatingKernel>(*op.regions[0], *ending, compiler);
+  return std::make_unique<ReducingKernel>(*op.regions[0], *ending, compiler);
 }
 
 }  // namespace eddy::kernels::cpu

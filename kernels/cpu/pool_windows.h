@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "kernels/cpu/cpu_stream.h"
-#include "kernels/cpu/sliding_window.h"
+#include "kernels/sliding_window.h"
 
 namespace eddy::kernels::cpu {
 

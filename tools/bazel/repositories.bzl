@@ -58,6 +58,24 @@ _conda = repository_rule(
     environ = ["EDDY_TOOLCHAIN"],
 )
 
+_CUDA_BUILD = """
+cc_library(
+    name = "headers",
+    hdrs = glob(["cuda/*.h", "cuda/*.hpp", "cuda/crt/**", "cuda/nv/**", "cudnn/*.h"]),
+    includes = ["cuda", "cudnn"],
+    visibility = ["@//kernels/cuda:__subpackages__", "@//tests/cuda:__subpackages__"],
+)
+"""
+
+def _cuda_impl(ctx):
+    prefix = ctx.os.environ.get("EDDY_CUDA_HEADERS")
+    ctx.symlink(prefix + "/targets/x86_64-linux/include", "cuda")
+    ctx.symlink(prefix + "/include", "cudnn")
+    ctx.file("BUILD", _CUDA_BUILD)
+
+# Only headers: the libraries are loaded at run time.
+_cuda = repository_rule(implementation = _cuda_impl, environ = ["EDDY_CUDA_HEADERS"])
+
 def _stand_in_impl(ctx):
     ctx.file(ctx.attr.package + "BUILD")
     ctx.file(ctx.attr.package + ctx.attr.file, ctx.attr.content)
@@ -72,8 +90,9 @@ def _forward_to_native(rules):
 
 # buildifier: disable=unnamed-macro
 def eddy_repositories():
-    """Declares the toolchain's repository, and stand-ins for the three that Bazel would otherwise fetch."""
+    """Declares the repositories of the toolchain and of CUDA, and stand-ins for the three that Bazel would otherwise fetch."""
     _conda(name = "conda")
+    _cuda(name = "cuda")
     _stand_in(
         name = "rules_cc",
         package = "cc/",

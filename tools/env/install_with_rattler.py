@@ -13,8 +13,11 @@ from pin import read_specs
 
 async def install(pins: Path, prefix: Path) -> None:
     specs = ["{} =={} {}".format(*pin.split("=")) for pin in read_specs(pins)]
-    records = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
-    await rattler.install(records, target_prefix=prefix, show_progress=sys.stderr.isatty())
+    found = await rattler.Gateway().query(["conda-forge"], ["linux-64", "noarch"], specs, recursive=False)
+    records = {record.name.normalized: record for subdir in found for record in subdir}
+    if missing := [spec for spec in specs if spec.split()[0] not in records]:
+        sys.exit(f"conda-forge does not have {', '.join(missing)}")
+    await rattler.install(list(records.values()), target_prefix=prefix, show_progress=sys.stderr.isatty())
 
 
 if __name__ == "__main__":

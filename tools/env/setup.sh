@@ -3,9 +3,18 @@
 # $root, $cache, say and fail.
 # shellcheck disable=SC2154
 
+# Prints the pins of the environment NAME. CUDA's headers are 3 MB, where the libraries that they depend on are 800.
+pins_of() {
+  if [[ $1 == cuda-headers ]]; then
+    grep -E '^[^=]*(-dev|cccl)' "$root/tools/env/cuda.pins"
+  else
+    cat "$root/tools/env/$1.pins"
+  fi
+}
+
 # Prints where the environment NAME lives. The folder is keyed by the pins, so that clones share it.
 environment_prefix() {
-  echo "$cache/env/$1-$(sha256sum <"$root/tools/env/$1.pins" | cut -c1-12)"
+  echo "$cache/env/$1-$(pins_of "$1" | sha256sum | cut -c1-12)"
 }
 
 find_conda() {
@@ -21,10 +30,11 @@ check_machine() {
     fail "Eddy needs glibc 2.34 or later. Use Debian 12, Ubuntu 22.04, RHEL 9 or something newer."
 }
 
+# Installs exactly the packages of a file of pins.
 install_pins() {
   local pins=$1 prefix=$2 conda
   if conda=$(find_conda); then
-    "$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge --file "$pins"
+    "$conda" create --yes --quiet --no-deps --prefix "$prefix" --override-channels --channel conda-forge --file "$pins"
     return
   fi
   say "found no micromamba, mamba or conda; fetching py-rattler from PyPI to stand in"
@@ -46,7 +56,8 @@ ensure_environment() {
     [[ -e $prefix/.installed ]] && exit
     say "installing $description from conda-forge into $prefix; this happens once and takes a few minutes"
     rm -rf "$prefix"
-    install_pins "$root/tools/env/$name.pins" "$prefix" >&2 </dev/null ||
+    pins_of "$name" >"$prefix.txt"
+    install_pins "$prefix.txt" "$prefix" >&2 </dev/null ||
       fail "could not install the $name environment. Check that conda-forge can be reached and that $cache has" \
         "10 GB free (EDDY_CACHE names another folder), then run this again."
     touch "$prefix/.installed"

@@ -34,6 +34,8 @@ ATTRIBUTE_KINDS = {
     "counts": "ints",
     "by_shape": "bool",
     "counted": "bool",
+    "scale": "tensor",
+    "causal": "bool",
 }
 OPS = {
     "constant": OpInfo("constant", "", "any", "same"),
@@ -174,4 +176,8 @@ OPS = {
     "argsort": OpInfo("same", "x:data", "any", "i64"),
     "sort": OpInfo("same", "x:data", "any", "same"),
     "top_k": OpInfo("top_k", "x:data k:size", "any", "same"),
+    "attention": OpInfo("attention", "q:data k:data v:data", "floating-point", "same"),
+    "attention_grad": OpInfo(
+        "attention", "q:data k:data v:data y:data dy:data logsumexp:any", "floating-point", "same"
+    ),
 }

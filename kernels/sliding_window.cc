@@ -1,6 +1,6 @@
-#include "kernels/cpu/sliding_window.h"
+#include "kernels/sliding_window.h"
 
-namespace eddy::kernels::cpu {
+namespace eddy::kernels {
 
 SlidingWindow::SlidingWindow(const ir::Op& op, const ir::Shape& input, const ir::Shape& output,
                              const ir::Shape& window) {
@@ -18,4 +18,4 @@ SlidingWindow::SlidingWindow(const ir::Op& op, const ir::Shape& input, const ir:
   if (input.size() == 4) height = slide(2);
 }
 
-}  // namespace eddy::kernels::cpu
+}  // namespace eddy::kernels

@@ -1,12 +1,12 @@
 // The geometry of convolution and pooling.
-#ifndef EDDY_KERNELS_CPU_SLIDING_WINDOW_H_
-#define EDDY_KERNELS_CPU_SLIDING_WINDOW_H_
+#ifndef EDDY_KERNELS_SLIDING_WINDOW_H_
+#define EDDY_KERNELS_SLIDING_WINDOW_H_
 
 #include <cstdint>
 
 #include "core/ir/program.h"
 
-namespace eddy::kernels::cpu {
+namespace eddy::kernels {
 
 // The taps of one window that fall inside the input.
 struct Taps {
@@ -46,6 +46,6 @@ struct SlidingWindow {
   Slide width;
 };
 
-}  // namespace eddy::kernels::cpu
+}  // namespace eddy::kernels
 
-#endif  // EDDY_KERNELS_CPU_SLIDING_WINDOW_H_
+#endif  // EDDY_KERNELS_SLIDING_WINDOW_H_

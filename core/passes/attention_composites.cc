@@ -1,0 +1,59 @@
+// Attention and its gradient, for a device that does not claim them.
+#include <limits>
+
+#include "core/passes/composites.h"
+
+namespace eddy::passes {
+namespace {
+
+using ir::Attr;
+using ir::Builder;
+using ir::Op;
+using ir::Value;
+using enum ir::OpKind;
+
+// The products would broadcast where attention does not.
+void CheckLeadingSizes(Builder& b, Value* x, Value* like, int axes) {
+  for (int axis = 0; axis < axes; ++axis) {
+    if (x->type.shape[axis] != like->type.shape[axis])
+      b.Check(b.Apply(kEqual, {b.Size(x, axis), b.Size(like, axis)}), "the operands' batch sizes must be equal");
+  }
+}
+
+Value* Scaled(Builder& b, const Op& op, Value* x) {
+  return b.Multiply(x, b.Scalar(x, std::get<ir::Literal>(*op.Find(Attr::kScale)).FloatAt(0)));
+}
+
+Value* Scores(Builder& b, const Op& op, Value* q, Value* k) {
+  Value* scores = Scaled(b, op, b.Apply(kMatMul, {q, b.MatrixTranspose(k)}));
+  if (!op.Bool(Attr::kCausal)) return scores;
+  const int axis = q->type.rank() - 2;
+  Value* queries = b.Reshape(b.Iota(b.Size(q, axis)), {b.Size(q, axis), b.Int(1)});
+  Value* sees = b.Apply(kGreaterEqual, {queries, b.Iota(b.Size(k, axis))});
+  return b.Select(sees, scores, b.Scalar(scores, -std::numeric_limits<double>::infinity()));
+}
+
+}  // namespace
+
+ir::Values ExpandAttention(Builder& b, const Op& op) {
+  const ir::DType dtype = op.operands[0]->type.dtype;
+  const int64_t last = op.operands[0]->type.rank() - 1;
+  for (int operand : {1, 2}) CheckLeadingSizes(b, op.operands[operand], op.operands[0], static_cast<int>(last) - 1);
+  Value *q = Widened(b, op.operands[0]), *k = Widened(b, op.operands[1]), *v = Widened(b, op.operands[2]);
+  Value* scores = Scores(b, op, q, k);
+  Value* weights = b.Apply(kSoftmax, {scores}, {{Attr::kAxis, last}});
+  if (op.kind == kAttention) {
+    return {b.Cast(b.Apply(kMatMul, {weights, v}), dtype),
+            b.Apply(kStopGradient, {b.Reduce(kLogSumExp, scores, {last}, false)})};
+  }
+  CheckLeadingSizes(b, op.operands[4], q, static_cast<int>(last));
+  Value* dy = Widened(b, op.operands[4]);
+  Value* slopes = b.Apply(kMatMul, {dy, b.MatrixTranspose(v)});
+  Value* mean = b.Reduce(kSum, b.Multiply(weights, slopes), {last}, true);
+  Value* dscores = Scaled(b, op, b.Multiply(weights, b.Subtract(slopes, mean)));
+  return {b.Cast(b.Apply(kMatMul, {dscores, k}), dtype),
+          b.Cast(b.Apply(kMatMul, {b.MatrixTranspose(dscores), q}), dtype),
+          b.Cast(b.Apply(kMatMul, {b.MatrixTranspose(weights), dy}), dtype)};
+}
+
+}  // namespace eddy::passes

@@ -1,0 +1,16 @@
+// matmul and matmul_add.
+#ifndef EDDY_KERNELS_CUDA_MATMUL_H_
+#define EDDY_KERNELS_CUDA_MATMUL_H_
+
+#include <memory>
+
+#include "kernels/cuda/modules.h"
+#include "kernels/device.h"
+
+namespace eddy::kernels::cuda {
+
+std::unique_ptr<Kernel> NewMatMulKernel(const ir::Op& op, Modules& modules);
+
+}  // namespace eddy::kernels::cuda
+
+#endif  // EDDY_KERNELS_CUDA_MATMUL_H_
