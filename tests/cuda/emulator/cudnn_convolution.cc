@@ -238,6 +238,7 @@ cudnnStatus_t cudnnSetConvolution2dDescriptor(cudnnConvolutionDescriptor_t handl
   if (std::min(pad_h, pad_w) < 0 || std::min({stride_h, stride_w, dilation_h, dilation_w}) <= 0) {
     return Reject(kBad, "a padding is negative, or a stride or dilation is not positive");
   }
+  if (compute == CUDNN_DATA_BFLOAT16) return Reject(kBad, "bf16 is not a type to compute in");
   settings->padding = {pad_h, pad_w};
   settings->stride = {stride_h, stride_w};
   settings->dilation = {dilation_h, dilation_w};

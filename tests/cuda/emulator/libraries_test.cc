@@ -175,6 +175,9 @@ TEST_F(CudnnTest, BadConvolutionsAreRejected) {
   EXPECT_REJECTED(Forward(x, x, y, CUDNN_CONVOLUTION_FWD_ALGO_DIRECT), CUDNN_STATUS_NOT_SUPPORTED);
   EXPECT_REJECTED(Forward(x, x, x), CUDNN_STATUS_BAD_PARAM);
   EXPECT_FAULT(Forward(x + 1, x, y), CUDA_ERROR_ILLEGAL_ADDRESS, "cuDNN's x");
+  EXPECT_REJECTED(
+      cudnnSetConvolution2dDescriptor(convolution_, 0, 0, 1, 1, 1, 1, CUDNN_CONVOLUTION, CUDNN_DATA_BFLOAT16),
+      CUDNN_STATUS_BAD_PARAM);
   for (const cudnnTensorDescriptor_t wrong : {Row(1), Row(2, 2), Row(2, 1, CUDNN_DATA_HALF)}) {
     y_ = wrong;
     EXPECT_REJECTED(Forward(x, x, y), CUDNN_STATUS_BAD_PARAM);
