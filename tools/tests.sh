@@ -17,6 +17,14 @@ use_emulator() {
 
 pytest() (exec_with_python "$tests" python -m pytest "$@")
 
+test_on_emulator() (
+  use_emulator
+  mkdir "$scratch/sources"
+  EDDY_EMULATOR_SOURCES=$scratch/sources pytest -p no:cacheprovider tests/ops &&
+    pytest -p no:cacheprovider tests/control_flow &&
+    exec_with_python "$tests" python -m tests.generated --count 30 --jobs 1
+)
+
 run_tests() {
   need_tests
   need_cuda
@@ -30,6 +38,15 @@ run_tests() {
   fi
   say "building and running the C++ tests"
   bazel test //...
-  say "running the Python and end-to-end tests"
-  pytest
+  say "running the Python and end-to-end tests, and beside them the device's tests on the emulated GPU"
+  scratch=$(mktemp -d)
+  trap 'rm -rf "$scratch"' EXIT
+  test_on_emulator >"$scratch/log" 2>&1 &
+  local status=0
+  pytest || status=$?
+  wait $! || status=$?
+  cat "$scratch/log"
+  ((status == 0)) || return $status
+  say "compiling the kernels of tests/ops with NVRTC"
+  "$tests/bin/python" -B tests/cuda/compile_kernels.py "$scratch/sources" "$cuda/lib" "$cache/nvrtc"
 }

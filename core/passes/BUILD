@@ -43,6 +43,7 @@ cc_test(
     srcs = [
         "optimize_test.cc",
         "passes_test.cc",
+        "place_test.cc",
     ],
     deps = [
         ":passes",

@@ -29,6 +29,21 @@ struct alignas(sizeof(T) * kWidth < 16 ? sizeof(T) * kWidth : 16) Pack {
   T at[kWidth];
 };
 
+template <typename T, int kWidth>
+EDDY_INLINE void StoreWhole(T* to, const Pack<T, kWidth>& pack) {
+  constexpr int kBytes = sizeof(pack);
+  using Word = Either<kBytes == 8, u64, Either<kBytes == 2, unsigned short, Either<kBytes == 1, u8, u32>>>;
+  Word words[kBytes / sizeof(Word)];
+  memcpy(words, &pack, kBytes);
+  if constexpr (kBytes < 16) {
+    *reinterpret_cast<Word*>(to) = words[0];
+  } else {
+#pragma unroll
+    for (int i = 0; i < kBytes / 4; i += 4)
+      Store16Bytes(reinterpret_cast<u32*>(to) + i, words[i], words[i + 1], words[i + 2], words[i + 3]);
+  }
+}
+
 // A thread's pack, of which the first `count` elements exist.
 template <int kTensors, int kRank, int kWidth>
 struct Cursor {
@@ -79,10 +94,7 @@ struct Cursor {
   EDDY_INLINE void Store(int tensor, const Pack<T, kWidth>& pack, i64 offset = 0) const {
     T* first = Address<T>(tensor, offset);
     const i64 step = space.views[tensor].strides[0];
-    if (IsWhole(first, step)) {
-      *reinterpret_cast<Pack<T, kWidth>*>(first) = pack;
-      return;
-    }
+    if (IsWhole(first, step)) return StoreWhole(first, pack);
 #pragma unroll
     for (int i = 0; i < kWidth; ++i) {
       if (i < count) first[i * step] = pack.at[i];

@@ -18,3 +18,9 @@ __device__ __forceinline__ unsigned short FloatToBFloat(float x) {
   asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x));
   return bits;
 }
+
+// To an aligned address in global memory. Beside a path that stores the elements one by one, the compiler would cut up
+// a plain store to share their code.
+__device__ __forceinline__ void Store16Bytes(void* to, unsigned a, unsigned b, unsigned c, unsigned d) {
+  asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(a), "r"(b), "r"(c), "r"(d) : "memory");
+}

@@ -22,7 +22,6 @@ struct Algorithm {
   Method method;
 };
 
-// In the heuristic's order, which puts first what a careless caller should not get.
 absl::Span<const Algorithm> Algorithms(Role result) {
   static constexpr Algorithm kForward[] = {
       {CUDNN_CONVOLUTION_FWD_ALGO_DIRECT, Method::kUnimplemented},
@@ -118,35 +117,6 @@ cudnnStatus_t Describe(const Call& call, const Descriptors& descriptors, Convolu
   }
   // cuDNN 9 refines its codes. This one is a kind of NOT_SUPPORTED, as CUDNN_STATUS_CATEGORY tells.
   return x->type == Element::kBf16 && settings->groups != 1 ? CUDNN_STATUS_NOT_SUPPORTED_SHAPE : kOk;
-}
-
-template <typename Performance>
-cudnnStatus_t ListAlgorithms(const char* name, const Descriptors& descriptors, int requested, int* returned,
-                             Performance* results) {
-  const Call call(name);
-  if (requested <= 0 || returned == nullptr || results == nullptr) return Reject(kBad, "no room for results");
-  *returned = 0;
-  Convolution convolution;
-  if (const cudnnStatus_t error = Describe(call, descriptors, convolution)) return error;
-  // The entries' math types need not be the one that was asked with.
-  std::vector<cudnnMathType_t> maths = {convolution.settings.math};
-  if (maths[0] != CUDNN_DEFAULT_MATH) maths.push_back(CUDNN_DEFAULT_MATH);
-  for (const Algorithm& algorithm : Algorithms(descriptors.result)) {
-    const bool supported = Supports(convolution, algorithm.method);
-    const bool is_gemm = algorithm.method >= Method::kUndilatedGemm;
-    for (size_t i = 0; i < (supported && is_gemm ? maths.size() : 1) && *returned < requested; ++i) {
-      convolution.settings.math = maths[maths.size() - 1 - i];
-      results[(*returned)++] = {
-          .algo = static_cast<decltype(results->algo)>(algorithm.number),
-          .status = supported ? kOk : kUnsupported,
-          .time = -1,
-          .memory = supported ? WorkspaceBytes(convolution, algorithm.method) : 0,
-          .determinism = algorithm.method == Method::kAtomics ? CUDNN_NON_DETERMINISTIC : CUDNN_DETERMINISTIC,
-          .mathType = convolution.settings.math,
-      };
-    }
-  }
-  return kOk;
 }
 
 cudnnStatus_t GetWorkspaceSize(const char* name, const Descriptors& descriptors, int algorithm, size_t* bytes) {
@@ -261,29 +231,6 @@ cudnnStatus_t cudnnSetConvolutionMathType(cudnnConvolutionDescriptor_t handle, c
   if (settings == nullptr) return Reject(kBad, "no such descriptor");
   settings->math = math;
   return kOk;
-}
-
-cudnnStatus_t cudnnGetConvolutionForwardAlgorithm_v7(cudnnHandle_t handle, cudnnTensorDescriptor_t x,
-                                                     cudnnFilterDescriptor_t w, cudnnConvolutionDescriptor_t settings,
-                                                     cudnnTensorDescriptor_t y, int requested, int* returned,
-                                                     cudnnConvolutionFwdAlgoPerf_t* results) {
-  return ListAlgorithms(__func__, {handle, x, w, y, settings, kY}, requested, returned, results);
-}
-
-cudnnStatus_t cudnnGetConvolutionBackwardDataAlgorithm_v7(cudnnHandle_t handle, cudnnFilterDescriptor_t w,
-                                                          cudnnTensorDescriptor_t y,
-                                                          cudnnConvolutionDescriptor_t settings,
-                                                          cudnnTensorDescriptor_t x, int requested, int* returned,
-                                                          cudnnConvolutionBwdDataAlgoPerf_t* results) {
-  return ListAlgorithms(__func__, {handle, x, w, y, settings, kX}, requested, returned, results);
-}
-
-cudnnStatus_t cudnnGetConvolutionBackwardFilterAlgorithm_v7(cudnnHandle_t handle, cudnnTensorDescriptor_t x,
-                                                            cudnnTensorDescriptor_t y,
-                                                            cudnnConvolutionDescriptor_t settings,
-                                                            cudnnFilterDescriptor_t w, int requested, int* returned,
-                                                            cudnnConvolutionBwdFilterAlgoPerf_t* results) {
-  return ListAlgorithms(__func__, {handle, x, w, y, settings, kW}, requested, returned, results);
 }
 
 cudnnStatus_t cudnnGetConvolutionForwardWorkspaceSize(cudnnHandle_t handle, cudnnTensorDescriptor_t x,

@@ -160,15 +160,6 @@ TEST_F(CudnnTest, OnlyFmaMathKeepsAllOfAFloat) {
   EXPECT_THAT(Download(y, 1), ElementsAre(kPastTf32));
 }
 
-TEST_F(CudnnTest, TheHeuristicStartsWithWhatIsUnfit) {
-  cudnnConvolutionBwdDataAlgoPerf_t results[3];
-  int count;
-  EXPECT_DONE(cudnnGetConvolutionBackwardDataAlgorithm_v7(cudnn_, w_, y_, convolution_, x_, 3, &count, results));
-  EXPECT_EQ(results[0].status, CUDNN_STATUS_NOT_SUPPORTED);
-  EXPECT_EQ(results[1].algo, CUDNN_CONVOLUTION_BWD_DATA_ALGO_FFT_TILING);
-  EXPECT_EQ(results[2].determinism, CUDNN_NON_DETERMINISTIC);
-}
-
 TEST_F(CudnnTest, BadConvolutionsAreRejected) {
   float *x = Device<float>(3), *y = Device<float>(2);
   EXPECT_REJECTED(Forward(x, x, y, CUDNN_CONVOLUTION_FWD_ALGO_GEMM), CUDNN_STATUS_BAD_PARAM);

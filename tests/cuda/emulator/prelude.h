@@ -119,6 +119,10 @@ inline constexpr std::string_view kPtxHeader = R"cuda(
 extern "C" float HalfToFloat(unsigned short bits);
 extern "C" unsigned short FloatToHalf(float x);
 extern "C" unsigned short FloatToBFloat(float x);
+inline void Store16Bytes(void* to, unsigned a, unsigned b, unsigned c, unsigned d) {
+  struct alignas(16) Words { unsigned at[4]; };
+  *static_cast<Words*>(to) = Words{{a, b, c, d}};
+}
 )cuda";
 
 }  // namespace eddy::emulator
