@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 
 # Colours that readers who confuse red with green can tell apart, and a shape each besides.
 STYLES = [("#000000", "|"), ("#d55e00", "o"), ("#e69f00", "s"), ("#0072b2", "D"), ("#56b4e9", "^"), ("#009e73", "v")]
+STYLES += [("#cc79a7", "P")]
 
 
 def save_chart(seconds, path):

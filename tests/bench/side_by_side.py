@@ -8,65 +8,40 @@ JAX is told the number of trips of a while loop in advance; Equinox, like the ot
 """
 
 import argparse
-import contextlib
-import statistics
+import os
 import sys
-import time
 from pathlib import Path
 
-import numpy as np
-from contenders import CONTENDERS, CannotRun, Process
-from workloads import WORKLOADS
-
-# Of the norm of each result. In f32, a relu or a pooling that rounds the other way moves a gradient by this much.
-# In f64, PaddlePaddle's static graphs round Python's numbers to f32.
-TOLERANCES = {np.float32: 2e-3, np.float64: 1e-6}
-# Lets the last contender's threads stop spinning.
-PAUSE_SECONDS = 0.25
+from contenders import CONTENDERS
+from race import Race, peers_for
+from workloads import FOR_GPUS, WORKLOADS
 
 
-def distance(results, wanted):
-    """The greatest relative difference; NaN if any is."""
-    return np.max([np.linalg.norm(a - b) / np.linalg.norm(b) for a, b in zip(results, wanted, strict=True)])
-
-
-def race(workload, names, options):
+def run_race(workload, peers, options):
     """Prints a table. Returns the time of each contender whose results agree with Eddy's, and whether all do."""
-    processes, first_calls, results, trips = {}, {}, {}, None
-    with contextlib.ExitStack() as stack:
-        for name in names:
-            process = stack.enter_context(Process(options.patience))
-            try:
-                process.ask("start", name, workload, options.tiny)
-                first_calls[name] = process.ask("first_call", trips)
-                results[name] = process.ask("settled_results")
-            except CannotRun as failure:
-                if name == "Eddy":
-                    raise
-                print(f"  {name} cannot run it: {failure if options.verbose else str(failure).splitlines()[0]}")
-                continue
-            processes[name] = process
-            if name == "Eddy":
-                trips = process.ask("trips")
-        times = {name: [] for name in processes}
+    with Race(workload, options.tiny, options.patience) as race:
+        for name in ["Eddy", *peers]:
+            race.enter(name, options.device)
+            if "Eddy" in race.failures:
+                raise race.failures["Eddy"]
         for _ in range(options.turns):
-            for name, process in processes.items():
-                time.sleep(PAUSE_SECONDS)
-                times[name] += process.ask("turn", options.seconds)
+            race.take_turns(options.seconds)
+    if "Eddy" in race.failures:
+        raise race.failures["Eddy"]
+    for name, failure in race.failures.items():
+        print(f"  {name} cannot run it: {failure if options.verbose else str(failure).splitlines()[0]}")
 
-    medians, agreed = {name: statistics.median(own) for name, own in times.items()}, {}
+    finishes = race.finishes()
+    ours, agreed = finishes["Eddy"].seconds, {name: each.seconds for name, each in finishes.items() if each.agrees}
     print(f"  {'':14} {'ms':>10} {'over Eddy':>10} {'first call, ms':>15} {'differs by':>11}")
-    for name, median in medians.items():
-        off = distance(results[name], results["Eddy"])
-        if off <= TOLERANCES[WORKLOADS[workload].dtype]:
-            agreed[name] = median
-        row = f"  {name:14} {1e3 * median:10.3f} {median / medians['Eddy']:10.2f} {1e3 * first_calls[name]:15.1f}"
-        print(f"{row} {off:11.0e}{'' if name in agreed else '  DISAGREES'}")
+    for name, each in finishes.items():
+        row = f"  {name:14} {1e3 * each.seconds:10.3f} {each.seconds / ours:10.2f} {1e3 * each.first_call:15.1f}"
+        print(f"{row} {each.distance:11.0e}{'' if each.agrees else '  DISAGREES'}")
     if peers := agreed.keys() - {"Eddy"}:
         fastest = min(peers, key=agreed.get)
-        note = f"; the loop has {trips} trips" if trips else ""
-        print(f"  fastest peer over Eddy: {agreed[fastest] / medians['Eddy']:.2f} ({fastest}){note}")
-    return agreed, len(agreed) == len(medians)
+        note = f"; the loop has {race.trips} trips" if race.trips else ""
+        print(f"  fastest peer over Eddy: {agreed[fastest] / ours:.2f} ({fastest}){note}")
+    return agreed, len(agreed) == len(finishes)
 
 
 def positive(kind):
@@ -79,12 +54,12 @@ def positive(kind):
 
 
 def main():
-    listing = "\n".join(["workloads:", *(f"  {name:12} {each.description}" for name, each in WORKLOADS.items())])
+    listing = "\n".join(["workloads:", *(f"  {name:17} {each.description}" for name, each in WORKLOADS.items())])
     parser = argparse.ArgumentParser(
         "./dev bench", description=__doc__, epilog=listing, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     peers = list(CONTENDERS)[1:]
-    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help="by default, all")
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help="by default, all but those in bf16")
     parser.add_argument("--peer", action="append", choices=peers, help="only this peer; may be repeated")
     parser.add_argument("--chart", type=Path, metavar="SVG", help="where to write a chart")
     parser.add_argument("--turns", type=positive(int), default=5, help="for each contender (default: %(default)s)")
@@ -92,6 +67,7 @@ def main():
     parser.add_argument("--patience", type=positive(int), default=60, help="seconds to wait for a contender's answer")
     parser.add_argument("--tiny", action="store_true", help="sizes that only show that everything works")
     parser.add_argument("--verbose", action="store_true", help="show the traceback of a peer that cannot run")
+    parser.set_defaults(device=os.environ.get("EDDY_DEVICE") or "cpu")
     options = parser.parse_args()
     if unknown := [name for name in options.workloads if name not in WORKLOADS]:
         parser.error(f"there is no workload {unknown[0]!r}; there are {', '.join(WORKLOADS)}")
@@ -100,13 +76,10 @@ def main():
 
     seconds, verdicts = {}, []
     sys.stdout.reconfigure(line_buffering=True)
-    for name in options.workloads or WORKLOADS:
+    for name in options.workloads or [name for name in WORKLOADS if name not in FOR_GPUS]:
         print(f"{name}: {WORKLOADS[name].description}")
-        # Without a while loop, Equinox would run the very code that JAX does.
-        names = [
-            p for p in peers if p in (options.peer or peers) and (p != "Equinox" or WORKLOADS[name].loop == "while")
-        ]
-        seconds[name], all_agree = race(name, ["Eddy", *names], options)
+        names = [peer for peer in peers_for(name, options.device) if peer in (options.peer or peers)]
+        seconds[name], all_agree = run_race(name, names, options)
         verdicts.append(all_agree)
     if not all(verdicts):
         sys.exit("Some results disagree.")

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from ml_dtypes import bfloat16
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Workload:
     Attributes:
         make: Gives the weights and the data, from a generator and a function that picks a full or a tiny size.
         loop: "while" if the number of trips depends on data, "counted" if the inputs' sizes give it, or None.
+        is_static: The inputs' sizes alone decide which ops run.
     """
 
     description: str
@@ -24,6 +26,7 @@ class Workload:
     make: Callable
     dtype: type
     loop: str | None = None
+    is_static: bool = False
 
     def inputs(self, tiny):
         """All the inputs, and the names of the weights."""
@@ -142,6 +145,27 @@ def make_gru(rng, size):
     return weights, {"xs": rng.normal(size=(length, batch, features)), "start": np.zeros((batch, width))}
 
 
+def lstm_cell(xp, w, x, state):
+    h, c = state
+    n = h.shape[1]
+    z = x @ w["input"] + h @ w["recurrent"] + w["bias"]
+    c = xp.sigmoid(z[:, :n]) * c + xp.sigmoid(z[:, n : 2 * n]) * xp.tanh(z[:, 2 * n : 3 * n])
+    return xp.sigmoid(z[:, 3 * n :]) * xp.tanh(c), c
+
+
+def lstm(xp, w):
+    return mean_square(xp, xp.widen(xp.fold(lstm_cell, w, w["xs"], (w["start"], w["memory"]))[0]))
+
+
+def make_lstm(rng, size):
+    length, batch, features, width = size((128, 256, 512, 1024), (5, 4, 8, 8))
+    weights = {"input": dense(rng, features, 4 * width), "recurrent": dense(rng, width, 4 * width)}
+    # The gates that forget start well open.
+    weights["bias"] = 0.1 * rng.normal(size=4 * width) + np.repeat([1, 0, 0, 0], width)
+    zeros = np.zeros((batch, width))
+    return weights, {"xs": rng.normal(size=(length, batch, features)), "start": zeros, "memory": zeros}
+
+
 def still_moving(xp, w, centres, moved):
     return moved > w["tolerance"]
 
@@ -197,12 +221,40 @@ def transformer(xp, w):
     return mean_square(xp, x + (wide * xp.sigmoid(wide)) @ w["down"])
 
 
-def make_transformer(rng, size):
-    batch, length, width = size((8, 192, 192), (2, 5, 8))
+def block_weights(rng, width):
     weights = {name: dense(rng, width, width) for name in ["query", "key", "value", "mix"]}
     weights |= {"up": dense(rng, width, 4 * width), "down": dense(rng, 4 * width, width)}
-    weights |= {"gain0": np.ones(width), "gain1": np.ones(width)}
+    return weights | {"gain0": np.ones(width), "gain1": np.ones(width)}
+
+
+def make_transformer(rng, size):
+    batch, length, width = size((8, 192, 192), (2, 5, 8))
+    weights = block_weights(rng, width)
     return weights, {"x": rng.normal(size=(batch, length, width)), "mask": np.triu(np.full((length, length), -1e9), 1)}
+
+
+def fused_transformer(xp, w):
+    """The same block as it is trained in bf16: with each side's own attention, and with norms and the loss in f32."""
+    x, head_size = w["x"], 64
+    batch, length, width = x.shape
+
+    def normed(x, gain):
+        x = xp.widen(x)
+        return xp.narrow(x / xp.sqrt(xp.sum(x * x, 2)[:, :, None] / width + 1e-5) * xp.widen(gain))
+
+    def by_head(x):
+        return xp.permute(xp.reshape(x, (batch, length, width // head_size, head_size)), (0, 2, 1, 3))
+
+    y = normed(x, w["gain0"])
+    attended = xp.causal_attention(by_head(y @ w["query"]), by_head(y @ w["key"]), by_head(y @ w["value"]))
+    x = x + xp.reshape(xp.permute(attended, (0, 2, 1, 3)), (batch, length, width)) @ w["mix"]
+    wide = normed(x, w["gain1"]) @ w["up"]
+    return mean_square(xp, xp.widen(x + (wide * xp.sigmoid(wide)) @ w["down"]))
+
+
+def make_fused_transformer(rng, size):
+    batch, length, width = size((8, 2048, 1024), (1, 8, 128))
+    return block_weights(rng, width), {"x": rng.normal(size=(batch, length, width))}
 
 
 def cnn(xp, w):
@@ -228,9 +280,15 @@ WORKLOADS = {
     ),
     "tree": Workload("a recursive network over a random binary tree", tree, make_tree, np.float32, "counted"),
     "ode": Workload("a neural ODE with adaptive steps", ode, make_ode, np.float64, "while"),
-    "gru": Workload("a recurrent network", gru, make_gru, np.float32, "counted"),
+    "gru": Workload("a recurrent network", gru, make_gru, np.float32, "counted", is_static=True),
     "kmeans": Workload("soft k-means, until the centres settle", kmeans, make_kmeans, np.float64, "while"),
-    "mlp": Workload("three dense layers and a softmax", mlp, make_mlp, np.float32),
-    "transformer": Workload("one causal transformer block", transformer, make_transformer, np.float32),
-    "cnn": Workload("four convolutions and two poolings", cnn, make_cnn, np.float32),
+    "mlp": Workload("three dense layers and a softmax", mlp, make_mlp, np.float32, is_static=True),
+    "transformer": Workload("one causal transformer block", transformer, make_transformer, np.float32, is_static=True),
+    "cnn": Workload("four convolutions and two poolings", cnn, make_cnn, np.float32, is_static=True),
+    "lstm-bf16": Workload("a large LSTM", lstm, make_lstm, bfloat16, "counted", is_static=True),
+    "transformer-bf16": Workload(
+        "a large block with fused attention", fused_transformer, make_fused_transformer, bfloat16, is_static=True
+    ),
 }
+# These would take a CPU too long.
+FOR_GPUS = ["lstm-bf16", "transformer-bf16"]

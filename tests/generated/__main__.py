@@ -2,15 +2,19 @@
 
 ./dev exec python -m tests.generated --count 10000
 ./dev exec python -m tests.generated --count 10000 --tiers
+./dev exec python -m tests.generated --count 1000 --devices
 """
 
 import argparse
 import concurrent.futures
 import importlib
+import math
 import multiprocessing
 import os
 import sys
 import time
+
+import eddy
 
 BATCH = 50
 
@@ -30,15 +34,24 @@ def main():
     parser.add_argument("--first", type=at_least(0), default=0, metavar="SEED", help="the first seed (default: 0)")
     cores = len(os.sched_getaffinity(0))
     parser.add_argument("--jobs", type=at_least(1), default=cores, help="how many at once (default: one a core)")
-    parser.add_argument("--tiers", action="store_true", help="compare compiled with interpreted results instead")
+    modes = parser.add_mutually_exclusive_group()
+    modes.add_argument("--tiers", action="store_true", help="compare compiled with interpreted results instead")
+    modes.add_argument("--devices", action="store_true", help="compare a GPU's results with the CPU's instead")
     options = parser.parse_args()
     # Only the oracle needs PyTorch.
-    mode = importlib.import_module(".tiers" if options.tiers else ".survey", __package__)
+    name = ".tiers" if options.tiers else ".devices" if options.devices else ".survey"
+    mode = importlib.import_module(name, __package__)
+    if options.devices:
+        try:
+            mode.connect_to_gpu().close()
+        except eddy.UnavailableError as error:
+            sys.exit(f"--devices needs a GPU, or ./dev emulate, but {error}")
 
     seeds, verdicts, start = range(options.first, options.first + options.count), [], time.monotonic()
+    size = min(BATCH, math.ceil(len(seeds) / options.jobs))
     # gRPC does not survive a fork.
     with concurrent.futures.ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
-        for batch in pool.map(mode.judge_seeds, [seeds[i : i + BATCH] for i in range(0, len(seeds), BATCH)]):
+        for batch in pool.map(mode.judge_seeds, [seeds[i : i + size] for i in range(0, len(seeds), size)]):
             verdicts += batch
             for verdict in batch:
                 if verdict.failure:

@@ -1,6 +1,6 @@
 """The contenders, each in a process of its own.
 
-A contender's class has the functions that workloads call on `xp`, and these:
+A contender's class is given "cpu" or "cuda". It has the functions that workloads call on `xp`, and these:
     prepare(workload, inputs, wrt, trips): does all that comes before a first call. `trips` is that of a while loop.
     call(): computes the loss and its gradients, waits for them, and reads the loss.
     results(): the loss and the gradients of the last call, as NumPy arrays.
@@ -9,6 +9,7 @@ A contender's class has the functions that workloads call on `xp`, and these:
 """
 
 import importlib
+import math
 import multiprocessing
 import re
 import time
@@ -24,6 +25,7 @@ CONTENDERS = {
     "JAX": ("with_jax", "Jax"),
     "Equinox": ("with_jax", "Equinox"),
     "PaddlePaddle": ("with_paddle", "Paddle"),
+    "CUDA graph": ("with_torch", "GraphedTorch"),
 }
 
 
@@ -31,12 +33,23 @@ class CannotRun(Exception):
     """A contender raised, died or took too long. The first line of the message says which."""
 
 
+class Missing(CannotRun):
+    """This machine lacks the contender, or what it needs for the device."""
+
+
+class TooSlow(CannotRun):
+    """A contender gave no answer in time."""
+
+
 class _Session:
     """What a contender's process does when asked. Imports and the start of a server are outside every figure."""
 
-    def start(self, name, workload, tiny):
+    def start(self, name, workload, tiny, device="cpu"):
         module, kind = CONTENDERS[name]
-        self.side = getattr(importlib.import_module(f"{__name__}.{module}"), kind)()
+        try:
+            self.side = getattr(importlib.import_module(f"{__name__}.{module}"), kind)(device)
+        except ModuleNotFoundError as error:
+            raise Missing(f"{error.name} is not installed") from None
         self.workload = WORKLOADS[workload]
         self.inputs, self.wrt = self.workload.inputs(tiny)
 
@@ -90,15 +103,18 @@ def _serve(pipe):
             return
         try:
             pipe.send((getattr(session, method)(*arguments), None))
+        except Missing as error:
+            pipe.send((None, error))
         except Exception as error:
             headline = f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
-            pipe.send((None, f"{headline}\n{traceback.format_exc()}"))
+            pipe.send((None, CannotRun(f"{headline}\n{traceback.format_exc()}")))
 
 
 class Process:
-    """Has a new process run the methods of a `_Session`."""
+    """Has a new process run the methods of a `_Session`. Each gets `patience` seconds, until `deadline`."""
 
-    def __init__(self, patience=600):
+    def __init__(self, patience=600, deadline=math.inf):
+        self.deadline = deadline
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
         self._process, self._patience = context.Process(target=_serve, args=(theirs,)), patience
@@ -106,17 +122,18 @@ class Process:
         theirs.close()
 
     def ask(self, method, *arguments):
+        seconds = max(0, min(self._patience, self.deadline - time.monotonic()))
         try:
             self._pipe.send((method, arguments))
-            if not self._pipe.poll(self._patience):
+            if not self._pipe.poll(seconds):
                 self._process.kill()
-                raise CannotRun(f"no answer within {self._patience} s")
+                raise TooSlow(f"no answer to {method} within {seconds:.0f} s")
             answer, failure = self._pipe.recv()
         except (EOFError, OSError):
             self._process.join()
             raise CannotRun(f"its process ended with status {self._process.exitcode}") from None
         if failure:
-            raise CannotRun(failure)
+            raise failure
         return answer
 
     def __enter__(self):

@@ -5,14 +5,20 @@ import os
 
 
 class Eager:
-    """A subclass supplies `tensor`, `gradients` and the workloads' functions, and may supply `compile`."""
+    """A subclass supplies `tensor`, `gradients` and the workloads' functions. The rest it may replace."""
 
-    def __init__(self):
-        self.pid = os.getpid()
+    def __init__(self, device):
+        self.device, self.pid = device, os.getpid()
         self._compiled = functools.cache(lambda function: functools.partial(self.compile(function), self))
 
     def compile(self, function):
         return function
+
+    def wait(self):
+        """Returns when the device has done all that it was given."""
+
+    def to_numpy(self, x):
+        return x.numpy()
 
     def stop_gradient(self, x):
         return x.detach()
@@ -42,14 +48,18 @@ class Eager:
         self._weights = [self._inputs[name] for name in wrt]
         self._loss = functools.partial(workload.loss, self) if workload.loop else self._compiled(workload.loss)
 
-    def call(self):
+    def launch(self):
         self._last = None
         loss = self._loss(self._inputs)
         self._last = [loss.detach(), *self.gradients(loss, self._weights)]
+
+    def call(self):
+        self.launch()
+        self.wait()
         float(self._last[0])
 
     def settle(self):
         self.call()
 
     def results(self):
-        return [x.numpy() for x in self._last]
+        return [self.to_numpy(x) for x in self._last]

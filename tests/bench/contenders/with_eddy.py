@@ -6,8 +6,8 @@ import eddy
 
 
 class Eddy:
-    def __init__(self):
-        self.client = eddy.connect()
+    def __init__(self, device):
+        self.client = eddy.connect(device=device)
         self.pid = self.client._connection.transport.server._process.pid
         self._trips = []
 
@@ -16,6 +16,15 @@ class Eddy:
 
     def permute(self, x, axes):
         return eddy.permute_dims(x, axes)
+
+    def widen(self, x):
+        return eddy.astype(x, "f32")
+
+    def narrow(self, x):
+        return eddy.astype(x, "bf16")
+
+    def causal_attention(self, q, k, v):
+        return eddy.attention(q, k, v, causal=True)
 
     def conv(self, x, w):
         return eddy.conv2d(x, w, padding=1)

@@ -1,12 +1,14 @@
 """JAX, whose while loop has no gradient: as a scan that is told the number of trips, and with Equinox's loop."""
 
+import importlib
 import os
 
-import equinox.internal
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+
+from . import Missing
 
 # Equinox needs a bound on the trips, and keeps more checkpoints the higher that is.
 MOST_TRIPS = 4096
@@ -18,13 +20,28 @@ class Jax:
         [jax.nn.sigmoid, jax.nn.relu, jax.nn.softmax, jax.nn.log_softmax, jnp.transpose, lax.stop_gradient],
     )
 
-    def __init__(self):
-        self.pid = os.getpid()
-        jax.config.update("jax_enable_x64", True)
+    def __init__(self, device):
+        self.device, self.pid = device, os.getpid()
+        # The other contenders need the GPU's memory too.
+        os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+        jax.config.update("jax_platforms", "cpu" if device == "cpu" else "")
+        if device != "cpu" and jax.default_backend() != "gpu":
+            raise Missing("this JAX finds no GPU")
         jax.devices()
 
     def __getattr__(self, name):
         return getattr(jnp, name)
+
+    def widen(self, x):
+        return x.astype(jnp.float32)
+
+    def narrow(self, x):
+        return x.astype(jnp.bfloat16)
+
+    def causal_attention(self, q, k, v):
+        q, k, v = (x.swapaxes(1, 2) for x in (q, k, v))
+        implementation = "xla" if self.device == "cpu" else "cudnn"
+        return jax.nn.dot_product_attention(q, k, v, is_causal=True, implementation=implementation).swapaxes(1, 2)
 
     def conv(self, x, w):
         return lax.conv(x, w, (1, 1), "SAME")
@@ -49,6 +66,10 @@ class Jax:
         return lax.fori_loop(0, count, visit, jnp.zeros((count, *like.shape), like.dtype))[-1]
 
     def prepare(self, workload, inputs, wrt, trips):
+        jax.config.update("jax_enable_x64", workload.dtype is not jnp.bfloat16.dtype.type)
+        if workload.dtype is np.float32:
+            # By default, a GPU rounds the factors to TF32.
+            jax.config.update("jax_default_matmul_precision", "highest")
         self._trips, self._wrt = trips, wrt
         self._weights = jax.device_put({name: inputs[name] for name in wrt})
         self._data = jax.device_put({name: x for name, x in inputs.items() if name not in wrt})
@@ -67,8 +88,12 @@ class Jax:
 
 
 class Equinox(Jax):
+    def __init__(self, device):
+        super().__init__(device)
+        self._while_loop = importlib.import_module("equinox.internal").while_loop
+
     def repeat_while(self, more, step, w, state):
-        return equinox.internal.while_loop(
+        return self._while_loop(
             lambda state: more(self, w, *state),
             lambda state: step(self, w, *state),
             state,

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import importlib.util
+import os
 import select
 import shutil
 import subprocess
 import tempfile
 from collections.abc import Sequence
+from pathlib import Path
 
 from eddy._errors import UnavailableError
 
@@ -14,6 +17,8 @@ _GREETING = "listening on "
 _START_SECONDS = 60
 _STOP_SECONDS = 10
 _LOG_TAIL_BYTES = 4000
+# Where the wheels for CUDA 13 put their libraries, within the namespace package `nvidia`.
+_WHEEL_FOLDERS = ("cu13/lib", "cudnn/lib")
 
 
 def find_server() -> str:
@@ -26,6 +31,24 @@ def find_server() -> str:
     return path
 
 
+def _cuda_wheel_folders() -> list[str]:
+    """Empty unless CUDA 13 is among them, since the cuDNN for CUDA 12 has the same folder and the same names."""
+    spec = importlib.util.find_spec("nvidia")
+    roots = list(spec.submodule_search_locations or []) if spec else []
+    cuda, cudnn = ([str(path) for root in roots if (path := Path(root, name)).is_dir()] for name in _WHEEL_FOLDERS)
+    return cuda + cudnn if cuda else []
+
+
+def _environment() -> dict[str, str]:
+    """Offers the server the libraries of NVIDIA that pip has installed for this Python, unless the user names some."""
+    environment = dict(os.environ)
+    if "EDDY_CUDA_PATH" not in environment and (folders := _cuda_wheel_folders()):
+        environment["EDDY_CUDA_PATH"] = ":".join(folders)
+        # The wheel's NVRTC opens libnvrtc-builtins by name, and has no search path of its own.
+        environment["LD_LIBRARY_PATH"] = ":".join(filter(None, [*folders, environment.get("LD_LIBRARY_PATH")]))
+    return environment
+
+
 class ServerProcess:
     """Starts a server that ends when this process does, however that happens, because its standard input closes."""
 
@@ -35,7 +58,12 @@ class ServerProcess:
         try:
             # In a session of its own, Ctrl-C at the terminal interrupts a call and leaves the server running.
             self._process = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log, start_new_session=True
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._log,
+                env=_environment(),
+                start_new_session=True,
             )
         except OSError as error:
             self._log.close()
