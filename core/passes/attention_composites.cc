@@ -1,6 +1,8 @@
 // Attention and its gradient, for a device that does not claim them.
 #include <limits>
+#include <string>
 
+#include "absl/strings/str_cat.h"
 #include "core/passes/composites.h"
 
 namespace eddy::passes {
@@ -12,12 +14,27 @@ using ir::Op;
 using ir::Value;
 using enum ir::OpKind;
 
-// The products would broadcast where attention does not.
-void CheckLeadingSizes(Builder& b, Value* x, Value* like, int axes) {
-  for (int axis = 0; axis < axes; ++axis) {
+void CheckSizes(Builder& b, Value* x, Value* like, int first, int end, const std::string& complaint) {
+  for (int axis = first; axis < end; ++axis) {
     if (x->type.shape[axis] != like->type.shape[axis])
-      b.Check(b.Apply(kEqual, {b.Size(x, axis), b.Size(like, axis)}), "the operands' batch sizes must be equal");
+      b.Check(b.Apply(kEqual, {b.Size(x, axis), b.Size(like, axis)}), complaint);
   }
+}
+
+// The products would broadcast where attention does not, and never look at y or logsumexp.
+void CheckShapes(Builder& b, const Op& op) {
+  Value *q = op.operands[0], *k = op.operands[1], *v = op.operands[2];
+  const int last = q->type.rank() - 1;
+  for (Value* x : {k, v}) CheckSizes(b, x, q, 0, last - 1, "the batch sizes differ");
+  CheckSizes(b, k, q, last, last + 1, "the sizes of a query and of a key differ");
+  CheckSizes(b, v, k, last - 1, last, "the numbers of keys and of values differ");
+  if (op.kind == kAttention) return;
+  for (const auto& [operand, name] : {std::pair(3, "y"), std::pair(4, "dy")}) {
+    const std::string complaint = absl::StrCat(name, " must have the shape of attention's result");
+    CheckSizes(b, op.operands[operand], q, 0, last, complaint);
+    CheckSizes(b, op.operands[operand], v, last, last + 1, complaint);
+  }
+  CheckSizes(b, op.operands[5], q, 0, last, "logsumexp must have one element for each query");
 }
 
 Value* Scaled(Builder& b, const Op& op, Value* x) {
@@ -38,7 +55,7 @@ Value* Scores(Builder& b, const Op& op, Value* q, Value* k) {
 ir::Values ExpandAttention(Builder& b, const Op& op) {
   const ir::DType dtype = op.operands[0]->type.dtype;
   const int64_t last = op.operands[0]->type.rank() - 1;
-  for (int operand : {1, 2}) CheckLeadingSizes(b, op.operands[operand], op.operands[0], static_cast<int>(last) - 1);
+  CheckShapes(b, op);
   Value *q = Widened(b, op.operands[0]), *k = Widened(b, op.operands[1]), *v = Widened(b, op.operands[2]);
   Value* scores = Scores(b, op, q, k);
   Value* weights = b.Apply(kSoftmax, {scores}, {{Attr::kAxis, last}});
@@ -46,7 +63,6 @@ ir::Values ExpandAttention(Builder& b, const Op& op) {
     return {b.Cast(b.Apply(kMatMul, {weights, v}), dtype),
             b.Apply(kStopGradient, {b.Reduce(kLogSumExp, scores, {last}, false)})};
   }
-  CheckLeadingSizes(b, op.operands[4], q, static_cast<int>(last));
   Value* dy = Widened(b, op.operands[4]);
   Value* slopes = b.Apply(kMatMul, {dy, b.MatrixTranspose(v)});
   Value* mean = b.Reduce(kSum, b.Multiply(weights, slopes), {last}, true);

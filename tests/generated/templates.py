@@ -260,8 +260,15 @@ FAMILIES = {
     "products": {
         "scalar": ["e.tanh({row} @ {row})", "e.sin({bag:b} @ e.cos({b}))"],
         "row": ["e.tanh({matrix} @ {row})", "e.sin({row} @ {matrix})"],
-        "matrix": ["e.sin({matrix} @ {matrix})", "e.tanh({row}[:, None] * {row}) + {matrix}"],
-        "image": ["e.sin({kernel}[0] @ {image}[:, :, :2])"],
+        "matrix": [
+            "e.sin({matrix} @ {matrix})",
+            "e.tanh({row}[:, None] * {row}) + {matrix}",
+            "e.attention(e.sin({matrix}), e.cos({matrix}), {matrix})",
+        ],
+        "image": [
+            "e.sin({kernel}[0] @ {image}[:, :, :2])",
+            "e.attention(e.sin({image:a}), e.cos({a}[:, :, 1:]), {a}[:, :1, :-1], causal=True, scale=0.7)",
+        ],
     },
     "convolution": {
         "vector": ["e.sin(e.conv1d({vector}[None, None], {kernel}[:1, :1, 0], padding=1)[0, 0, :7])"],

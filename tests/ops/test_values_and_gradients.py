@@ -9,6 +9,7 @@ from eddy._tracing.op_table import OPS
 
 from . import (
     array_rows,
+    attention_rows,
     elementwise_rows,
     gradient_rows,
     movement_rows,
@@ -26,6 +27,7 @@ FAMILIES = [
     reduction_rows,
     movement_rows,
     product_rows,
+    attention_rows,
     array_rows,
     gradient_rows,
     random_rows,

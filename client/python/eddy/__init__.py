@@ -25,6 +25,7 @@ from eddy._errors import (
     InvalidArgumentError, NotFoundError, OutOfRangeError, PermissionDeniedError, ResourceExhaustedError, TraceError,
     UnauthenticatedError, UnavailableError, UnimplementedError,
 )
+from eddy._ops.attention import attention
 from eddy._ops.control_flow import check, cond, emit, stop_gradient, switch
 from eddy._ops.creation import (
     arange, asarray, empty, empty_like, eye, full, full_like, linspace, meshgrid, ones, ones_like, tril, triu, zeros,
@@ -80,8 +81,8 @@ __all__ = [
     "ResourceExhaustedError", "Saved", "SavedValue", "ServerInfo", "SparseRows", "Spec", "Split", "Stream", "Tensor",
     "TensorArray", "TensorLike", "TraceError", "UnauthenticatedError", "UnavailableError", "UnimplementedError",
     "__version__", "abs", "acos", "acosh", "add", "all", "any", "arange", "argmax", "argmin", "argsort", "asarray",
-    "asin", "asinh", "astype", "atan", "atan2", "atanh", "avg_pool1d", "avg_pool2d", "bfloat16", "bitwise_and",
-    "bitwise_invert", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool",
+    "asin", "asinh", "astype", "atan", "atan2", "atanh", "attention", "avg_pool1d", "avg_pool2d", "bfloat16",
+    "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool",
     "broadcast_arrays", "broadcast_to", "can_cast", "ceil", "check", "checkpoint", "clip", "concat", "cond", "connect",
     "conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d", "copysign", "cos", "cosh", "count_nonzero",
     "cumulative_prod", "cumulative_sum", "custom_vjp", "diff", "divide", "dropout", "dynamic_slice",

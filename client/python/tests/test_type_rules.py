@@ -71,6 +71,7 @@ def every_rule(x, w):
         eddy.conv_transpose2d(eddy.conv2d(x, w, groups=2), w, stride=2, output_padding=1, groups=2),
         eddy.max_pool2d(x, 2),
         eddy.avg_pool2d(x, 3, stride=1, padding=1),
+        eddy.attention(x, x[:, :1, 1:], x[:, :, 1:, :2], causal=True),
         TensorArray("i32", [x.shape[0], None, 3], depth=2),
         rows.append(x[0]).write(0, x[1]),
         rows.read(0),

@@ -1,4 +1,4 @@
-"""Reductions, sorting, rearranging, convolution, pooling and segments."""
+"""Reductions, sorting, rearranging, convolution, pooling, attention and segments."""
 
 import itertools
 import math
@@ -6,17 +6,18 @@ import math
 import torch
 from torch import log_softmax, reshape, softmax, stack
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from .record import TWO_GREATEST, TWO_LEAST, note_ties
 from .tensor import asarray, full, zeros
 
 # fmt: off
 __all__ = [
-    "all", "any", "argmax", "argmin", "argsort", "avg_pool1d", "avg_pool2d", "broadcast_to", "concat", "conv1d",
-    "conv2d", "conv_transpose2d", "cumulative_prod", "cumulative_sum", "dynamic_slice", "dynamic_update_slice", "flip",
-    "log_softmax", "logsumexp", "max", "max_pool1d", "max_pool2d", "mean", "min", "pad", "permute_dims", "prod",
-    "reshape", "roll", "segment_ids", "segment_max", "segment_mean", "segment_sum", "softmax", "sort", "stack", "sum",
-    "take", "take_along_axis", "tile", "top_k", "var",
+    "all", "any", "argmax", "argmin", "argsort", "attention", "avg_pool1d", "avg_pool2d", "broadcast_to", "concat",
+    "conv1d", "conv2d", "conv_transpose2d", "cumulative_prod", "cumulative_sum", "dynamic_slice",
+    "dynamic_update_slice", "flip", "log_softmax", "logsumexp", "max", "max_pool1d", "max_pool2d", "mean", "min", "pad",
+    "permute_dims", "prod", "reshape", "roll", "segment_ids", "segment_max", "segment_mean", "segment_sum", "softmax",
+    "sort", "stack", "sum", "take", "take_along_axis", "tile", "top_k", "var",
 ]
 # fmt: on
 
@@ -170,6 +171,11 @@ def avg_pool1d(x, size, stride=None, padding=0):
 
 def avg_pool2d(x, size, stride=None, padding=0):
     return mean(_windows(x, 2, size, stride, padding, 0), -1)
+
+
+def attention(q, k, v, causal=False, scale=None):
+    with sdpa_kernel(SDPBackend.MATH):
+        return functional.scaled_dot_product_attention(q, k, v, is_causal=causal, scale=scale)
 
 
 def _segments(values, offsets):

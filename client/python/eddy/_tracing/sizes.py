@@ -125,11 +125,11 @@ def greatest(a: Size, b: Size) -> Size:
     return max(a, b) if isinstance(a, int) and isinstance(b, int) else elementwise("maximum", a, b)
 
 
-def joint_shape(tensors: Sequence[Tensor], op: str) -> tuple[Size, ...]:
-    """The shape that tensors broadcast to."""
-    joint: list[Size] = [1] * max((x.ndim for x in tensors), default=0)
+def joint_shape(tensors: Sequence[Tensor], op: str, ignored: int = 0) -> tuple[Size, ...]:
+    """The shape that tensors broadcast to, without the last `ignored` axes of each."""
+    joint: list[Size] = [1] * max((x.ndim - ignored for x in tensors), default=0)
     for x in tensors:
-        for axis, size in enumerate(x.shape, len(joint) - x.ndim):
+        for axis, size in enumerate(x.shape[: x.ndim - ignored], len(joint) + ignored - x.ndim):
             known = joint[axis]
             if is_known(size, 1) or proved_equal(size, known):
                 continue

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from eddy._dtypes import DType, as_dtype, bool_, int64
+from eddy._dtypes import DType, as_dtype, bool_, float32, int64, promote_types
 from eddy._tracing.op_table import DTYPE_SETS, OPS
 from eddy._tracing.source_location import shape_error, type_error
 from eddy._tracing.value_type import Dim, Dims, Symbol, ValueType, differ, show
@@ -264,6 +264,15 @@ def _pool(op: _Op) -> list[ValueType]:
     return op.gives(_slide(op, op.shapes[0], op.shapes[0][1], op["window"]))
 
 
+def _attention(op: _Op) -> list[ValueType]:
+    q, k, v = op.shapes
+    op.require_shape(k, (*q[:-2], None, q[-1]), "k")
+    op.require_shape(v, (*k[:-1], None), "v")
+    batch = [next((size for size in sizes if isinstance(size, int)), sizes[0]) for sizes in zip(q, k, v, strict=True)]
+    rows = (*batch[:-2], q[-2])
+    return [*op.gives((*rows, v[-1])), ValueType(promote_types(op.dtype, float32), rows)]
+
+
 def _segment(op: _Op) -> list[ValueType]:
     values, (offsets,) = op.shapes
     return op.gives((offsets - 1 if isinstance(offsets, int) else None, *values[1:]))
@@ -324,6 +333,7 @@ RULES: dict[str, Callable[[_Op], list[ValueType]]] = {
     "conv": _conv,
     "conv_input_grad": _conv_input_grad,
     "pool": _pool,
+    "attention": _attention,
     "segment": _segment,
     "array_new": _array_new,
     "array_unstack": _array_unstack,
