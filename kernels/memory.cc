@@ -182,11 +182,16 @@ MemoryPool::Loan MemoryPool::Borrow() {
   return loan;
 }
 
+// A source may wait for its device, so no borrower must have to wait for the source.
 void MemoryPool::Trim() {
   absl::MutexLock lock(mutex_);
-  for (Arena* arena : idle_) {
+  for (Arena* arena : std::vector(idle_.rbegin(), idle_.rend())) {
+    if (std::erase(idle_, arena) == 0) continue;
+    mutex_.unlock();
     arena->Flush();
     arena->source().Trim();
+    mutex_.lock();
+    idle_.insert(idle_.begin(), arena);
   }
 }
 

@@ -17,6 +17,12 @@ bool IsCount(const Op& op, size_t result) {
   return op.info().rule == ir::TypeRule::kScalar || ((op.kind == kArrayGet || op.kind == kTapeAppend) && result == 1);
 }
 
+bool IsPickFromInput(const Op& op) {
+  if (op.kind != kGather || !HasAPlace(op.result())) return false;
+  const Value& x = *op.operands[0];
+  return x.op == nullptr && x.region->parent == nullptr;
+}
+
 // A graph of values and ops, in which being on the device spreads along the edges.
 class Placement {
  public:
@@ -35,6 +41,7 @@ class Placement {
   // A scalar from outside a loop that would alone draw the loop's arithmetic to the device is read before the loop.
   // So a counter stays on the host although its bound came from a tensor.
   void Solve() {
+    FetchDecisivePicks();
     Spread(/*enters_loops=*/false);
     for (Node& node : nodes_) {
       for (const Edge& edge : node.edges) node.fetched |= edge.enters_loop && !nodes_[edge.to].reached;
@@ -119,6 +126,7 @@ class Placement {
     const bool has_tensors =
         !std::ranges::all_of(op.operands, HasAPlace) || !std::ranges::all_of(op.results, HasAPlace);
     if (is_pinned || has_tensors) seeds_.push_back(node);
+    if (depth > 0 && IsPickFromInput(op)) picks_.push_back(op.result()->id);
 
     bool gives_scalars = false;
     for (size_t i = 0; i < op.results.size(); ++i) {
@@ -138,6 +146,26 @@ class Placement {
     }
   }
 
+  // A loop reads what it picks from an input by the page. That beats a wait on each trip for what follows from it.
+  void FetchDecisivePicks() {
+    if (picks_.empty()) return;
+    std::vector<absl::InlinedVector<int, 2>> sources(nodes_.size());
+    std::vector<int> pending;
+    for (int i = 0; i < std::ssize(nodes_); ++i) {
+      for (const Edge& edge : nodes_[i].edges) sources[edge.to].push_back(i);
+      if (nodes_[i].fetched && nodes_[i].depth > 0) pending.push_back(i);
+    }
+    std::vector<bool> is_decisive(nodes_.size());
+    while (!pending.empty()) {
+      const int node = pending.back();
+      pending.pop_back();
+      if (is_decisive[node]) continue;
+      is_decisive[node] = true;
+      pending.insert(pending.end(), sources[node].begin(), sources[node].end());
+    }
+    for (const int pick : picks_) nodes_[pick].fetched |= is_decisive[pick];
+  }
+
   void Spread(bool enters_loops) {
     for (const auto& [a, b] : twins_) nodes_[a].fetched = nodes_[b].fetched = nodes_[a].fetched || nodes_[b].fetched;
     for (Node& node : nodes_) node.reached = false;
@@ -153,7 +181,7 @@ class Placement {
 
   const int first_op_;
   std::vector<Node> nodes_;
-  std::vector<int> seeds_;
+  std::vector<int> seeds_, picks_;
   // The arguments of a loop's two regions, which share a slot.
   std::vector<std::pair<int, int>> twins_;
   const bool ops_are_placed_, packs_arrays_;

@@ -126,18 +126,28 @@ absl::Status MatMul(Frame& frame, const Instruction& instruction) {
   return General(frame, instruction);
 }
 
+// An empty result gets no kernel, which would have checked the indices.
+absl::Status CheckIndicesIntoNothing(Frame& frame, const Instruction& instruction, int first) {
+  for (int i = first; i < std::ssize(instruction.in); ++i) {
+    const int axis = instruction.op->axis() + i - first;
+    Tensor x = frame.Operand(instruction, 0), index = frame.Operand(instruction, i);
+    if (index.rank() == 0) {
+      EDDY_RETURN_IF_ERROR(Settle(index, frame.stream()));
+      EDDY_RETURN_IF_ERROR(IndexAxis(x, axis, index.immediate.As<int64_t>(), axis));
+    } else if (index.size() > 0 && x.shape[axis] == 0) {
+      return Error(Reason::kIndexOutOfRange, "every index is out of range for axis ", axis, " of size 0");
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Indexed(Frame& frame, const Instruction& instruction) {
   const int first = instruction.op->kind == OpKind::kGather ? 1 : 2;
   for (int i = first + 1; i < std::ssize(instruction.in); ++i) {
     EDDY_RETURN_IF_ERROR(RequireEqual(frame.Operand(instruction, first).shape, frame.Operand(instruction, i).shape));
   }
-  // An empty result gets no kernel, which would have checked the indices.
-  for (int i = first; i < std::ssize(instruction.in) && frame.Operand(instruction, first).size() > 0; ++i) {
-    const int axis = instruction.op->axis() + i - first;
-    if (frame.Operand(instruction, 0).shape[axis] == 0) {
-      return Error(Reason::kIndexOutOfRange, "every index is out of range for axis ", axis, " of size 0");
-    }
-  }
+  if (frame.Operand(instruction, 0).size() == 0)
+    EDDY_RETURN_IF_ERROR(CheckIndicesIntoNothing(frame, instruction, first));
   return General(frame, instruction);
 }
 

@@ -13,11 +13,13 @@ using ir::OpKind;
 
 // A view keeps its whole buffer alive, and keeps it from being updated in place. So a small part is copied instead,
 // which bounds both costs by a multiple of the part's own size.
-absl::Status EndPart(Frame& frame, const Instruction& instruction, Tensor& part, int64_t whole_size) {
+absl::Status EndPart(Frame& frame, const Instruction& instruction, Tensor& part, int64_t whole_size,
+                     bool must_be_row_major = false) {
   constexpr int64_t kLargestCopiedShare = 8;
   if (part.size() == 0) {
     part = Tensor::Repeat(part.dtype, Scalar(), part.shape);
-  } else if (!instruction.out[0].scalar && !part.is_immediate() && part.size() * kLargestCopiedShare < whole_size) {
+  } else if (!instruction.out[0].scalar && !part.is_immediate() &&
+             (part.size() * kLargestCopiedShare < whole_size || (must_be_row_major && !part.IsRowMajor()))) {
     EDDY_RETURN_IF_ERROR(CopyToNewBuffer(part, frame.stream()));
   }
   return frame.EndTensor(instruction.out[0]);
@@ -84,7 +86,8 @@ absl::Status Index(Frame& frame, const Instruction& instruction) {
   Tensor& x = frame.BeginTensor(instruction.out[0], instruction, 0);
   const int64_t whole_size = x.size();
   EDDY_RETURN_IF_ERROR(CutIndexed(frame, instruction, 1, x));
-  return EndPart(frame, instruction, x, whole_size);
+  // An index on the device gives a copy. A product's bits depend on layouts, and must not on where an index is.
+  return EndPart(frame, instruction, x, whole_size, /*must_be_row_major=*/frame.context().is_discrete());
 }
 
 // slice_update and slice_add, and scatter and scatter_add at scalar indices.

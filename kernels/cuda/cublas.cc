@@ -137,7 +137,7 @@ class Product final : public LibraryCall {
 
 absl::StatusOr<bool> MultiplyWithCublas(CudaStream& stream, const Tensor& a, const Tensor& b, const Tensor& c,
                                         bool adds) {
-  if (std::max(std::ranges::max(c.shape), a.shape[2]) > kLargestSize) return false;
+  if (std::max({c.shape[1], c.shape[2], a.shape[2]}) > kLargestSize) return false;
   EDDY_ASSIGN_OR_RETURN(const Tensor first, Usable(stream, b));
   EDDY_ASSIGN_OR_RETURN(const Tensor second, Usable(stream, a));
   const Matrices all[] = {*Describe(first), *Describe(second), *Describe(c)};

@@ -8,7 +8,7 @@
 namespace eddy::kernels::cuda {
 
 // Writes a @ b to `c`, or adds it. All are [batch, rows, columns] of floats, and not empty; `c` is row-major and
-// aligned. Returns false if the library has no code for them.
+// aligned, and its batch is at most kMostAlongGridAxis. Returns false if the library has no code for them.
 absl::StatusOr<bool> MultiplyWithCublas(CudaStream& stream, const Tensor& a, const Tensor& b, const Tensor& c,
                                         bool adds);
 

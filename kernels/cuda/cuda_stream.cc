@@ -17,6 +17,8 @@ constexpr double kLeastCost = 2e3, kBatchCost = 64 * kLeastCost;
 constexpr double kMilestoneCost = 2e6;
 // Nothing can stop a kernel once it has begun.
 constexpr double kGreatestCost = 1e11;
+// Fewer than these take longer in proportion, as each waits for its own loads.
+constexpr double kThreadsForFullSpeed = 2048;
 
 absl::Status CheckCost(Cost cost) {
   if (cost.nanoseconds <= kGreatestCost) return absl::OkStatus();
@@ -80,6 +82,7 @@ absl::StatusOr<code::ErrorSite> CudaStream::ErrorSite(const ir::Op& op) {
 }
 
 absl::Status CudaStream::Launch(const Module& module, int64_t threads, Cost cost, const Arguments& arguments) {
+  if (threads < kThreadsForFullSpeed) cost.nanoseconds *= kThreadsForFullSpeed / std::max<int64_t>(threads, 1);
   EDDY_RETURN_IF_ERROR(CheckCost(cost));
   const int64_t blocks = (threads + code::kBlock - 1) / code::kBlock;
   if (blocks > std::numeric_limits<int32_t>::max())

@@ -1,8 +1,10 @@
 #include "kernels/cuda/cudnn.h"
 
+#include <algorithm>
 #include <limits>
 
 #include "core/ir/error.h"
+#include "kernels/cuda/layout.h"
 
 namespace eddy::kernels::cuda {
 namespace {
@@ -80,7 +82,9 @@ class Convolution final : public ImageCall {
     EDDY_RETURN_IF_ERROR(EDDY_CUDA(gpu_, cudnnSetConvolutionMathType, settings_, math));
     EDDY_ASSIGN_OR_RETURN(const cudnnHandle_t handle, handles.cudnn());
     const absl::Status status = MeasureWorkspace(handle);
-    if (kind_ != kConv || !absl::IsUnimplemented(status)) return status;
+    if (kind_ != kConv || (status.ok() ? workspace_bytes_ <= kLargestWorkspace : !absl::IsUnimplemented(status)))
+      return status;
+    // This one needs no workspace.
     forward_ = CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM;
     return MeasureWorkspace(handle);
   }
@@ -100,6 +104,7 @@ class Convolution final : public ImageCall {
   }
 
  private:
+  static constexpr int64_t kLargestWorkspace = 1 << 30;
   static constexpr auto kForInput = CUDNN_CONVOLUTION_BWD_DATA_ALGO_1;
   static constexpr auto kForWeights = CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1;
 
@@ -166,7 +171,7 @@ absl::StatusOr<LibraryCalls::Call> PlanConvolution(CudaStream& stream, const ir:
 
 absl::StatusOr<LibraryCalls::Call> PlanAveragePooling(CudaStream& stream, const ir::Op& op, const ir::Shape& x,
                                                       const ir::Shape& y, const SlidingWindow& window) {
-  if (!Fits(x) || !Fits(y)) return nullptr;
+  if (!Fits(x) || !Fits(y) || std::max(x[0], x[1]) > kMostAlongGridAxis) return nullptr;
   const ir::DType dtype = op.result()->type.dtype;
   Workshop& workshop = stream.workshop();
   return workshop.library_calls.Find(KeyOf(LibraryCalls::kPooling, op, dtype, x, window),

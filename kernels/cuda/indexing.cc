@@ -10,16 +10,17 @@ namespace {
 
 using Indices = absl::Span<const Tensor* const>;
 
-// Launches a kernel whose arguments are an IndexArguments that starts with `arguments`.
-absl::Status LaunchIndexed(CudaStream& stream, const Module& module, int64_t threads, Arguments arguments,
+// Launches a kernel whose arguments are the code::Indices into `x`, and then `others`.
+absl::Status LaunchIndexed(CudaStream& stream, const Module& module, int64_t threads, const Arguments& others,
                            const ir::Op& op, const Tensor& x, Indices indices) {
   EDDY_ASSIGN_OR_RETURN(const code::ErrorSite errors, stream.ErrorSite(op));
-  arguments.Add(errors);
+  Arguments arguments(errors);
   absl::InlinedVector<Tensor, 2> flat(indices.size());
   for (size_t i = 0; i < indices.size(); ++i) {
     EDDY_ASSIGN_OR_RETURN(flat[i], Regrouped(stream, *indices[i], {}));
     arguments.Add(code::IndexedAxis{ViewOf<1>(stream, flat[i]), x.shape[op.axis() + i], x.strides[op.axis() + i]});
   }
+  for (const uint64_t word : others.words()) arguments.Add(word);
   return stream.Launch(module, threads, Cost::OfElements(threads * kVectorBytes), arguments);
 }
 
@@ -36,29 +37,43 @@ int64_t PacksOf(const Tensor& packed) {
 
 class Gather {
  public:
-  Gather(const ir::Op& op, Modules& modules) : op_(op) {
-    const ir::DType dtype = StorageOf(op.result()->type.dtype);
-    module_ = modules.Find(
-        {"index", absl::Substitute("Gather<$0, $1, $2>", Name(dtype), PackWidth(dtype), op.operands.size() - 1)});
-    modules.Request(*module_, Passing::kByValue);
+  Gather(const ir::Op& op, Modules& modules)
+      : op_(op), modules_(modules, 2 * Space::kVariants, [&op](int variant) {
+          const ir::DType dtype = StorageOf(op.result()->type.dtype);
+          return Source{"index",
+                        absl::Substitute("Gather<$0, $1, $2, $3>", Name(dtype), variant % 2 == 1 ? 1 : PackWidth(dtype),
+                                         op.operands.size() - 1, Space::RankOf(variant / 2))};
+        }) {
+    const int inner_axes = op.operands[0]->type.rank() - op.axis() - static_cast<int>(op.operands.size() - 1);
+    modules_.Request(inner_axes == 0 && op.operands[1]->type.rank() > 0 ? 1 : 0);
   }
 
   absl::Status Run(CudaStream& stream, const Launch& launch) const {
+    const Tensor& x = *launch.operands[0];
     const Indices indices = launch.operands.subspan(1);
-    const int axis = op_.axis(), axes = static_cast<int>(indices.size());
-    Tensor x = *launch.operands[0];
-    if (!JointStride(x, 0, axis) || !JointStride(x, axis + axes, x.rank())) {
-      EDDY_ASSIGN_OR_RETURN(x, Packed(stream, x));
-    }
-    EDDY_RETURN_IF_ERROR(stream.Allocate(launch.results[0]));
-    EDDY_ASSIGN_OR_RETURN(const Tensor packed, Regrouped(stream, launch.results[0], {axis, axis + indices[0]->rank()}));
-    const code::GatherSettings settings = {SpaceOf(stream, x, axis, axes, packed), PacksOf(packed)};
-    return LaunchIndexed(stream, *module_, settings.packs, Arguments(settings), op_, x, indices);
+    Tensor& result = launch.results[0];
+    EDDY_RETURN_IF_ERROR(stream.Allocate(result));
+
+    const int axis = op_.axis(), end = axis + indices[0]->rank();
+    Tensor source = x, positions = Tensor::Repeat(ir::DType::kI64, Scalar(), result.shape);
+    source.shape = result.shape;
+    source.strides.erase(source.strides.begin() + axis, source.strides.begin() + axis + indices.size());
+    source.strides.insert(source.strides.begin() + axis, end - axis, 0);
+    for (int i = axis; i < end; ++i) positions.strides[i] = result.strides[i] / result.strides[end - 1];
+
+    const Tensors tensors = {&source, &result, &positions};
+    const Space space(tensors, result.shape);
+    const bool is_narrow = space.stride(2, 0) != 0;
+    const int64_t packs = CeilDiv(space.size(0), is_narrow ? 1 : PackWidth(x.dtype)) * space.rows();
+    Arguments others(packs);
+    space.AddTo(others, stream);
+    return LaunchIndexed(stream, modules_[2 * space.variant() + (is_narrow ? 1 : 0)], packs, others, op_, x, indices);
   }
 
  private:
   const ir::Op& op_;
-  std::shared_ptr<const Module> module_;
+  // For each variant of the space: with packs, and with single elements.
+  const ModuleFamily modules_;
 };
 
 class Scatter {

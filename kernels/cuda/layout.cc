@@ -72,30 +72,18 @@ Tensor AsImages(Tensor x) {
 }
 
 Space::Space(const Tensors& tensors, const ir::Shape& shape) : tensors_(tensors) {
-  AddOuterAxes(shape, static_cast<int>(shape.size()));
-  if (axes_.empty()) axes_.push_back({1, -1});
-}
-
-Space::Space(const Tensors& tensors, const ir::Shape& shape, int first_inner) : tensors_(tensors), axes_{{1, -1}} {
-  for (int axis = first_inner; axis < std::ssize(shape); ++axis) {
-    if (shape[axis] != 1) axes_[0] = {axes_[0].size * shape[axis], axis};
-  }
-  AddOuterAxes(shape, first_inner);
-}
-
-void Space::AddOuterAxes(const ir::Shape& shape, int end) {
-  const size_t fixed = axes_.size();
-  for (int axis = end - 1; axis >= 0; --axis) {
+  for (int axis = static_cast<int>(shape.size()) - 1; axis >= 0; --axis) {
     const auto continues = [&](const Tensor* x) {
       return StrideOn(*x, axis) == StrideOn(*x, axes_.back().first) * axes_.back().size;
     };
     if (shape[axis] == 1) continue;
-    if (axes_.size() > fixed && std::ranges::all_of(tensors_, continues)) {
+    if (!axes_.empty() && std::ranges::all_of(tensors_, continues)) {
       axes_.back().size *= shape[axis];
     } else {
       axes_.push_back({shape[axis], axis});
     }
   }
+  if (axes_.empty()) axes_.push_back({1, -1});
 }
 
 int64_t Space::rows() const {

@@ -17,6 +17,9 @@ namespace eddy::kernels::cuda {
 // What one instruction moves, and what the libraries' quickest kernels need addresses to be multiples of.
 inline constexpr int64_t kVectorBytes = 16;
 
+// The libraries make batches and channels the second and third axes of their grids, which end at 65,535.
+inline constexpr int64_t kMostAlongGridAxis = 1 << 15;
+
 constexpr int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 // How many elements a thread takes.
 constexpr int PackWidth(ir::DType dtype) { return static_cast<int>(kVectorBytes / ir::ByteWidth(dtype)); }
@@ -69,8 +72,6 @@ class Space {
 
   // The tensors must outlive it.
   Space(const Tensors& tensors, const ir::Shape& shape);
-  // The innermost axis is made of those from `first_inner` on, for which each tensor has a JointStride.
-  Space(const Tensors& tensors, const ir::Shape& shape, int first_inner);
 
   // Axes count from the innermost. Past the rank, they have size 1.
   int rank() const { return static_cast<int>(axes_.size()); }
@@ -91,7 +92,6 @@ class Space {
     int first;
   };
   static int64_t StrideOn(const Tensor& x, int axis) { return axis < 0 || x.rank() == 0 ? 0 : x.strides[axis]; }
-  void AddOuterAxes(const ir::Shape& shape, int end);
 
   const Tensors& tensors_;
   absl::InlinedVector<Axis, kAxesPerVariant> axes_;

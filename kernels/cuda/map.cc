@@ -61,10 +61,9 @@ class Map {
 
 }  // namespace
 
-absl::Status MapTensors::AddOperands(CudaStream& stream, const Launch& launch, int first_inner) {
+absl::Status MapTensors::AddOperands(CudaStream& stream, const Launch& launch) {
   for (const Tensor* operand : launch.operands) {
-    if (operand->size() == 0 ||
-        (JointStride(*operand, first_inner, operand->rank()) && !IsLargeAndTransposed(*operand))) {
+    if (!IsLargeAndTransposed(*operand)) {
       all_.push_back(operand);
     } else {
       EDDY_ASSIGN_OR_RETURN(Tensor copy, Packed(stream, *operand));

@@ -18,9 +18,8 @@ absl::Status LaunchMap(CudaStream& stream, const Module& module, const Space& sp
 // The tensors of an elementwise launch.
 class MapTensors {
  public:
-  // Takes the operands, of which the axes from `first_inner` on must step as one. It copies those whose axes do not,
-  // and large ones that are transposed.
-  absl::Status AddOperands(CudaStream& stream, const Launch& launch, int first_inner = ir::kMaxRank);
+  // It copies those that are large and transposed.
+  absl::Status AddOperands(CudaStream& stream, const Launch& launch);
   // Gives it a buffer, which may be an operand's.
   absl::Status AddResult(CudaStream& stream, const Launch& launch, Tensor& result);
   void AddView(Tensor view) { all_.push_back(&held_.emplace_front(std::move(view))); }

@@ -1,5 +1,7 @@
 #include "kernels/cuda/matmul.h"
 
+#include <algorithm>
+
 #include "absl/strings/substitute.h"
 #include "core/ir/error.h"
 #include "kernels/cuda/cublas.h"
@@ -8,9 +10,12 @@
 namespace eddy::kernels::cuda {
 namespace {
 
-// Up to here a product is over in a launch's time, and in a graph its operands may move at no cost.
-constexpr double kMostOwnMultiplications = 1 << 16;
-constexpr int64_t kMostOwnTerms = 1024;
+// Any other product is over in a launch's time, or has matrices that would not fill the library's tiles. In a graph
+// its operands may move at no cost.
+bool IsLarge(const Tensor& a, const Tensor& b) {
+  const double each = static_cast<double>(a.shape[1] * a.shape[2]) * b.shape[2];
+  return a.shape[2] > 1024 || each > 1 << 16 || (each >= 1 << 12 && each * a.shape[0] > 1 << 22);
+}
 
 // As [batch, rows, columns]. If it has to be copied, a transposed matrix stays one.
 absl::StatusOr<Tensor> AsMatrices(CudaStream& stream, const Tensor& x) {
@@ -18,6 +23,13 @@ absl::StatusOr<Tensor> AsMatrices(CudaStream& stream, const Tensor& x) {
   if (x.strides[row] != 1 || JointStride(x, 0, row).has_value()) return Regrouped(stream, x, {row, column});
   EDDY_ASSIGN_OR_RETURN(Tensor turned, Regrouped(stream, WithAxesSwapped(x, row, column), {row, column}));
   return WithAxesSwapped(std::move(turned), 1, 2);
+}
+
+// As many of the matrices as one call may take.
+Tensor BatchFrom(Tensor x, int64_t first) {
+  x.offset += first * x.strides[0];
+  x.shape[0] = std::min(x.shape[0] - first, kMostAlongGridAxis);
+  return x;
 }
 
 class MatMul {
@@ -33,17 +45,20 @@ class MatMul {
     Tensor& result = launch.results[0];
     const Tensor* addend = launch.operands.size() > 2 ? launch.operands[2] : nullptr;
     if (addend != nullptr && addend->is_immediate() && addend->immediate.bits == 0) addend = nullptr;
-    const bool is_large = a.shape[2] > kMostOwnTerms ||
-                          static_cast<double>(a.shape[1] * a.shape[2]) * b.shape[2] > kMostOwnMultiplications;
-    if (is_large && ir::IsFloat(result.dtype)) {
-      EDDY_RETURN_IF_ERROR(addend != nullptr ? StartFrom(stream, launch, 2, result) : stream.Allocate(result));
-      EDDY_ASSIGN_OR_RETURN(const Tensor c, AsMatrices(stream, result));
-      EDDY_ASSIGN_OR_RETURN(const bool is_done, MultiplyWithCublas(stream, a, b, c, addend != nullptr));
-      if (is_done) return absl::OkStatus();
-    } else if (addend == nullptr || !Reuse(launch, 2, result)) {
-      EDDY_RETURN_IF_ERROR(stream.Allocate(result));
+    if (!IsLarge(a, b) || !ir::IsFloat(result.dtype)) {
+      if (addend == nullptr || !Reuse(launch, 2, result)) EDDY_RETURN_IF_ERROR(stream.Allocate(result));
+      return MultiplyPlainly(stream, a, b, addend, result);
     }
-    return MultiplyPlainly(stream, a, b, addend, result);
+    const bool adds = addend != nullptr;
+    EDDY_RETURN_IF_ERROR(adds ? StartFrom(stream, launch, 2, result) : stream.Allocate(result));
+    EDDY_ASSIGN_OR_RETURN(const Tensor c, AsMatrices(stream, result));
+    for (int64_t first = 0; first < c.shape[0]; first += kMostAlongGridAxis) {
+      if (first > 0) EDDY_RETURN_IF_ERROR(stream.control().Poll());
+      const Tensor x = BatchFrom(a, first), y = BatchFrom(b, first), z = BatchFrom(c, first);
+      EDDY_ASSIGN_OR_RETURN(const bool is_done, MultiplyWithCublas(stream, x, y, z, adds));
+      if (!is_done) EDDY_RETURN_IF_ERROR(MultiplyPlainly(stream, x, y, adds ? &z : nullptr, z));
+    }
+    return absl::OkStatus();
   }
 
  private:

@@ -56,13 +56,15 @@ class Reducer {
 
   void Request(bool rows) const { modules_.Request(rows ? 0 : kColumns); }
 
-  // The innermost axis, into `result`, which has its buffer.
-  absl::Status Rows(CudaStream& stream, const Space& space, const Tensor& result) const {
-    const int64_t rows = space.rows();
-    int64_t lanes = PowerOfTwoFrom(CeilDiv(space.size(0), width_), code::kBlock);
+  // The axes from `first` on, into `result`, which has its buffer.
+  absl::Status Rows(CudaStream& stream, const Tensors& tensors, const ir::Shape& shape, int first,
+                    const Tensor& result) const {
+    const Space space(tensors, shape);
+    const int64_t rows = result.size(), length = ir::ElementCount(absl::MakeConstSpan(shape).subspan(first));
+    int64_t lanes = PowerOfTwoFrom(CeilDiv(length, width_), code::kBlock);
     while (lanes > code::kWarp && rows > kAmpleThreads / lanes) lanes /= 2;
-    const code::ReduceSettings settings = {.count = rows, .lanes = lanes};
-    return Run(stream, modules_[space.variant()], settings, space.size(0), lanes * width_, rows * lanes, result,
+    const code::ReduceSettings settings = {.length = length, .count = rows, .lanes = lanes};
+    return Run(stream, modules_[space.variant()], settings, lanes * width_, rows * lanes, result,
                [&](Arguments& arguments) { space.AddTo(arguments, stream); });
   }
 
@@ -72,20 +74,19 @@ class Reducer {
     const int64_t packs = CeilDiv(x.shape[2], width_);
     int64_t lanes = PowerOfTwoFrom(packs, code::kWarp);
     while (lanes > kFewestLanes && x.shape[0] * CeilDiv(packs, lanes) < kFewBlocks) lanes /= 2;
-    const code::ReduceSettings settings = {.count = CeilDiv(packs, lanes), .lanes = lanes};
+    const code::ReduceSettings settings = {.length = x.shape[1], .count = CeilDiv(packs, lanes), .lanes = lanes};
     const code::Space<1, 3> space = {{x.shape[2], x.shape[1], x.shape[0]}, {ViewOf<3>(stream, x)}};
-    return Run(stream, modules_[kColumns], settings, x.shape[1], code::kBlock / lanes,
-               x.shape[0] * settings.count * code::kBlock, result, [&](Arguments& arguments) { arguments.Add(space); });
+    return Run(stream, modules_[kColumns], settings, code::kBlock / lanes, x.shape[0] * settings.count * code::kBlock,
+               result, [&](Arguments& arguments) { arguments.Add(space); });
   }
 
  private:
   static constexpr int kColumns = Space::kVariants, kCombine = kColumns + 1;
 
   // So many `threads` take `step` of the axis's elements in a turn. If they are few, the axis is cut into parts.
-  absl::Status Run(CudaStream& stream, const Module& module, code::ReduceSettings settings, int64_t length,
-                   int64_t step, int64_t threads, const Tensor& result,
-                   absl::FunctionRef<void(Arguments&)> add_space) const {
-    const int64_t turns = std::max<int64_t>(CeilDiv(length, step), 1);
+  absl::Status Run(CudaStream& stream, const Module& module, code::ReduceSettings settings, int64_t step,
+                   int64_t threads, const Tensor& result, absl::FunctionRef<void(Arguments&)> add_space) const {
+    const int64_t turns = std::max<int64_t>(CeilDiv(settings.length, step), 1);
     const int64_t parts =
         turns <= 2 * kTurnsPerPart ? 1 : std::clamp<int64_t>(kAmpleThreads / threads, 1, turns / kTurnsPerPart);
     settings.span = CeilDiv(turns, parts) * step;
@@ -98,7 +99,7 @@ class Reducer {
     Arguments arguments(settings);
     add_space(arguments);
     EDDY_RETURN_IF_ERROR(
-        stream.Launch(module, threads * settings.parts, Cost::OfElements(result.size() * length), arguments));
+        stream.Launch(module, threads * settings.parts, Cost::OfElements(result.size() * settings.length), arguments));
     if (!accumulators) return absl::OkStatus();
     const code::CombineArguments combine = {settings.out, stream.Address(result), result.size(), settings.parts};
     return stream.Launch(modules_[kCombine], result.size() * code::kWarp, {}, Arguments(combine));
@@ -173,8 +174,8 @@ class Reduction {
     }
     MapTensors tensors;
     const Tensor* operand = &x;
-    EDDY_RETURN_IF_ERROR(tensors.AddOperands(stream, {.operands = {&operand, 1}}, run.first));
-    return reducer.Rows(stream, Space(tensors.all(), x.shape, run.first), reduced);
+    EDDY_RETURN_IF_ERROR(tensors.AddOperands(stream, {.operands = {&operand, 1}}));
+    return reducer.Rows(stream, tensors.all(), x.shape, run.first, reduced);
   }
 
   const ir::Op& op_;
@@ -194,14 +195,14 @@ class FusedReduction {
 
   absl::Status Run(CudaStream& stream, const Launch& launch) const {
     MapTensors tensors;
-    EDDY_RETURN_IF_ERROR(tensors.AddOperands(stream, launch, first_reduced_));
+    EDDY_RETURN_IF_ERROR(tensors.AddOperands(stream, launch));
     // Where there is nothing to reduce, the other results are empty, and left out.
     for (size_t i = launch.results.size(); i < op_.results.size(); ++i) tensors.AddView(Tensor());
     for (Tensor& result : launch.results.first(launch.results.size() - 1))
       EDDY_RETURN_IF_ERROR(tensors.AddResult(stream, launch, result));
     EDDY_RETURN_IF_ERROR(stream.Allocate(launch.results.back()));
     const ir::Shape& shape = (*std::ranges::max_element(launch.operands, {}, &Tensor::rank))->shape;
-    return reducer_.Rows(stream, Space(tensors.all(), shape, first_reduced_), launch.results.back());
+    return reducer_.Rows(stream, tensors.all(), shape, first_reduced_, launch.results.back());
   }
 
  private:

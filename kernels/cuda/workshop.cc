@@ -1,5 +1,6 @@
 #include "kernels/cuda/workshop.h"
 
+#include "absl/log/log.h"
 #include "kernels/cuda/copy_bytes.h"
 
 namespace eddy::kernels::cuda {
@@ -11,7 +12,12 @@ absl::StatusOr<LibraryCalls::Call> LibraryCalls::Find(const Key& key, absl::Func
     if (const auto found = by_key_.find(key); found != by_key_.end()) return found->second;
   }
   const absl::StatusOr<Call> planned = plan();
-  if (!planned.ok() && !absl::IsUnimplemented(planned.status())) return planned;
+  if (absl::IsInternal(planned.status())) {
+    // The libraries also call parameters bad that are only beyond their kernels.
+    LOG_FIRST_N(WARNING, 10) << "an op runs on a slower kernel than the library's: " << planned.status().message();
+  } else if (!planned.ok() && !absl::IsUnimplemented(planned.status())) {
+    return planned;
+  }
   absl::MutexLock lock(mutex_);
   if (by_key_.size() >= kMostCalls) by_key_.clear();
   return by_key_.try_emplace(key, planned.value_or(nullptr)).first->second;

@@ -24,7 +24,7 @@ class LibraryCalls {
   using Key = absl::InlinedVector<int64_t, 32>;
   using Call = std::shared_ptr<const LibraryCall>;
 
-  // Null, which is remembered too, if `plan` finds that the library has no code for it and says UNIMPLEMENTED.
+  // Null, which is remembered too, if the library refuses: `plan` then says UNIMPLEMENTED or INTERNAL.
   absl::StatusOr<Call> Find(const Key& key, absl::FunctionRef<absl::StatusOr<Call>()> plan);
 
  private:

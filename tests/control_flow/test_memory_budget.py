@@ -408,6 +408,8 @@ def test_splitting_the_halves_again_gives_a_second_derivative(client, function, 
 
 @pytest.mark.parametrize("function", [plain, triangular, sequential, loops_in_branches, appended, overwritten])
 def test_a_tape_that_fits_is_kept_whole(client, function):
+    if function is appended and client.info().device != "cpu":
+        pytest.skip("a budget moves this tape's scalars to the host, where they take less room")
     inputs = point(n=400)
     loaded = load(client, function, inputs)
     whole = loaded.split(WRT).forward(inputs)[1].nbytes

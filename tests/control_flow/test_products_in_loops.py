@@ -76,7 +76,7 @@ def test_rows_that_are_multiplied_ahead_have_their_own_bits(client, shape, axis,
         return products, {entry.op for entry in client.last_profile.rows}
 
     (ahead, ops), (alone, plain_ops) = run(lambda x: x), run(lambda x: -x)
-    assert "matmul_row" in ops - plain_ops
+    assert ("matmul_row" in ops - plain_ops) == (client.info().device == "cpu")
     np.testing.assert_array_equal(ahead, -alone)
     weights = inputs["w"].T if transposed else inputs["w"]
     np.testing.assert_allclose(ahead, np.moveaxis(inputs["xs"], axis, 0)[order].astype("f8") @ weights, atol=1e-4)

@@ -51,9 +51,21 @@ def on_a_scalar(x, index):
     return eddy.sum(x) ** (eddy.min(index) - 1)
 
 
+def with_an_empty_result(x, index):
+    return eddy.zeros((x.shape[0], 0), "i64")[eddy.sum(x)]
+
+
 @pytest.mark.parametrize(
     "function",
-    [before_a_check, before_another_fault, between_emits, within_a_graph, in_a_loop_that_would_not_end, on_a_scalar],
+    [
+        before_a_check,
+        before_another_fault,
+        between_emits,
+        within_a_graph,
+        in_a_loop_that_would_not_end,
+        on_a_scalar,
+        with_an_empty_result,
+    ],
 )
 def test_the_first_error_is_reported_as_on_the_cpu(gpu, client, function):
     inputs = {"x": np.array([5, 6, 7])[: 2 if function is before_another_fault else 3], "index": np.array([0, 1])}
@@ -75,6 +87,15 @@ def test_an_op_that_would_hold_the_gpu_for_hours_is_refused(gpu):
     program = eddy.trace(lambda x: eddy.sum(eddy.broadcast_to(x, (2**50,))), {"x": eddy.Spec("f32", [1])})
     with pytest.raises(eddy.InvalidArgumentError, match="may occupy the GPU"):
         gpu.client.load(program).run({"x": np.ones(1, np.float32)})
+
+
+def test_so_is_one_that_would_keep_a_few_threads_as_long(gpu):
+    def function(x):
+        long = eddy.broadcast_to(x, (1, 2**40))
+        return long @ long.T
+
+    with pytest.raises(eddy.InvalidArgumentError, match="may occupy the GPU"):
+        gpu.client.load(eddy.trace(function, {"x": eddy.Spec("i64", [1])})).run({"x": np.ones(1, np.int64)})
 
 
 @pytest.mark.parametrize(

@@ -80,6 +80,18 @@ def test_offsets_that_are_picked_from_an_input_are_read_by_the_page(gpu):
     assert waits(gpu, function, few, ["x"]) == waits(gpu, function, many, ["x"])
 
 
+def test_predicates_and_bounds_that_follow_from_such_picks_are_not_waited_for(gpu):
+    def function(x, ends):
+        def step(i, total):
+            part = x[ends[i] : ends[i + 1]]
+            return eddy.cond(ends[i] * 3 % 4 > 1, lambda: total + eddy.sum(part), lambda: total)
+
+        return eddy.fori_loop(0, ends.shape[0] - 1, step, eddy.sum(x))
+
+    few, many = ({"x": np.ones(200), "ends": np.arange(trips) * 2} for trips in (3, 60))
+    assert waits(gpu, function, few, ["x"]) == waits(gpu, function, many, ["x"])
+
+
 def test_a_predicate_on_the_device_costs_one_wait_a_trip_and_no_copy(gpu):
     def function(x):
         return eddy.sum(eddy.while_loop(lambda x: eddy.sqrt(eddy.sum(x * x)) > 1, lambda x: (x / 2,), (x,))[0])

@@ -65,11 +65,15 @@ struct Cursor {
     SeekRow(pack);
   }
 
-  template <typename T>
-  EDDY_INLINE T* Address(int tensor, i64 offset) const {
+  EDDY_INLINE i64 Offset(int tensor) const {
+    i64 offset = 0;
 #pragma unroll
     for (int axis = 0; axis < kRank; ++axis) offset += index[axis] * space.views[tensor].strides[axis];
-    return reinterpret_cast<T*>(space.views[tensor].data) + offset;
+    return offset;
+  }
+  template <typename T>
+  EDDY_INLINE T* Address(int tensor, i64 offset) const {
+    return reinterpret_cast<T*>(space.views[tensor].data) + (offset + Offset(tensor));
   }
   template <typename T>
   EDDY_INLINE bool IsWhole(const T* first, i64 step) const {

@@ -50,10 +50,11 @@ struct MapSettings {
   ErrorSite errors;
 };
 
-// Each output has `parts` groups of threads, which take `span` elements each. If those are several, `out` gets their
-// accumulators, and CombineArguments finishes.
+// Each output has `parts` groups of threads, which take `span` of its `length` elements each. If those are several,
+// `out` gets their accumulators, and CombineArguments finishes.
 struct ReduceSettings {
   char* out;
+  i64 length;
   i64 parts;
   i64 span;
   // For rows: their number, and the threads of a group. For columns: the blocks that stand side by side, and the
@@ -112,10 +113,10 @@ struct IndexedAxis {
   i64 stride;
 };
 
-// The views have the axes: inner, position, outer. That of x has no stride for positions.
-struct GatherSettings {
-  Space<2, 3> space;
-  i64 packs;
+template <int kAxes>
+struct Indices {
+  ErrorSite errors;
+  IndexedAxis axes[kAxes];
 };
 
 struct LocateSettings {
@@ -123,14 +124,8 @@ struct LocateSettings {
   i64 count;
 };
 
-template <typename Settings, int kAxes>
-struct IndexArguments {
-  Settings settings;
-  ErrorSite errors;
-  IndexedAxis axes[kAxes];
-};
-
-// The views are x and the updates. `order` sorts the offsets, and is null if there is only one.
+// The views are x and the updates, with the axes: inner, position, outer. That of x has no stride for positions.
+// `order` sorts the offsets, and is null if there is only one.
 struct ScatterArguments {
   Space<2, 3> space;
   i64 packs;

@@ -8,14 +8,14 @@
 namespace eddy::code {
 
 // Adds the offset that the indices name at one position, and returns whether they are all in range.
-template <typename Settings, int kAxes>
-EDDY_INLINE bool Locate(const IndexArguments<Settings, kAxes>& a, i64 position, bool reports, i64& offset) {
+template <int kAxes>
+EDDY_INLINE bool Locate(const Indices<kAxes>& a, i64 position, i64& offset) {
 #pragma unroll
   for (int n = 0; n < kAxes; ++n) {
     const IndexedAxis& axis = a.axes[n];
     const i64 index = Read<i64>(axis.positions, position * axis.positions.strides[0]);
     if (index < -axis.size || index >= axis.size) {
-      if (reports) Report(a.errors, n, position, index, axis.size);
+      Report(a.errors, n, position, index, axis.size);
       return false;
     }
     offset += (index < 0 ? index + axis.size : index) * axis.stride;
@@ -23,17 +23,23 @@ EDDY_INLINE bool Locate(const IndexArguments<Settings, kAxes>& a, i64 position, 
   return true;
 }
 
-template <typename T, int kWidth, int kAxes>
+// The space has the result's shape. Its views are x with no stride for positions, the result, and one whose offsets are
+// the positions. A pack lies within one position.
+template <typename T, int kWidth, int kAxes, int kRank>
 struct Gather {
-  using Arguments = IndexArguments<GatherSettings, kAxes>;
+  struct Arguments {
+    Indices<kAxes> indices;
+    i64 packs;
+    Space<3, kRank> space;
+  };
 
   EDDY_INLINE static void Run(const Arguments& a) {
-    if (ThreadNumber() >= a.settings.packs) return;
-    Cursor<2, 3, kWidth> at{a.settings.space};
+    if (ThreadNumber() >= a.packs) return;
+    Cursor<3, kRank, kWidth> at{a.space};
     at.SeekPack(ThreadNumber());
     i64 offset = 0;
     Pack<T, kWidth> pack = {};
-    if (Locate(a, at.index[1], at.index[0] == 0 && at.index[2] == 0, offset)) pack = at.template Load<T>(0, offset);
+    if (Locate(a.indices, at.Offset(2), offset)) pack = at.template Load<T>(0, offset);
     at.Store(1, pack);
   }
 };
@@ -41,13 +47,16 @@ struct Gather {
 // An offset of -1 stands for one that is out of range.
 template <int kAxes>
 struct FindOffsets {
-  using Arguments = IndexArguments<LocateSettings, kAxes>;
+  struct Arguments {
+    Indices<kAxes> indices;
+    LocateSettings settings;
+  };
 
   EDDY_INLINE static void Run(const Arguments& a) {
     const i64 position = ThreadNumber();
     if (position >= a.settings.count) return;
     i64 offset = 0;
-    const bool exists = Locate(a, position, true, offset);
+    const bool exists = Locate(a.indices, position, offset);
     a.settings.offsets[position] = exists ? offset : -1;
   }
 };

@@ -29,7 +29,8 @@ EDDY_INLINE void PutTotal(char* out, i64 output, i64 part, i64 parts, typename F
   }
 }
 
-// Reduces the innermost axis of the packs that a Body returns.
+// Reduces the elements that a Body returns, in rows of one length. The space's innermost axis may be longer than a row
+// or shorter, and a pack is taken in pieces where that ends, so the order of terms owes nothing to any layout.
 template <typename Body, int kRank, typename Fold, typename Out>
 struct ReduceRows {
   struct Arguments {
@@ -42,16 +43,23 @@ struct ReduceRows {
     const ReduceSettings& s = a.settings;
     i64 row = ThreadNumber();
     const i64 lane = Peel(row, s.lanes), part = Peel(row, s.parts);
-    const i64 end = row < s.count ? Lesser((part + 1) * s.span, a.space.sizes[0]) : 0;
+    const i64 end = row < s.count ? Lesser((part + 1) * s.span, s.length) : 0;
     Cursor<Body::kTensors, kRank, kWidth> at{a.space};
-    at.SeekRow(row);
     typename Fold::Accumulator total = Fold::Identity();
-    for (i64 column = part * s.span + lane * kWidth; column < end; column += s.lanes * kWidth) {
-      at.SeekColumn(column);
-      const auto pack = Body::Run(at, nullptr);
+    for (i64 column = part * s.span + lane * kWidth; column < end;) {
+      i64 line = row * s.length + column;
+      const i64 origin = column - Peel(line, a.space.sizes[0]), stop = Lesser(end, origin + a.space.sizes[0]);
+      at.SeekRow(line);
+      while (column < stop) {
+        at.index[0] = column - origin;
+        at.count = static_cast<int>(Lesser<i64>(kWidth - (column & (kWidth - 1)), stop - column));
+        const auto pack = Body::Run(at, nullptr);
 #pragma unroll
-      for (int i = 0; i < kWidth; ++i) {
-        if (i < at.count) total = Fold::Combine(total, Fold::Take(Widen(pack.at[i]), column + i));
+        for (int i = 0; i < kWidth; ++i) {
+          if (i < at.count) total = Fold::Combine(total, Fold::Take(Widen(pack.at[i]), column + i));
+        }
+        column += at.count;
+        if ((column & (kWidth - 1)) == 0) column += (s.lanes - 1) * kWidth;
       }
     }
     total = CombineLanes<Fold>(total, static_cast<int>(s.lanes));
@@ -80,7 +88,7 @@ struct ReduceColumns {
     Accumulator totals[kWidth];
 #pragma unroll
     for (Accumulator& total : totals) total = Fold::Identity();
-    const i64 end = at.count > 0 ? Lesser((part + 1) * s.span, a.space.sizes[1]) : 0;
+    const i64 end = at.count > 0 ? Lesser((part + 1) * s.span, s.length) : 0;
     for (at.index[1] = part * s.span + threadIdx.x / lanes; at.index[1] < end; at.index[1] += rows) {
       const Pack<T, kWidth> pack = at.template Load<T>(0);
 #pragma unroll
