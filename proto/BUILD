@@ -4,6 +4,8 @@ TENSOR = "eddy/v1/tensor.proto"
 
 PROGRAM = "eddy/v1/program.proto"
 
+OPTIMIZER = "eddy/v1/optimizer.proto"
+
 cc_proto(
     name = "tensor",
     src = TENSOR,
@@ -19,27 +21,50 @@ cc_proto(
 )
 
 cc_proto(
-    name = "service",
-    src = "eddy/v1/service.proto",
+    name = "optimizer",
+    src = OPTIMIZER,
     imports = [
         PROGRAM,
         TENSOR,
     ],
-    visibility = ["//server:__subpackages__"],
     deps = [":program"],
 )
 
-cc_proto(
-    name = "service_grpc",
-    src = "eddy/v1/service.proto",
-    grpc = True,
-    imports = [
-        PROGRAM,
-        TENSOR,
-    ],
-    visibility = ["//server:__subpackages__"],
-    deps = [":service"],
-)
+# Each service has a library of its messages, and one for gRPC.
+[
+    cc_proto(
+        name = name + "_grpc" * grpc,
+        src = "eddy/v1/%s.proto" % name,
+        grpc = bool(grpc),
+        imports = imports + [
+            PROGRAM,
+            TENSOR,
+        ],
+        visibility = ["//server:__subpackages__"],
+        deps = [":" + name] if grpc else deps,
+    )
+    for name, imports, deps in [
+        (
+            "service",
+            [],
+            [":program"],
+        ),
+        (
+            "training",
+            [
+                OPTIMIZER,
+                "eddy/v1/service.proto",
+                "google/rpc/status.proto",
+            ],
+            [
+                ":optimizer",
+                ":rpc_status",
+                ":service",
+            ],
+        ),
+    ]
+    for grpc in (0, 1)
+]
 
 cc_proto(
     name = "rpc_status",

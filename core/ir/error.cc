@@ -35,6 +35,22 @@ std::pair<absl::StatusCode, std::string_view> CodeAndName(Reason reason) {
       return {Code::kUnimplemented, "UNKNOWN_FIELD"};
     case Reason::kRequestIdReused:
       return {Code::kAlreadyExists, "REQUEST_ID_REUSED"};
+    case Reason::kNoSuchName:
+      return {Code::kNotFound, "NO_SUCH_NAME"};
+    case Reason::kNameTaken:
+      return {Code::kAlreadyExists, "NAME_TAKEN"};
+    case Reason::kJobState:
+      return {Code::kFailedPrecondition, "JOB_STATE"};
+    case Reason::kStaleContribution:
+      return {Code::kAborted, "STALE_CONTRIBUTION"};
+    case Reason::kNoStateFolder:
+      return {Code::kFailedPrecondition, "NO_STATE_FOLDER"};
+    case Reason::kDiskFull:
+      return {Code::kResourceExhausted, "DISK_FULL"};
+    case Reason::kDiskError:
+      return {Code::kInternal, "DISK_ERROR"};
+    case Reason::kDamagedState:
+      return {Code::kDataLoss, "DAMAGED_STATE"};
   }
 }
 

@@ -27,6 +27,14 @@ enum class Reason {
   kLimitExceeded,
   kRequestIdReused,
   kUnknownField,
+  kNoSuchName,
+  kNameTaken,
+  kJobState,
+  kStaleContribution,
+  kNoStateFolder,
+  kDiskFull,
+  kDiskError,
+  kDamagedState,
 };
 
 // Facts about an error are payloads under this prefix: "reason", "op", "file" and "line".

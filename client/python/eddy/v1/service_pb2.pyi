@@ -4,6 +4,7 @@ import datetime
 from eddy.v1 import program_pb2 as _program_pb2
 from eddy.v1 import tensor_pb2 as _tensor_pb2
 from google.protobuf import duration_pb2 as _duration_pb2
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
@@ -18,7 +19,7 @@ class GetServerInfoRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class ServerInfo(_message.Message):
-    __slots__ = ("version", "ir_version", "device", "threads", "lease", "memory_used", "memory_limit", "handle_count")
+    __slots__ = ("version", "ir_version", "device", "threads", "lease", "memory_used", "memory_limit", "handle_count", "durable")
     VERSION_FIELD_NUMBER: _ClassVar[int]
     IR_VERSION_FIELD_NUMBER: _ClassVar[int]
     DEVICE_FIELD_NUMBER: _ClassVar[int]
@@ -27,6 +28,7 @@ class ServerInfo(_message.Message):
     MEMORY_USED_FIELD_NUMBER: _ClassVar[int]
     MEMORY_LIMIT_FIELD_NUMBER: _ClassVar[int]
     HANDLE_COUNT_FIELD_NUMBER: _ClassVar[int]
+    DURABLE_FIELD_NUMBER: _ClassVar[int]
     version: str
     ir_version: int
     device: str
@@ -35,7 +37,8 @@ class ServerInfo(_message.Message):
     memory_used: int
     memory_limit: int
     handle_count: int
-    def __init__(self, version: _Optional[str] = ..., ir_version: _Optional[int] = ..., device: _Optional[str] = ..., threads: _Optional[int] = ..., lease: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., memory_used: _Optional[int] = ..., memory_limit: _Optional[int] = ..., handle_count: _Optional[int] = ...) -> None: ...
+    durable: bool
+    def __init__(self, version: _Optional[str] = ..., ir_version: _Optional[int] = ..., device: _Optional[str] = ..., threads: _Optional[int] = ..., lease: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., memory_used: _Optional[int] = ..., memory_limit: _Optional[int] = ..., handle_count: _Optional[int] = ..., durable: _Optional[bool] = ...) -> None: ...
 
 class NamedType(_message.Message):
     __slots__ = ("name", "type")
@@ -146,6 +149,62 @@ class ExportProgramResponse(_message.Message):
     data: bytes
     def __init__(self, text: _Optional[str] = ..., data: _Optional[bytes] = ...) -> None: ...
 
+class SaveProgramRequest(_message.Message):
+    __slots__ = ("program", "name", "overwrite", "request_id")
+    PROGRAM_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    OVERWRITE_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    program: str
+    name: str
+    overwrite: bool
+    request_id: str
+    def __init__(self, program: _Optional[str] = ..., name: _Optional[str] = ..., overwrite: _Optional[bool] = ..., request_id: _Optional[str] = ...) -> None: ...
+
+class SavedProgram(_message.Message):
+    __slots__ = ("name", "save_time")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    SAVE_TIME_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    save_time: _timestamp_pb2.Timestamp
+    def __init__(self, name: _Optional[str] = ..., save_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
+
+class OpenSavedProgramRequest(_message.Message):
+    __slots__ = ("name", "request_id")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    request_id: str
+    def __init__(self, name: _Optional[str] = ..., request_id: _Optional[str] = ...) -> None: ...
+
+class ListSavedProgramsRequest(_message.Message):
+    __slots__ = ("page_size", "page_token")
+    PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
+    PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    page_size: int
+    page_token: str
+    def __init__(self, page_size: _Optional[int] = ..., page_token: _Optional[str] = ...) -> None: ...
+
+class ListSavedProgramsResponse(_message.Message):
+    __slots__ = ("programs", "next_page_token")
+    PROGRAMS_FIELD_NUMBER: _ClassVar[int]
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    programs: _containers.RepeatedCompositeFieldContainer[SavedProgram]
+    next_page_token: str
+    def __init__(self, programs: _Optional[_Iterable[_Union[SavedProgram, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
+
+class DeleteSavedProgramRequest(_message.Message):
+    __slots__ = ("name", "request_id")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    request_id: str
+    def __init__(self, name: _Optional[str] = ..., request_id: _Optional[str] = ...) -> None: ...
+
+class DeleteSavedProgramResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
 class SplitProgramRequest(_message.Message):
     __slots__ = ("program", "wrt", "request_id", "release", "memory_budget", "sparse")
     PROGRAM_FIELD_NUMBER: _ClassVar[int]
@@ -248,8 +307,16 @@ class CallOptions(_message.Message):
     profile: bool
     def __init__(self, request_id: _Optional[str] = ..., release: _Optional[_Iterable[str]] = ..., resident: _Optional[bool] = ..., numbers: _Optional[bool] = ..., tier: _Optional[_Union[CallOptions.Tier, str]] = ..., profile: _Optional[bool] = ...) -> None: ...
 
+class WeightSource(_message.Message):
+    __slots__ = ("job", "snapshot")
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    SNAPSHOT_FIELD_NUMBER: _ClassVar[int]
+    job: str
+    snapshot: str
+    def __init__(self, job: _Optional[str] = ..., snapshot: _Optional[str] = ...) -> None: ...
+
 class RunRequest(_message.Message):
-    __slots__ = ("program", "inputs", "options")
+    __slots__ = ("program", "inputs", "options", "weights")
     class InputsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -260,13 +327,15 @@ class RunRequest(_message.Message):
     PROGRAM_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
     OPTIONS_FIELD_NUMBER: _ClassVar[int]
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     program: str
     inputs: _containers.MessageMap[str, _tensor_pb2.Value]
     options: CallOptions
-    def __init__(self, program: _Optional[str] = ..., inputs: _Optional[_Mapping[str, _tensor_pb2.Value]] = ..., options: _Optional[_Union[CallOptions, _Mapping]] = ...) -> None: ...
+    weights: WeightSource
+    def __init__(self, program: _Optional[str] = ..., inputs: _Optional[_Mapping[str, _tensor_pb2.Value]] = ..., options: _Optional[_Union[CallOptions, _Mapping]] = ..., weights: _Optional[_Union[WeightSource, _Mapping]] = ...) -> None: ...
 
 class ForwardRequest(_message.Message):
-    __slots__ = ("split", "inputs", "options")
+    __slots__ = ("split", "inputs", "options", "weights")
     class InputsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -277,10 +346,12 @@ class ForwardRequest(_message.Message):
     SPLIT_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
     OPTIONS_FIELD_NUMBER: _ClassVar[int]
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     split: str
     inputs: _containers.MessageMap[str, _tensor_pb2.Value]
     options: CallOptions
-    def __init__(self, split: _Optional[str] = ..., inputs: _Optional[_Mapping[str, _tensor_pb2.Value]] = ..., options: _Optional[_Union[CallOptions, _Mapping]] = ...) -> None: ...
+    weights: WeightSource
+    def __init__(self, split: _Optional[str] = ..., inputs: _Optional[_Mapping[str, _tensor_pb2.Value]] = ..., options: _Optional[_Union[CallOptions, _Mapping]] = ..., weights: _Optional[_Union[WeightSource, _Mapping]] = ...) -> None: ...
 
 class BackwardRequest(_message.Message):
     __slots__ = ("saved", "cotangents", "retain", "options")
@@ -295,7 +366,7 @@ class BackwardRequest(_message.Message):
     def __init__(self, saved: _Optional[str] = ..., cotangents: _Optional[_Iterable[_Union[_tensor_pb2.Value, _Mapping]]] = ..., retain: _Optional[bool] = ..., options: _Optional[_Union[CallOptions, _Mapping]] = ...) -> None: ...
 
 class ValueAndGradRequest(_message.Message):
-    __slots__ = ("split", "inputs", "cotangents", "options")
+    __slots__ = ("split", "inputs", "cotangents", "options", "weights")
     class InputsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -307,11 +378,13 @@ class ValueAndGradRequest(_message.Message):
     INPUTS_FIELD_NUMBER: _ClassVar[int]
     COTANGENTS_FIELD_NUMBER: _ClassVar[int]
     OPTIONS_FIELD_NUMBER: _ClassVar[int]
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     split: str
     inputs: _containers.MessageMap[str, _tensor_pb2.Value]
     cotangents: _containers.RepeatedCompositeFieldContainer[_tensor_pb2.Value]
     options: CallOptions
-    def __init__(self, split: _Optional[str] = ..., inputs: _Optional[_Mapping[str, _tensor_pb2.Value]] = ..., cotangents: _Optional[_Iterable[_Union[_tensor_pb2.Value, _Mapping]]] = ..., options: _Optional[_Union[CallOptions, _Mapping]] = ...) -> None: ...
+    weights: WeightSource
+    def __init__(self, split: _Optional[str] = ..., inputs: _Optional[_Mapping[str, _tensor_pb2.Value]] = ..., cotangents: _Optional[_Iterable[_Union[_tensor_pb2.Value, _Mapping]]] = ..., options: _Optional[_Union[CallOptions, _Mapping]] = ..., weights: _Optional[_Union[WeightSource, _Mapping]] = ...) -> None: ...
 
 class SavedState(_message.Message):
     __slots__ = ("handle", "nbytes")
@@ -322,18 +395,20 @@ class SavedState(_message.Message):
     def __init__(self, handle: _Optional[str] = ..., nbytes: _Optional[int] = ...) -> None: ...
 
 class Results(_message.Message):
-    __slots__ = ("outputs", "gradients", "saved", "gradient_indices", "profile")
+    __slots__ = ("outputs", "gradients", "saved", "gradient_indices", "profile", "step")
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
     GRADIENTS_FIELD_NUMBER: _ClassVar[int]
     SAVED_FIELD_NUMBER: _ClassVar[int]
     GRADIENT_INDICES_FIELD_NUMBER: _ClassVar[int]
     PROFILE_FIELD_NUMBER: _ClassVar[int]
+    STEP_FIELD_NUMBER: _ClassVar[int]
     outputs: _containers.RepeatedCompositeFieldContainer[_tensor_pb2.Value]
     gradients: _containers.RepeatedCompositeFieldContainer[_tensor_pb2.Value]
     saved: SavedState
     gradient_indices: _containers.RepeatedCompositeFieldContainer[_tensor_pb2.Value]
     profile: Profile
-    def __init__(self, outputs: _Optional[_Iterable[_Union[_tensor_pb2.Value, _Mapping]]] = ..., gradients: _Optional[_Iterable[_Union[_tensor_pb2.Value, _Mapping]]] = ..., saved: _Optional[_Union[SavedState, _Mapping]] = ..., gradient_indices: _Optional[_Iterable[_Union[_tensor_pb2.Value, _Mapping]]] = ..., profile: _Optional[_Union[Profile, _Mapping]] = ...) -> None: ...
+    step: int
+    def __init__(self, outputs: _Optional[_Iterable[_Union[_tensor_pb2.Value, _Mapping]]] = ..., gradients: _Optional[_Iterable[_Union[_tensor_pb2.Value, _Mapping]]] = ..., saved: _Optional[_Union[SavedState, _Mapping]] = ..., gradient_indices: _Optional[_Iterable[_Union[_tensor_pb2.Value, _Mapping]]] = ..., profile: _Optional[_Union[Profile, _Mapping]] = ..., step: _Optional[int] = ...) -> None: ...
 
 class Profile(_message.Message):
     __slots__ = ("rows", "spans", "rows_left_out", "spans_left_out")

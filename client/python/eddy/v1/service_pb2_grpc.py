@@ -55,6 +55,26 @@ class EddyServiceStub(object):
                 request_serializer=eddy_dot_v1_dot_service__pb2.ExportProgramRequest.SerializeToString,
                 response_deserializer=eddy_dot_v1_dot_service__pb2.ExportProgramResponse.FromString,
                 _registered_method=True)
+        self.SaveProgram = channel.unary_unary(
+                '/eddy.v1.EddyService/SaveProgram',
+                request_serializer=eddy_dot_v1_dot_service__pb2.SaveProgramRequest.SerializeToString,
+                response_deserializer=eddy_dot_v1_dot_service__pb2.SavedProgram.FromString,
+                _registered_method=True)
+        self.OpenSavedProgram = channel.unary_unary(
+                '/eddy.v1.EddyService/OpenSavedProgram',
+                request_serializer=eddy_dot_v1_dot_service__pb2.OpenSavedProgramRequest.SerializeToString,
+                response_deserializer=eddy_dot_v1_dot_service__pb2.LoadedProgram.FromString,
+                _registered_method=True)
+        self.ListSavedPrograms = channel.unary_unary(
+                '/eddy.v1.EddyService/ListSavedPrograms',
+                request_serializer=eddy_dot_v1_dot_service__pb2.ListSavedProgramsRequest.SerializeToString,
+                response_deserializer=eddy_dot_v1_dot_service__pb2.ListSavedProgramsResponse.FromString,
+                _registered_method=True)
+        self.DeleteSavedProgram = channel.unary_unary(
+                '/eddy.v1.EddyService/DeleteSavedProgram',
+                request_serializer=eddy_dot_v1_dot_service__pb2.DeleteSavedProgramRequest.SerializeToString,
+                response_deserializer=eddy_dot_v1_dot_service__pb2.DeleteSavedProgramResponse.FromString,
+                _registered_method=True)
         self.SplitProgram = channel.unary_unary(
                 '/eddy.v1.EddyService/SplitProgram',
                 request_serializer=eddy_dot_v1_dot_service__pb2.SplitProgramRequest.SerializeToString,
@@ -173,6 +193,34 @@ class EddyServiceServicer(object):
 
     def ExportProgram(self, request, context):
         """Sends a program, or one half of a split, in text or protobuf form.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SaveProgram(self, request, context):
+        """Keeps a program and its parameters under a name of the caller's, until that is deleted. On a server with a state
+        folder it outlasts the process.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def OpenSavedProgram(self, request, context):
+        """Gives a new handle to a saved program.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListSavedPrograms(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteSavedProgram(self, request, context):
+        """Its handles stay usable.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -303,6 +351,26 @@ def add_EddyServiceServicer_to_server(servicer, server):
                     servicer.ExportProgram,
                     request_deserializer=eddy_dot_v1_dot_service__pb2.ExportProgramRequest.FromString,
                     response_serializer=eddy_dot_v1_dot_service__pb2.ExportProgramResponse.SerializeToString,
+            ),
+            'SaveProgram': grpc.unary_unary_rpc_method_handler(
+                    servicer.SaveProgram,
+                    request_deserializer=eddy_dot_v1_dot_service__pb2.SaveProgramRequest.FromString,
+                    response_serializer=eddy_dot_v1_dot_service__pb2.SavedProgram.SerializeToString,
+            ),
+            'OpenSavedProgram': grpc.unary_unary_rpc_method_handler(
+                    servicer.OpenSavedProgram,
+                    request_deserializer=eddy_dot_v1_dot_service__pb2.OpenSavedProgramRequest.FromString,
+                    response_serializer=eddy_dot_v1_dot_service__pb2.LoadedProgram.SerializeToString,
+            ),
+            'ListSavedPrograms': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListSavedPrograms,
+                    request_deserializer=eddy_dot_v1_dot_service__pb2.ListSavedProgramsRequest.FromString,
+                    response_serializer=eddy_dot_v1_dot_service__pb2.ListSavedProgramsResponse.SerializeToString,
+            ),
+            'DeleteSavedProgram': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteSavedProgram,
+                    request_deserializer=eddy_dot_v1_dot_service__pb2.DeleteSavedProgramRequest.FromString,
+                    response_serializer=eddy_dot_v1_dot_service__pb2.DeleteSavedProgramResponse.SerializeToString,
             ),
             'SplitProgram': grpc.unary_unary_rpc_method_handler(
                     servicer.SplitProgram,
@@ -546,6 +614,114 @@ class EddyService(object):
             '/eddy.v1.EddyService/ExportProgram',
             eddy_dot_v1_dot_service__pb2.ExportProgramRequest.SerializeToString,
             eddy_dot_v1_dot_service__pb2.ExportProgramResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SaveProgram(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/eddy.v1.EddyService/SaveProgram',
+            eddy_dot_v1_dot_service__pb2.SaveProgramRequest.SerializeToString,
+            eddy_dot_v1_dot_service__pb2.SavedProgram.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def OpenSavedProgram(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/eddy.v1.EddyService/OpenSavedProgram',
+            eddy_dot_v1_dot_service__pb2.OpenSavedProgramRequest.SerializeToString,
+            eddy_dot_v1_dot_service__pb2.LoadedProgram.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListSavedPrograms(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/eddy.v1.EddyService/ListSavedPrograms',
+            eddy_dot_v1_dot_service__pb2.ListSavedProgramsRequest.SerializeToString,
+            eddy_dot_v1_dot_service__pb2.ListSavedProgramsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteSavedProgram(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/eddy.v1.EddyService/DeleteSavedProgram',
+            eddy_dot_v1_dot_service__pb2.DeleteSavedProgramRequest.SerializeToString,
+            eddy_dot_v1_dot_service__pb2.DeleteSavedProgramResponse.FromString,
             options,
             channel_credentials,
             insecure,
