@@ -8,6 +8,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from eddy._errors import InvalidArgumentError
+from eddy._parameters import flatten
 from eddy._specs import ArraySpec, Spec, read_spec
 from eddy.v1 import program_pb2
 
@@ -27,7 +28,7 @@ class Program:
         if not proto.regions or len(proto.input_names) != len(proto.regions[0].arguments):
             raise InvalidArgumentError("a program needs a body, and one name for each input", reason="INVALID_PROGRAM")
         self.proto = proto
-        self.parameters: dict[str, Any] = dict(parameters or {})
+        self.parameters: dict[str, Any] = flatten(parameters or {})
         self.text = text
 
     @classmethod

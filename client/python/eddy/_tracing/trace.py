@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from eddy._parameters import flatten, map_named
 from eddy._program import Program
 from eddy._specs import ArraySpec, Spec, shape_and_depth
 from eddy._tracing import trees
@@ -31,21 +32,28 @@ def trace(
             which are flattened. A flat dict's keys name the outputs.
         inputs: The type of each input.
         parameters: Arrays that become `program.parameters`. One that `inputs` does not list is a further input, with
-            the array's dtype and shape.
+            the array's dtype and shape. They may be nested in dicts and lists of dicts, which the function then
+            receives; the program knows them by dotted names, such as "layers.0.weight".
     """
     if inputs is not None and not isinstance(inputs, Mapping):
         raise type_error(f"the inputs must be a dict of name to eddy.Spec, but are {type(inputs).__name__}", "trace")
-    specs = dict(inputs or {})
-    for name, array in (parameters or {}).items():
+    specs, nested = dict(inputs or {}), {} if parameters is None else parameters
+    arrays = flatten(nested)
+    for name in nested:
+        if name in specs and name not in arrays:
+            raise type_error(f"{name!r} names both an input and a group of parameters", "trace")
+    for name, array in arrays.items():
         if name not in specs:
             specs[name] = Spec(dtype_of(array), np.shape(array))
     symbols: dict[str, Symbol] = {}
     graph = Graph([_input_type(name, spec, symbols) for name, spec in specs.items()])
     with graph.inside(graph.body):
-        result = function(**{name: wrap(value) for name, value in zip(specs, graph.body.arguments, strict=True)})
+        traced = {name: wrap(value) for name, value in zip(specs, graph.body.arguments, strict=True)}
+        keywords = {name: value for name, value in traced.items() if name in nested or name not in arrays}
+        result = function(**keywords | map_named(lambda name, _: traced[name], nested))
         graph.set_results([unwrap(leaf) for leaf in trees.leaves(result)])
     is_named = isinstance(result, dict) and all(trees.structure(item) == "*" for item in result.values())
-    return Program(serialize(graph, list(specs), list(map(str, result)) if is_named else []), parameters)
+    return Program(serialize(graph, list(specs), list(map(str, result)) if is_named else []), arrays)
 
 
 def _input_type(name: object, spec: object, symbols: dict[str, Symbol]) -> ValueType:
