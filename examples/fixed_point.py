@@ -12,7 +12,7 @@ import numpy as np
 from training import Arrays, connected, dense_layer, flags, specs_of, train
 
 import eddy
-from eddy import Spec, Tensor
+from eddy import Spec, Tensor, nn
 
 WIDTH = 32
 BATCH = 128
@@ -68,8 +68,7 @@ def loss(solver: Solver, points: Tensor, labels: Tensor, **w: Tensor) -> tuple[T
     # What needs a gradient goes in as an argument. A rule gives none to what its function captures.
     z = solver(layer, (recurrent, drive), eddy.zeros_like(drive))
     scores = z @ w["output"] + w["output_bias"]
-    surprise = -eddy.log_softmax(scores)[eddy.arange(labels.shape[0]), labels]
-    return eddy.mean(surprise), eddy.mean(eddy.astype(eddy.argmax(scores, axis=1) != labels, "f64"))
+    return nn.cross_entropy(scores, labels), 1 - nn.accuracy(scores, labels)
 
 
 def trace(weights: Arrays, solver: Solver = fixed_point) -> eddy.Program:

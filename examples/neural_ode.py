@@ -13,7 +13,7 @@ import numpy.typing as npt
 from training import Arrays, connected, dense_layer, flags, specs_of, train
 
 import eddy
-from eddy import Spec, Tensor
+from eddy import Spec, Tensor, nn
 
 WIDTH = 32
 BATCH = 32
@@ -97,7 +97,7 @@ def loss(start: Tensor, times: Tensor, path: Tensor, tolerance: Tensor, **w: Ten
         return eddy.tanh(y @ w["hidden"] + w["hidden_bias"]) @ w["output"] + w["output_bias"]
 
     solver, predicted = solve(field, start, times, tolerance)
-    return eddy.mean((predicted - path) ** 2), solver.accepted, solver.rejected
+    return nn.mse_loss(predicted, path), solver.accepted, solver.rejected
 
 
 def trace(weights: Arrays) -> eddy.Program:
