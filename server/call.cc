@@ -6,42 +6,67 @@
 namespace eddy::server {
 
 Call::~Call() {
-  for (const std::string& handle : made_) resources_.handles.Release(owner_, handle);
+  for (const std::string& handle : made_) resources().handles.Release(owner_, handle);
 }
 
-Scheduler::Run& Call::run() {
-  if (!run_.has_value()) run_.emplace(resources_.scheduler, liveness_);
-  return *run_;
+absl::StatusOr<Key> Call::KeyOf(std::string_view name) const {
+  constexpr size_t kLongestName = 256;
+  if (name.empty() || name.size() > kLongestName)
+    return Error(Reason::kInvalidInput, "a name must have from 1 to ", kLongestName, " bytes, but ", Quoted(name),
+                 " has ", name.size());
+  return Registry::KeyOf(owner_, name);
 }
 
-runtime::Context& Call::context() {
-  if (!context_.has_value()) {
-    resources_.active.store(true, std::memory_order_relaxed);
-    context_.emplace(resources_.device, resources_.host_memory, resources_.account, run());
+absl::StatusOr<std::shared_ptr<const training::Weights>> Call::FindWeights(const v1::WeightSource& source) {
+  EDDY_RETURN_IF_ERROR(wire::RequireKnownFields(source));
+  if (source.has_snapshot()) {
+    EDDY_ASSIGN_OR_RETURN(const StoredSnapshot stored, Find<StoredSnapshot>(source.snapshot()));
+    return stored.weights;
   }
-  return *context_;
+  EDDY_ASSIGN_OR_RETURN(const Job::Pointer job, FindJob(source.job()));
+  EDDY_ASSIGN_OR_RETURN(training::State state, job->Read(*this));
+  return std::make_shared<const training::Weights>(std::move(state.weights));
 }
 
 absl::StatusOr<std::string> Call::Store(Stored stored) {
   // Any other call may use it from now on.
-  if (context_.has_value()) EDDY_RETURN_IF_ERROR(context_->stream().Synchronize());
-  EDDY_ASSIGN_OR_RETURN(std::string handle, resources_.handles.Add(owner_, std::move(stored), resources_.account));
+  EDDY_RETURN_IF_ERROR(Synchronize());
+  EDDY_ASSIGN_OR_RETURN(std::string handle, resources().handles.Add(owner_, std::move(stored), resources().account));
   return made_.emplace_back(std::move(handle));
 }
 
 void Call::Release(const google::protobuf::RepeatedPtrField<std::string>& handles) {
-  for (const std::string& handle : handles) resources_.handles.Release(owner_, handle);
+  for (const std::string& handle : handles) resources().handles.Release(owner_, handle);
 }
 
 void Call::Commit() {
   made_.clear();
-  for (const std::string& handle : std::exchange(used_up_, {})) resources_.handles.Release(owner_, handle);
+  for (const std::string& handle : std::exchange(used_up_, {})) resources().handles.Release(owner_, handle);
 }
 
 absl::StatusOr<runtime::Value> Call::Decode(const v1::Value& value, const ir::Type& expected) {
   if (!value.has_remote()) return wire::DecodeValue(value, &expected, context());
   EDDY_ASSIGN_OR_RETURN(StoredValue stored, Find<StoredValue>(value.remote().handle()));
   return std::move(stored.value);
+}
+
+absl::StatusOr<runtime::Tensor> Call::DecodeTensor(const v1::Value& value) {
+  if (!value.has_list()) {
+    EDDY_ASSIGN_OR_RETURN(runtime::Value decoded, Decode(value, {}));
+    if (auto* tensor = std::get_if<runtime::Tensor>(&decoded)) return std::move(*tensor);
+  }
+  return Error(Reason::kInvalidInput, "it must be a tensor");
+}
+
+absl::StatusOr<training::NamedValues> Call::DecodeTensors(const google::protobuf::Map<std::string, v1::Value>& values,
+                                                          std::string_view what) {
+  training::NamedValues tensors;
+  for (const auto& [name, message] : values) {
+    absl::StatusOr<runtime::Tensor> tensor = DecodeTensor(message);
+    if (!tensor.ok()) return WithContext(tensor.status(), absl::StrCat(what, " ", Quoted(name)));
+    tensors[name] = *std::move(tensor);
+  }
+  return tensors;
 }
 
 absl::StatusOr<engine::Values> Call::DecodeInputs(const google::protobuf::Map<std::string, v1::Value>& inputs,

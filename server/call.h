@@ -2,13 +2,14 @@
 #ifndef EDDY_SERVER_CALL_H_
 #define EDDY_SERVER_CALL_H_
 
-#include <optional>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "eddy/v1/service.pb.h"
-#include "server/resources.h"
+#include "server/registry.h"
+#include "server/work.h"
 
 namespace eddy::server {
 
@@ -16,25 +17,32 @@ inline constexpr int kMaxRequestBytes = 256 << 20;
 // No response may pass gRPC's default limit.
 inline constexpr int64_t kMaxResponseBytes = int64_t{4} << 20;
 
+// How much of a message values may fill. The rest is for the handles of those that do not fit.
+inline constexpr int64_t kInlineBytes = kMaxResponseBytes / 4 * 3;
+
 // Used by one thread. The handles that it makes are released again unless it is committed.
-class Call {
+class Call : public Work {
  public:
-  Call(Resources& resources, std::string owner, Liveness liveness)
-      : resources_(resources), owner_(std::move(owner)), liveness_(std::move(liveness)) {}
+  Call(Resources& resources, Registry& registry, std::string owner, Liveness liveness)
+      : Work(resources, std::move(liveness)), registry_(registry), owner_(std::move(owner)) {}
   ~Call();
 
-  Resources& resources() const { return resources_; }
+  Registry& registry() const { return registry_; }
   const std::string& owner() const { return owner_; }
-  const Liveness& liveness() const { return liveness_; }
 
-  // For moving values about. Computing also needs a core.
-  runtime::Context& context();
-  absl::Status AcquireCore() { return run().Acquire(); }
-  void ReleaseCore() { run().Release(); }
+  // Of one of the caller's jobs, data sets or saved programs.
+  absl::StatusOr<Key> KeyOf(std::string_view name) const;
+  template <typename T>
+  absl::StatusOr<std::shared_ptr<T>> FindNamed(Catalog<T>& catalog, std::string_view name) {
+    EDDY_ASSIGN_OR_RETURN(const Key key, KeyOf(name));
+    return catalog.Find(key, *this);
+  }
+  absl::StatusOr<Job::Pointer> FindJob(std::string_view name) { return FindNamed(registry_.jobs, name); }
+  absl::StatusOr<std::shared_ptr<const training::Weights>> FindWeights(const v1::WeightSource& source);
 
   template <typename T>
   absl::StatusOr<T> Find(std::string_view handle) {
-    return resources_.handles.Find<T>(owner_, handle);
+    return resources().handles.Find<T>(owner_, handle);
   }
   absl::StatusOr<std::string> Store(Stored stored);
   void Release(const google::protobuf::RepeatedPtrField<std::string>& handles);
@@ -45,6 +53,11 @@ class Call {
 
   // An input or a cotangent, inline or remote. A list that states no type takes `expected`.
   absl::StatusOr<runtime::Value> Decode(const v1::Value& value, const ir::Type& expected);
+  // One that has to be a tensor.
+  absl::StatusOr<runtime::Tensor> DecodeTensor(const v1::Value& value);
+  // Errors call each a `what`.
+  absl::StatusOr<training::NamedValues> DecodeTensors(const google::protobuf::Map<std::string, v1::Value>& values,
+                                                      std::string_view what);
   // The values in the order of the function's inputs.
   absl::StatusOr<engine::Values> DecodeInputs(const google::protobuf::Map<std::string, v1::Value>& inputs,
                                               const engine::Function& function);
@@ -54,13 +67,8 @@ class Call {
   absl::Status EncodeRemote(runtime::Value value, v1::RemoteValue& out);
 
  private:
-  Scheduler::Run& run();
-
-  Resources& resources_;
+  Registry& registry_;
   const std::string owner_;
-  const Liveness liveness_;
-  std::optional<Scheduler::Run> run_;
-  std::optional<runtime::Context> context_;
   std::vector<std::string> made_, used_up_;
 };
 

@@ -9,9 +9,6 @@ namespace {
 
 using Messages = google::protobuf::RepeatedPtrField<v1::Value>;
 
-// How much of a message values may fill. The rest is for the handles of those that do not fit.
-constexpr int64_t kInlineBytes = kMaxResponseBytes / 4 * 3;
-
 // One execution's conversions between messages and values.
 class Execution {
  public:
@@ -22,6 +19,18 @@ class Execution {
   }
   ~Execution() {
     if (profile_.has_value()) call_.context().set_profile(nullptr);
+  }
+
+  // With a job's weights, if the request asks for them.
+  template <typename Request>
+  absl::StatusOr<engine::Values> Inputs(const Request& request, const engine::Function& function,
+                                        v1::Results& results) {
+    EDDY_ASSIGN_OR_RETURN(engine::Values inputs, call_.DecodeInputs(request.inputs(), function));
+    if (!request.has_weights()) return inputs;
+    EDDY_ASSIGN_OR_RETURN(const auto weights, call_.FindWeights(request.weights()));
+    EDDY_RETURN_IF_ERROR(weights->Supply(function, inputs));
+    results.set_step(weights->step);
+    return inputs;
   }
 
   // Waits for a core.
@@ -96,7 +105,7 @@ class Execution {
 absl::Status Execute(Call& call, const v1::RunRequest& request, const Send<v1::Event>& send, v1::Results& results) {
   Execution execution(call, request.options(), send);
   EDDY_ASSIGN_OR_RETURN(const StoredProgram stored, call.Find<StoredProgram>(request.program()));
-  EDDY_ASSIGN_OR_RETURN(engine::Values inputs, call.DecodeInputs(request.inputs(), *stored.function));
+  EDDY_ASSIGN_OR_RETURN(engine::Values inputs, execution.Inputs(request, *stored.function, results));
   EDDY_RETURN_IF_ERROR(execution.Begin());
   EDDY_ASSIGN_OR_RETURN(engine::Values outputs, stored.function->Run(std::move(inputs), call.context(), execution));
   execution.ReturnProfile(results);
@@ -106,7 +115,7 @@ absl::Status Execute(Call& call, const v1::RunRequest& request, const Send<v1::E
 absl::Status Execute(Call& call, const v1::ForwardRequest& request, const Send<v1::Event>& send, v1::Results& results) {
   Execution execution(call, request.options(), send);
   EDDY_ASSIGN_OR_RETURN(const StoredSplit stored, call.Find<StoredSplit>(request.split()));
-  EDDY_ASSIGN_OR_RETURN(engine::Values inputs, call.DecodeInputs(request.inputs(), stored.split->function()));
+  EDDY_ASSIGN_OR_RETURN(engine::Values inputs, execution.Inputs(request, stored.split->function(), results));
   EDDY_RETURN_IF_ERROR(execution.Begin());
   const auto state = std::make_shared<engine::SavedState>();
   EDDY_ASSIGN_OR_RETURN(engine::Values outputs,
@@ -134,7 +143,7 @@ absl::Status Execute(Call& call, const v1::ValueAndGradRequest& request, const S
                      v1::Results& results) {
   Execution execution(call, request.options(), send);
   EDDY_ASSIGN_OR_RETURN(const StoredSplit stored, call.Find<StoredSplit>(request.split()));
-  EDDY_ASSIGN_OR_RETURN(engine::Values inputs, call.DecodeInputs(request.inputs(), stored.split->function()));
+  EDDY_ASSIGN_OR_RETURN(engine::Values inputs, execution.Inputs(request, stored.split->function(), results));
   engine::Values cotangents;
   if (!request.cotangents().empty()) {
     EDDY_ASSIGN_OR_RETURN(cotangents, execution.Cotangents(request.cotangents(), *stored.split));

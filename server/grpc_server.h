@@ -10,13 +10,15 @@
 
 namespace eddy::server {
 
+class Registry;
 class Resources;
 
 // Serves Eddy, health and reflection.
 class GrpcServer {
  public:
   // `address` is HOST:PORT. The resources must outlive the server.
-  static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(const std::string& address, Resources& resources);
+  static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(const std::string& address, Resources& resources,
+                                                           Registry& registry);
   virtual ~GrpcServer() = default;
 
   virtual int port() const = 0;

@@ -1,24 +1,21 @@
 #include "server/handle_store.h"
 
-#include <sys/random.h>
-
 #include <algorithm>
-#include <cerrno>
 
-#include "absl/strings/escaping.h"
+#include "server/random_name.h"
 
 namespace eddy::server {
 
 // Entries are destroyed outside the lock throughout, because freeing a long tape takes time.
 
 absl::StatusOr<std::string> HandleStore::Add(std::string_view owner, Stored stored, kernels::Account& account) {
-  char random[16];
-  if (getrandom(random, sizeof(random), 0) != sizeof(random)) return absl::ErrnoToStatus(errno, "cannot make a handle");
-  std::string handle = absl::BytesToHexString(std::string_view(random, sizeof(random)));
+  EDDY_ASSIGN_OR_RETURN(std::string handle, RandomName());
 
   size_t bytes = sizeof(Entry) + sizeof(Entries::value_type) + handle.size() + owner.size();
   if (const auto* saved = std::get_if<StoredState>(&stored)) {
     bytes += (saved->state->values.size() + saved->state->outputs.size()) * sizeof(runtime::Value);
+  } else if (const auto* snapshot = std::get_if<StoredSnapshot>(&stored)) {
+    bytes += snapshot->weights->values.size() * sizeof(runtime::Value);
   }
   EDDY_ASSIGN_OR_RETURN(kernels::Reservation reservation,
                         kernels::Reservation::Make(account, static_cast<int64_t>(bytes)));

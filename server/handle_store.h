@@ -17,6 +17,7 @@
 #include "core/engine/function.h"
 #include "core/engine/split_function.h"
 #include "core/ir/error.h"
+#include "core/training/weights.h"
 
 namespace eddy::server {
 
@@ -42,8 +43,13 @@ struct StoredValue {
   runtime::Value value;
 };
 
+struct StoredSnapshot {
+  static constexpr std::string_view kKind = "snapshot";
+  std::shared_ptr<const training::Weights> weights;
+};
+
 // Copies are cheap, and keep what they refer to alive after its handle has gone.
-using Stored = std::variant<StoredProgram, StoredSplit, StoredState, StoredValue>;
+using Stored = std::variant<StoredProgram, StoredSplit, StoredState, StoredValue, StoredSnapshot>;
 
 // Thread-safe. A handle is random, and only its owner can tell that it exists. Each use of it renews its lease.
 class HandleStore {

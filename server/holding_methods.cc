@@ -24,6 +24,7 @@ absl::Status GetServerInfo(Call& call, const v1::GetServerInfoRequest&, v1::Serv
   response.set_memory_used(resources.account.used());
   response.set_memory_limit(resources.account.limit());
   response.set_handle_count(resources.handles.Count(call.owner()));
+  response.set_durable(call.registry().folder != nullptr);
   return absl::OkStatus();
 }
 

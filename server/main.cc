@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <filesystem>
 #include <future>
 #include <iostream>
 
@@ -18,13 +17,15 @@
 #include "server/devices.h"
 #include "server/grpc_server.h"
 #include "server/machine.h"
+#include "server/registry.h"
 #include "server/resources.h"
 #include "server/version.h"
 
 ABSL_FLAG(std::string, listen, "127.0.0.1:50151", "HOST:PORT to serve on. With port 0 the system picks one.");
 ABSL_FLAG(bool, allow_insecure_remote, false,
           "Allow a host other than loopback, although the server has neither encryption nor authentication.");
-ABSL_FLAG(std::string, state_dir, "", "The folder for durable state, which is created if need be.");
+ABSL_FLAG(std::string, state_dir, "",
+          "The folder in which jobs, data sets and saved programs outlast the server. It is created if need be.");
 ABSL_FLAG(int, threads, 0, "How many cores to compute on. 0 means all.");
 ABSL_FLAG(int64_t, memory_limit, 0,
           "The bytes that callers may use. 0 means two thirds of the machine's or the container's, and at most 7/8 of "
@@ -69,11 +70,10 @@ absl::StatusOr<std::string> HostFromFlags() {
                  " could use this server; listen on 127.0.0.1, or pass --allow_insecure_remote");
 }
 
-absl::Status PrepareStateDir() {
+absl::StatusOr<std::unique_ptr<Registry>> RegistryFromFlags(Resources& resources) {
   const std::string path = absl::GetFlag(FLAGS_state_dir);
-  std::error_code error;
-  if (!path.empty()) std::filesystem::create_directories(path, error);
-  return error ? BadFlag("cannot use --state_dir ", Quoted(path), ": ", error.message()) : absl::OkStatus();
+  absl::StatusOr<std::unique_ptr<Registry>> registry = Registry::Open(path, resources);
+  return registry.ok() ? std::move(registry) : WithContext(registry.status(), "cannot use --state_dir " + Quoted(path));
 }
 
 // Returns how long the calls under way may go on. Nobody is left to want them if the parent has gone.
@@ -95,11 +95,11 @@ absl::Status Serve() {
   sigaddset(&signals, SIGTERM);
   sigaddset(&signals, SIGINT);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  std::signal(SIGPIPE, SIG_IGN);
+  // Each of these is also the error of a call.
+  for (const int number : {SIGPIPE, SIGXFSZ}) std::signal(number, SIG_IGN);
 
   EDDY_ASSIGN_OR_RETURN(const std::string host, HostFromFlags());
   EDDY_ASSIGN_OR_RETURN(Limits limits, LimitsFromFlags());
-  EDDY_RETURN_IF_ERROR(PrepareStateDir());
   const int alarm = eventfd(0, EFD_CLOEXEC);
   std::promise<absl::Status> fatal;
   EDDY_ASSIGN_OR_RETURN(const Devices devices, DevicesFromFlags(limits, [&](const absl::Status& status) {
@@ -109,7 +109,8 @@ absl::Status Serve() {
   if (devices.gpu != nullptr && absl::GetFlag(FLAGS_memory_limit) == 0)
     limits.memory = std::min(limits.memory, devices.gpu_memory);
   Resources resources(limits, devices.chosen());
-  EDDY_ASSIGN_OR_RETURN(const auto server, GrpcServer::Start(absl::GetFlag(FLAGS_listen), resources));
+  EDDY_ASSIGN_OR_RETURN(const auto registry, RegistryFromFlags(resources));
+  EDDY_ASSIGN_OR_RETURN(const auto server, GrpcServer::Start(absl::GetFlag(FLAGS_listen), resources, *registry));
   std::cout << "listening on " << host << ":" << server->port() << std::endl;
   server->Stop(std::clamp(AwaitEnd(signals, alarm), absl::ZeroDuration(), absl::Hours(24)));
   std::future<absl::Status> death = fatal.get_future();

@@ -20,6 +20,12 @@ absl::Status ListPrograms(Call& call, const v1::ListProgramsRequest& request, v1
 absl::Status DeleteProgram(Call& call, const v1::DeleteProgramRequest& request, v1::DeleteProgramResponse& response);
 absl::Status ExportProgram(Call& call, const v1::ExportProgramRequest& request,
                            const Send<v1::ExportProgramResponse>& send);
+absl::Status SaveProgram(Call& call, const v1::SaveProgramRequest& request, v1::SavedProgram& response);
+absl::Status OpenSavedProgram(Call& call, const v1::OpenSavedProgramRequest& request, v1::LoadedProgram& response);
+absl::Status ListSavedPrograms(Call& call, const v1::ListSavedProgramsRequest& request,
+                               v1::ListSavedProgramsResponse& response);
+absl::Status DeleteSavedProgram(Call& call, const v1::DeleteSavedProgramRequest& request,
+                                v1::DeleteSavedProgramResponse& response);
 absl::Status SplitProgram(Call& call, const v1::SplitProgramRequest& request, v1::Split& response);
 absl::Status ListSavedValues(Call& call, const v1::ListSavedValuesRequest& request,
                              v1::ListSavedValuesResponse& response);

@@ -1,41 +1,14 @@
 // Loading, inspecting and splitting programs.
-#include <algorithm>
-
 #include "absl/strings/numbers.h"
 #include "core/text/text.h"
 #include "core/wire/program.h"
 #include "core/wire/types.h"
 #include "server/methods.h"
+#include "server/pages.h"
+#include "server/program_message.h"
 
 namespace eddy::server {
 namespace {
-
-// A page, or a chunk of a stream, ends once it has this many bytes.
-constexpr size_t kPageBytes = size_t{1} << 20;
-
-void DescribeAll(const ir::Program& program, const ir::Values& values, const std::vector<std::string>& names,
-                 google::protobuf::RepeatedPtrField<v1::NamedType>& out) {
-  // Past the limit the response is refused anyway.
-  int64_t bytes = 0;
-  for (size_t i = 0; i < values.size() && bytes <= kMaxResponseBytes; ++i) {
-    v1::NamedType& described = *out.Add();
-    described.set_name(names[i]);
-    wire::EncodeType(values[i]->type, &program, *described.mutable_type());
-    bytes += static_cast<int64_t>(described.ByteSizeLong());
-  }
-}
-
-void Describe(std::string_view handle, const StoredProgram& stored, v1::LoadedProgram& out) {
-  const ir::Program& program = stored.function->source();
-  out.set_handle(handle);
-  out.set_display_name(stored.display_name);
-  DescribeAll(program, program.body().arguments, program.input_names, *out.mutable_inputs());
-  DescribeAll(program, program.body().results, program.output_names, *out.mutable_outputs());
-  for (int i = 0; i < stored.function->input_count(); ++i) {
-    if (stored.function->IsParameter(i)) out.add_parameter_names(program.input_names[i]);
-  }
-  ir::ForEachOp(program.body(), [&](const ir::Op&) { out.set_op_count(out.op_count() + 1); });
-}
 
 absl::StatusOr<int64_t> ParsePageToken(std::string_view token) {
   int64_t position = 0;
@@ -98,10 +71,7 @@ absl::Status LoadProgram(Call& call, const v1::LoadProgramRequest& request, v1::
   EDDY_ASSIGN_OR_RETURN(auto function, engine::Function::Load(std::move(program), call.context()));
   EDDY_ASSIGN_OR_RETURN(engine::Values parameters, call.DecodeInputs(request.parameters(), *function));
   EDDY_RETURN_IF_ERROR(function->BindParameters(std::move(parameters), call.context()));
-  const StoredProgram stored{std::move(function), request.display_name()};
-  EDDY_ASSIGN_OR_RETURN(const std::string handle, call.Store(stored));
-  Describe(handle, stored, response);
-  return absl::OkStatus();
+  return StoreProgram(call, {std::move(function), request.display_name()}, response);
 }
 
 absl::Status GetProgram(Call& call, const v1::GetProgramRequest& request, v1::LoadedProgram& response) {
@@ -111,8 +81,7 @@ absl::Status GetProgram(Call& call, const v1::GetProgramRequest& request, v1::Lo
 }
 
 absl::Status ListPrograms(Call& call, const v1::ListProgramsRequest& request, v1::ListProgramsResponse& response) {
-  if (request.page_size() < 0) return Error(Reason::kInvalidInput, "the page size is negative");
-  const int page_size = request.page_size() == 0 ? 100 : std::min(request.page_size(), 1000);
+  EDDY_ASSIGN_OR_RETURN(const int page_size, PageSize(request.page_size()));
   EDDY_ASSIGN_OR_RETURN(int64_t last, ParsePageToken(request.page_token()));
   size_t bytes = 0;
   for (const HandleStore::Listed& listed : call.resources().handles.ListPrograms(call.owner(), last, page_size + 1)) {

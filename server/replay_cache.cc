@@ -4,12 +4,16 @@
 
 namespace eddy::server {
 
+absl::Status CheckRequestId(std::string_view request_id) {
+  constexpr size_t kLongestId = 128;
+  if (request_id.size() <= kLongestId) return absl::OkStatus();
+  return Error(Reason::kLimitExceeded, "a request id may have at most ", kLongestId, " bytes");
+}
+
 absl::StatusOr<std::string> ReplayCache::Once(std::string_view owner, std::string_view request_id, uint64_t fingerprint,
                                               const Liveness& liveness,
                                               absl::FunctionRef<absl::StatusOr<std::string>()> answer) {
-  constexpr size_t kLongestId = 128;
-  if (request_id.size() > kLongestId)
-    return Error(Reason::kLimitExceeded, "a request id may have at most ", kLongestId, " bytes");
+  EDDY_RETURN_IF_ERROR(CheckRequestId(request_id));
   Key key(owner, request_id);
   {
     absl::MutexLock lock(mutex_);

@@ -19,6 +19,8 @@
 
 namespace eddy::server {
 
+absl::Status CheckRequestId(std::string_view request_id);
+
 // Thread-safe. An answer is kept for `window`, or until newer ones fill `capacity` bytes.
 class ReplayCache {
  public:

@@ -45,7 +45,7 @@ bool IsOnlyGathered(const ir::Program& program, Value* table) {
 }
 
 // The entries of both logs, joined.
-SparseRows::Rows Joined(Builder& b, const Values& logs, const Values& row_sizes) {
+Rows Joined(Builder& b, const Values& logs, const Values& row_sizes) {
   Value* entries = b.Apply(kArraySize, {logs[0]});
   const auto entry = [&](Builder& in, int log, Value* i) { return in.Apply(kArrayRead, {logs[log], i}); };
   Value* total = b.CountedLoop(entries, false, {b.Int(0)}, [&](Builder& in, Value* i, const Values& sum) {
@@ -62,24 +62,12 @@ SparseRows::Rows Joined(Builder& b, const Values& logs, const Values& row_sizes)
   return {filled[0], filled[1]};
 }
 
-// Each index once. Its rows are summed in the order of the logs, as a dense gradient would sum them.
-SparseRows::Rows Merged(Builder& b, const Values& logs, const Values& row_sizes) {
-  const auto [indices, rows] = Joined(b, logs, row_sizes);
-  Value* total = b.Size(indices, 0);
-  Value* order = b.Apply(kArgSort, {indices}, FirstAxis());
-  Value* sorted = b.Apply(kGather, {indices, order}, FirstAxis());
-  Value* shifted = b.Apply(kConcat, {b.Broadcast(b.Int(-1), {b.Int(1)}), sorted}, FirstAxis());
-  Value* is_new =
-      b.Cast(b.Apply(kNotEqual, {sorted, b.Apply(kSlice, {shifted, b.Int(0), total}, FirstOfAxes())}), DType::kI64);
-  Value* distinct = b.Apply(kSum, {is_new});
-  Value* ranks = b.Subtract(b.Apply(kCumulativeSum, {is_new}, FirstAxis()), b.Int(1));
-  Value* places = b.Apply(kScatter, {b.Zeros(DType::kI64, {total}), ranks, order}, FirstAxis());
-  return {b.Apply(kScatter, {b.Zeros(DType::kI64, {distinct}), sorted, ranks}, FirstAxis()),
-          b.Apply(kScatterAdd, {b.Zeros(rows->type.dtype, Concatenated({{distinct}, row_sizes})), rows, places},
-                  FirstAxis())};
+// Its rows are summed in the order of the logs, as a dense gradient would sum them.
+Rows Merged(Builder& b, const Values& logs, const Values& row_sizes) {
+  return MergeRows(b, Joined(b, logs, row_sizes), row_sizes);
 }
 
-Values Appended(Builder& b, const Values& logs, SparseRows::Rows rows) {
+Values Appended(Builder& b, const Values& logs, Rows rows) {
   return {b.Apply(kArrayAppend, {logs[0], rows.indices}), b.Apply(kArrayAppend, {logs[1], rows.values})};
 }
 
@@ -92,7 +80,7 @@ Values MergedIfLong(Builder& b, const Values& logs, Value* credits, Value* lates
                               [](Builder& in) { return Values{in.Int(kSpareElements)}; })[0]);
   const Scalar credit = before - row_elements * latest_count - kEntryElements;
   const auto merge = [&](Builder& in) {
-    const SparseRows::Rows rows = Merged(in, logs, row_sizes);
+    const Rows rows = Merged(in, logs, row_sizes);
     const auto empty = [&](const Value* log) { return EmptyGradientArray(in, log->type); };
     Value* renewed = Scalar(in, in.Size(rows.indices, 0)) * row_elements * 2 + kSpareElements;
     return Concatenated(
@@ -147,7 +135,7 @@ void SparseRows::AddTap(Builder& b, Op& gather, bool in_loop) {
       in_loop ? MergedIfLong(in, logs, rule.arguments[4], count, row_sizes) : Concatenated({logs, {rule.arguments[4]}});
 }
 
-SparseRows::Rows SparseRows::Collect(Builder& b, Gradients& gradients, Tape& tape) const {
+Rows SparseRows::Collect(Builder& b, Gradients& gradients, Tape& tape) const {
   const auto gradient = [&](Value* value) { return gradients.Dense(b, value, gradients.Get(value)); };
   if (logs_.empty()) return {b.Iota(tape.Size(table_, 0)), gradient(table_)};
   Values row_sizes;

@@ -3,6 +3,7 @@
 #define EDDY_CORE_AUTODIFF_SPARSE_ROWS_H_
 
 #include "core/autodiff/gradients.h"
+#include "core/autodiff/rows.h"
 #include "core/autodiff/tape.h"
 #include "core/ir/builder.h"
 
@@ -14,12 +15,6 @@ namespace eddy::autodiff {
 // gradient, and gives all its rows.
 class SparseRows {
  public:
-  struct Rows {
-    // They rise strictly.
-    ir::Value* indices;
-    ir::Value* values;
-  };
-
   // `table` is an input of the lowered program, of rank 1 or more.
   SparseRows(ir::Program& program, ir::Value* table, absl::Status& status);
 
@@ -27,7 +22,7 @@ class SparseRows {
   // The values to differentiate by, beside the table.
   const ir::Values& logs() const { return logs_; }
 
-  // At the end of backward.
+  // At the end of backward. The indices rise strictly.
   Rows Collect(ir::Builder& b, Gradients& gradients, Tape& tape) const;
 
   // From either half, whose own gradients must reach the table.

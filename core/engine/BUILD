@@ -9,7 +9,10 @@ cc_library(
         "mask_cache.h",
         "split_function.h",
     ],
-    visibility = ["//server:__subpackages__"],
+    visibility = [
+        "//core/training:__pkg__",
+        "//server:__subpackages__",
+    ],
     deps = [
         "//core/autodiff",
         "//core/ir",

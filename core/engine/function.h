@@ -47,6 +47,8 @@ class Function {
 
   int input_count() const { return static_cast<int>(parameters_.size()); }
   absl::StatusOr<int> FindInput(std::string_view name) const;
+  // By input; absent for one that is not bound.
+  const Values& parameters() const { return parameters_; }
   bool IsParameter(int input) const { return !runtime::IsAbsent(parameters_[input]); }
 
   // Fills in the parameters, and checks every input.

@@ -9,12 +9,16 @@
 
 namespace eddy::wire {
 
+inline absl::Status UnknownField(const google::protobuf::UnknownFieldSet& fields, std::string_view message) {
+  return Error(Reason::kUnknownField, "this server does not know field ", fields.field(0).number(), " of ", message,
+               "; upgrade the server");
+}
+
 // Fails if the message has fields that a later version added, since ignoring them could change its meaning in silence.
 template <typename Message>
 absl::Status RequireKnownFields(const Message& message) {
-  if (message.unknown_fields().empty()) return absl::OkStatus();
-  return Error(Reason::kUnknownField, "this server does not know field ", message.unknown_fields().field(0).number(),
-               " of ", message.GetTypeName(), "; upgrade the server");
+  return message.unknown_fields().empty() ? absl::OkStatus()
+                                          : UnknownField(message.unknown_fields(), message.GetTypeName());
 }
 
 absl::StatusOr<ir::DType> DecodeDType(int dtype);

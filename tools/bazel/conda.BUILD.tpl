@@ -12,6 +12,7 @@ USERS = {
     "llvm": ["@//kernels/cpu:__subpackages__"],
     "onednn": ["@//kernels/cpu:__subpackages__"],
     "protobuf": ["@//proto:__pkg__", "@//core/wire:__pkg__", "@//server:__subpackages__"],
+    "sqlite": ["@//server/state:__pkg__"],
 }
 
 [

@@ -4,6 +4,7 @@
 _PKG_CONFIG = {
     "absl": [
         "absl_check",
+        "absl_crc32c",
         "absl_flags",
         "absl_flags_parse",
         "absl_flat_hash_map",
@@ -19,6 +20,7 @@ _PKG_CONFIG = {
     "gtest_main": ["gmock_main"],
     "highway": ["libhwy"],
     "protobuf": ["protobuf"],
+    "sqlite": ["sqlite3"],
 }
 
 # Those that pkg-config does not know. Reflection registers itself, so nothing refers to it.

@@ -1,0 +1,139 @@
+// Creating, controlling and watching jobs.
+#include "core/wire/types.h"
+#include "server/messages.h"
+#include "server/pages.h"
+#include "server/program_message.h"
+#include "server/training_methods.h"
+
+namespace eddy::server {
+namespace {
+
+void Describe(const Job& job, bool with_definition, v1::Job& out) {
+  out = job.Summarize();
+  if (!with_definition) return;
+  v1::Job::Definition& definition = *out.mutable_definition();
+  const training::Model& model = job.course().trainer().model();
+  *definition.mutable_spec() = job.course().outline().spec;
+  DescribeInputs(model.function()->source(), *definition.mutable_inputs());
+  for (const training::Parameter& each : model.parameters()->all()) {
+    v1::NamedType& described = *definition.add_parameters();
+    described.set_name(each.name);
+    wire::EncodeType(each.type, nullptr, *described.mutable_type());
+    if (each.role == training::Parameter::Role::kTrained) definition.add_trained(each.name);
+  }
+}
+
+// One that cannot be read counts as failed.
+v1::Job SummaryOf(Catalog<Job>::Listed listed) {
+  if (!listed.error.ok()) {
+    listed.summary.set_state(v1::Job::STATE_FAILED);
+    *listed.summary.mutable_error() = EncodeStatus(listed.error);
+  }
+  return std::move(listed.summary);
+}
+
+absl::StatusOr<std::shared_ptr<const Examples>> FindExamples(Call& call, bool is_wanted, std::string_view name) {
+  if (!is_wanted) return nullptr;
+  if (name.empty()) return Error(Reason::kInvalidInput, "a feed or an evaluation needs the name of a data set");
+  EDDY_ASSIGN_OR_RETURN(const auto dataset, call.FindNamed(call.registry().datasets, name));
+  return dataset->examples();
+}
+
+absl::StatusOr<Job::Pointer> MakeJob(Call& call, const Key& key, const v1::CreateJobRequest& request) {
+  const v1::JobSpec& spec = request.spec();
+  Job::Start start = {.is_paused = request.paused()};
+  EDDY_ASSIGN_OR_RETURN(start.parameters, call.DecodeTensors(request.parameters(), "the parameter"));
+  EDDY_ASSIGN_OR_RETURN(start.optimizer_state, call.DecodeTensors(request.optimizer_state(), "the optimiser's state"));
+  EDDY_ASSIGN_OR_RETURN(start.data.training, FindExamples(call, spec.has_feed(), spec.feed().dataset()));
+  EDDY_ASSIGN_OR_RETURN(start.data.evaluation, FindExamples(call, spec.has_evaluation(), spec.evaluation().dataset()));
+  return Job::Create(key, spec, std::move(start), call.registry().folder.get(), call);
+}
+
+// Does something to a job, and describes it afterwards.
+absl::Status Act(Call& call, std::string_view name, v1::Job& response, absl::FunctionRef<absl::Status(Job&)> act) {
+  EDDY_ASSIGN_OR_RETURN(const Job::Pointer job, call.FindJob(name));
+  EDDY_RETURN_IF_ERROR(act(*job));
+  response = job->Summarize();
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status CreateJob(Call& call, const v1::CreateJobRequest& request, v1::Job& response) {
+  using IfTaken = Catalog<Job>::IfTaken;
+  call.Release(request.release());
+  EDDY_ASSIGN_OR_RETURN(const Key key, call.KeyOf(request.name()));
+  bool is_new = false;
+  const auto make = [&](int64_t) {
+    is_new = true;
+    return MakeJob(call, key, request);
+  };
+  EDDY_ASSIGN_OR_RETURN(
+      const Job::Pointer job,
+      call.registry().jobs.Create(key, request.exist_ok() ? IfTaken::kKeep : IfTaken::kFail, call, make));
+  const std::string differences = is_new ? "" : SpecOutline(request.spec()).DifferencesFrom(job->course().outline());
+  if (!differences.empty())
+    return Error(Reason::kNameTaken, "the job ", Quoted(key.name), " exists already, with another spec: ", differences);
+  Describe(*job, /*with_definition=*/true, response);
+  return absl::OkStatus();
+}
+
+absl::Status GetJob(Call& call, const v1::GetJobRequest& request, v1::Job& response) {
+  if (const absl::StatusOr<Job::Pointer> job = call.FindJob(request.name()); job.ok()) {
+    Describe(**job, request.with_definition(), response);
+    return absl::OkStatus();
+  }
+  EDDY_RETURN_IF_ERROR(call.liveness()());
+  EDDY_ASSIGN_OR_RETURN(auto listed, ListOne(call, call.registry().jobs, request.name()));
+  response = SummaryOf(std::move(listed));
+  return absl::OkStatus();
+}
+
+absl::Status ListJobs(Call& call, const v1::ListJobsRequest& request, v1::ListJobsResponse& response) {
+  EDDY_ASSIGN_OR_RETURN(*response.mutable_next_page_token(),
+                        ListNamed(call, call.registry().jobs, request, *response.mutable_jobs(), SummaryOf));
+  return absl::OkStatus();
+}
+
+absl::Status DeleteJob(Call& call, const v1::DeleteJobRequest& request, v1::DeleteJobResponse&) {
+  EDDY_ASSIGN_OR_RETURN(const Key key, call.KeyOf(request.name()));
+  return call.registry().jobs.Delete(key, call);
+}
+
+absl::Status PauseJob(Call& call, const v1::ChangeJobRequest& request, v1::Job& response) {
+  return Act(call, request.name(), response, [&](Job& job) { return job.ChangeState(v1::Job::STATE_PAUSED, call); });
+}
+
+absl::Status ResumeJob(Call& call, const v1::ChangeJobRequest& request, v1::Job& response) {
+  return Act(call, request.name(), response, [&](Job& job) { return job.ChangeState(v1::Job::STATE_RUNNING, call); });
+}
+
+absl::Status CancelJob(Call& call, const v1::ChangeJobRequest& request, v1::Job& response) {
+  return Act(call, request.name(), response, [&](Job& job) { return job.ChangeState(v1::Job::STATE_CANCELLED, call); });
+}
+
+absl::Status CheckpointJob(Call& call, const v1::ChangeJobRequest& request, v1::Job& response) {
+  return Act(call, request.name(), response, [&](Job& job) { return job.Checkpoint(call); });
+}
+
+absl::Status WaitJob(Call& call, const v1::WaitJobRequest& request, v1::Job& response) {
+  const std::optional<int64_t> step = request.has_step() ? std::optional(request.step()) : std::nullopt;
+  return Act(call, request.name(), response, [&](Job& job) { return job.Wait(step, call); });
+}
+
+absl::Status WatchJob(Call& call, const v1::WatchJobRequest& request, const Send<v1::WatchJobResponse>& send) {
+  EDDY_ASSIGN_OR_RETURN(Job::Pointer job, call.FindJob(request.name()));
+  const int64_t last = request.no_wait() ? job->Summarize().cursor() : std::numeric_limits<int64_t>::max();
+  // A watcher that does not read must not keep a deleted job's memory.
+  const std::weak_ptr<Job> watched = std::exchange(job, nullptr);
+  for (int64_t after = std::max<int64_t>(request.after(), 0); after < last;) {
+    if ((job = watched.lock()) == nullptr) return Job::Deleted(request.name());
+    EDDY_ASSIGN_OR_RETURN(const v1::WatchJobResponse page, std::exchange(job, nullptr)->EventsAfter(after, call));
+    if (page.events().empty()) break;
+    after = page.events().rbegin()->cursor();
+    EDDY_RETURN_IF_ERROR(send(page));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace eddy::server

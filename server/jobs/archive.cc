@@ -1,0 +1,159 @@
+#include "server/jobs/archive.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "absl/strings/strip.h"
+#include "server/jobs/ledger.h"
+
+namespace eddy::server {
+namespace {
+
+using Role = training::Parameter::Role;
+
+// Logs, and roles of files.
+constexpr std::string_view kDefinition = "definition", kCheckpoints = "checkpoints", kContributions = "contributions",
+                           kEvents = "events";
+constexpr std::string_view kFrozen = "frozen", kTraining = "training", kEvaluation = "evaluation";
+// The names of tensors start with one of these.
+constexpr std::string_view kParameter = "parameter/", kOptimizer = "optimizer/";
+
+std::string RoleOf(int64_t step) { return absl::StrCat("checkpoint ", step); }
+
+Tensors ParametersOf(const training::Weights& weights, bool frozen) {
+  Tensors tensors;
+  for (size_t i = 0; i < weights.values.size(); ++i) {
+    const training::Parameter& each = weights.parameters->all()[i];
+    if ((each.role == Role::kFrozen) == frozen)
+      tensors[absl::StrCat(kParameter, each.name)] = std::get<runtime::Tensor>(weights.values[i]);
+  }
+  return tensors;
+}
+
+training::NamedValues WithPrefix(const Tensors& tensors, std::string_view prefix) {
+  training::NamedValues values;
+  for (const auto& [name, tensor] : tensors) {
+    if (name.starts_with(prefix)) values[name.substr(prefix.size())] = tensor;
+  }
+  return values;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Archive>> Archive::Create(StateFolder& folder, const Key& key, const v1::JobSpec& spec,
+                                                         const Course& course, Cut& cut, Work& work) {
+  std::unique_ptr<Archive> archive(new Archive(folder, 0));
+  EDDY_ASSIGN_OR_RETURN(const StateFolder::Pin frozen,
+                        folder.Write(ParametersOf(cut.state.weights, /*frozen=*/true), work.context()));
+  EDDY_RETURN_IF_ERROR(archive->Save(course, cut, work, [&](StateFolder::Transaction& change) {
+    const int64_t id = archive->id_ = change.AddItem(kKind, key, "");
+    change.Put(id, kDefinition, 0, spec.SerializeAsString());
+    change.Attach(id, kFrozen, *frozen);
+    if (course.data().training != nullptr) change.Attach(id, kTraining, *course.data().training->file);
+    if (course.data().evaluation != nullptr) change.Attach(id, kEvaluation, *course.data().evaluation->file);
+  }));
+  return archive;
+}
+
+absl::Status Archive::Save(const Course& course, Cut& cut, Work& work) {
+  return Save(course, cut, work, [](StateFolder::Transaction&) {});
+}
+
+absl::Status Archive::Save(const Course& course, Cut& cut, Work& work,
+                           absl::FunctionRef<void(StateFolder::Transaction&)> first) {
+  v1::Job& status = cut.status;
+  std::vector<Checkpoint> kept = checkpoints_;
+  StateFolder::Pin file;
+  if (kept.empty() || kept.back().step < status.step()) {
+    Tensors tensors = ParametersOf(cut.state.weights, /*frozen=*/false);
+    const std::vector<training::Slot>& slots = course.trainer().optimizer().slots();
+    for (size_t i = 0; i < slots.size(); ++i)
+      tensors[absl::StrCat(kOptimizer, slots[i].name)] = std::get<runtime::Tensor>(cut.state.slots[i]);
+    EDDY_ASSIGN_OR_RETURN(file, folder_.Write(tensors, work.context()));
+    kept.push_back({status.step(), status.contribution_count()});
+  }
+  const size_t dropped = kept.size() - std::min(kept.size(), course.settings().checkpoints.keep);
+  kept.erase(kept.begin(), kept.begin() + dropped);
+  status.clear_checkpoint_steps();
+  for (const Checkpoint& each : kept) status.add_checkpoint_steps(each.step);
+  if (file != nullptr) status.clear_checkpoint_error();
+  const std::string summary = status.SerializeAsString();
+
+  EDDY_RETURN_IF_ERROR(folder_.Change([&](StateFolder::Transaction& change) {
+    first(change);
+    change.SetSummary(id_, summary);
+    if (file != nullptr) change.Attach(id_, RoleOf(status.step()), *file);
+    for (size_t i = 0; i < dropped; ++i) change.Detach(id_, RoleOf(checkpoints_[i].step));
+    change.KeepOnly(id_, kCheckpoints, kept[0].step, status.step());
+    change.KeepOnly(id_, kContributions, kept[0].contribution_count - Ledger::kWindow + 1, status.contribution_count());
+    change.KeepOnly(id_, kEvents, cut.oldest_event, status.cursor());
+    change.Put(id_, kCheckpoints, status.step(), summary);
+    for (const StateFolder::Entry& each : cut.contributions) change.Put(id_, kContributions, each.position, each.bytes);
+    for (const StateFolder::Entry& each : cut.events) change.Put(id_, kEvents, each.position, each.bytes);
+  }));
+  checkpoints_ = std::move(kept);
+  return absl::OkStatus();
+}
+
+// Sets the cut's status too.
+absl::StatusOr<Tensors> Archive::ReadNewestWhole(Restored& restored, Work& work) {
+  EDDY_ASSIGN_OR_RETURN(std::vector<StateFolder::Entry> entries, folder_.Entries(id_, kCheckpoints));
+  for (; !entries.empty(); entries.pop_back()) {
+    const int64_t step = entries.back().position;
+    EDDY_ASSIGN_OR_RETURN(const StateFolder::Pin file, folder_.FileOf(id_, RoleOf(step)));
+    absl::StatusOr<Tensors> tensors = folder_.Read(file, work.context());
+    if (absl::IsDataLoss(tensors.status())) {
+      restored.damaged.emplace_back(step, WithContext(tensors.status(), absl::StrCat("the checkpoint of step ", step)));
+      continue;
+    }
+    for (const StateFolder::Entry& entry : entries) {
+      EDDY_ASSIGN_OR_RETURN(restored.cut.status, ParseRecord<v1::Job>(entry.bytes, "a checkpoint"));
+      checkpoints_.push_back({entry.position, restored.cut.status.contribution_count()});
+    }
+    return tensors;
+  }
+  if (restored.damaged.empty()) return Error(Reason::kDamagedState, "it has no checkpoint");
+  return WithContext(restored.damaged[0].second, "none of its checkpoints is whole");
+}
+
+absl::StatusOr<Archive::Restored> Archive::Restore(StateFolder& folder, ExampleReader& examples, int64_t id,
+                                                   Work& work) {
+  Restored restored = {std::unique_ptr<Archive>(new Archive(folder, id))};
+  Cut& cut = restored.cut;
+  EDDY_ASSIGN_OR_RETURN(const auto spec, folder.Record<v1::JobSpec>(id, kDefinition));
+  EDDY_ASSIGN_OR_RETURN(Tensors tensors, restored.archive->ReadNewestWhole(restored, work));
+  EDDY_ASSIGN_OR_RETURN(const StateFolder::Pin frozen_file, folder.FileOf(id, kFrozen));
+  EDDY_ASSIGN_OR_RETURN(Tensors frozen, folder.Read(frozen_file, work.context()));
+  tensors.merge(frozen);
+  JobData data;
+  EDDY_ASSIGN_OR_RETURN(data.training, examples.Read(id, kTraining, work));
+  EDDY_ASSIGN_OR_RETURN(data.evaluation, examples.Read(id, kEvaluation, work));
+  EDDY_ASSIGN_OR_RETURN(cut.contributions, folder.Entries(id, kContributions));
+  EDDY_ASSIGN_OR_RETURN(cut.events, folder.Entries(id, kEvents));
+
+  EDDY_RETURN_IF_ERROR(work.AcquireCore());
+  const training::NamedValues parameters = WithPrefix(tensors, kParameter);
+  EDDY_ASSIGN_OR_RETURN(restored.course, Course::Make(spec, parameters, std::move(data), work.context()));
+  EDDY_ASSIGN_OR_RETURN(
+      cut.state, restored.course->trainer().StateFrom(parameters, WithPrefix(tensors, kOptimizer), work.context()));
+  work.ReleaseCore();
+  cut.state.weights.step = cut.status.step();
+  cut.state.skipped_steps = cut.status.skipped_steps();
+  cut.status.clear_checkpoint_steps();
+  for (const Checkpoint& each : restored.archive->checkpoints_) cut.status.add_checkpoint_steps(each.step);
+  if (restored.damaged.empty()) return restored;
+
+  for (const auto& [step, error] : restored.damaged) {
+    EDDY_ASSIGN_OR_RETURN(const StateFolder::Pin file, folder.FileOf(id, RoleOf(step)));
+    if (file != nullptr) folder.SetAside(*file);
+  }
+  EDDY_RETURN_IF_ERROR(folder.Change([&](StateFolder::Transaction& change) {
+    for (const auto& [step, error] : restored.damaged) change.Detach(id, RoleOf(step));
+    change.KeepOnly(id, kCheckpoints, 0, cut.status.step());
+    change.KeepOnly(id, kContributions, 0, cut.status.contribution_count());
+    change.KeepOnly(id, kEvents, 0, cut.status.cursor());
+  }));
+  return restored;
+}
+
+}  // namespace eddy::server

@@ -1,0 +1,186 @@
+// A job's life, and those who read or watch it.
+#include "server/jobs/job.h"
+
+#include <system_error>
+
+#include "absl/log/log.h"
+#include "absl/time/clock.h"
+#include "google/protobuf/util/time_util.h"
+#include "server/messages.h"
+
+namespace eddy::server {
+
+Job::Job(Resources& resources, std::unique_ptr<Course> course, v1::Job status, training::State state)
+    : resources_(resources),
+      course_(std::move(course)),
+      status_(std::move(status)),
+      state_(std::move(state)),
+      rounds_(course_->settings().rounds, status_.step()),
+      ledger_(resources.account),
+      events_(resources.account, course_->settings().history,
+              google::protobuf::util::TimeUtil::TimestampToMicroseconds(status_.create_time())) {}
+
+absl::StatusOr<Job::Pointer> Job::Create(const Key& key, const v1::JobSpec& spec, Start start, StateFolder* folder,
+                                         Work& work) {
+  EDDY_RETURN_IF_ERROR(work.AcquireCore());
+  EDDY_ASSIGN_OR_RETURN(auto course, Course::Make(spec, start.parameters, std::move(start.data), work.context()));
+  EDDY_ASSIGN_OR_RETURN(training::State state,
+                        course->trainer().StateFrom(start.parameters, start.optimizer_state, work.context()));
+  EDDY_RETURN_IF_ERROR(course->CheckData(state.weights, work.context()));
+  work.ReleaseCore();
+
+  v1::Job status;
+  status.set_name(key.name);
+  status.set_total_steps(course->total_steps());
+  *status.mutable_create_time() = EncodeTime(absl::Now());
+  const Pointer job(new Job(work.resources(), std::move(course), std::move(status), std::move(state)));
+  absl::MutexLock lock(job->mutex_);
+  // They wait for the lock. Once the job is on disk, nothing may fail.
+  EDDY_RETURN_IF_ERROR(job->StartThreads());
+  job->SetState(start.is_paused ? v1::Job::STATE_PAUSED : v1::Job::STATE_RUNNING);
+  if (folder == nullptr) return job;
+  EDDY_ASSIGN_OR_RETURN(Cut cut, job->MakeCut());
+  EDDY_ASSIGN_OR_RETURN(auto archive, Archive::Create(*folder, key, spec, *job->course_, cut, work));
+  job->id_ = archive->id();
+  job->archive_ = std::move(archive);
+  job->status_ = cut.status;
+  job->saved_ = {0, 0, cut.status.cursor()};
+  return job;
+}
+
+absl::StatusOr<Job::Pointer> Job::Load(StateFolder& folder, ExampleReader& examples, int64_t id, const Summary& summary,
+                                       Work& work) {
+  EDDY_ASSIGN_OR_RETURN(Archive::Restored restored, Archive::Restore(folder, examples, id, work));
+  Cut& cut = restored.cut;
+  const Pointer job(new Job(work.resources(), std::move(restored.course), cut.status, std::move(cut.state)));
+  job->id_ = id;
+  job->archive_ = std::move(restored.archive);
+  absl::MutexLock lock(job->mutex_);
+  job->saved_ = {cut.status.step(), cut.status.contribution_count(), cut.status.cursor()};
+  EDDY_RETURN_IF_ERROR(job->ledger_.Restore(cut.contributions, cut.status.contribution_count()));
+  job->events_.Restore(cut.events, cut.status.cursor());
+  for (const auto& [step, error] : restored.damaged) {
+    LOG(ERROR) << "the job " << Quoted(summary.name()) << " goes back to step " << cut.status.step() << ": "
+               << error.message();
+    v1::JobEvent event;
+    event.set_step(step);
+    *event.mutable_checkpoint()->mutable_error() = *job->status_.mutable_checkpoint_error() = EncodeStatus(error);
+    job->Log(std::move(event));
+  }
+  if (!job->has_ended() || !restored.damaged.empty()) {
+    v1::JobEvent event;
+    event.mutable_restore();
+    job->Log(std::move(event));
+  }
+  // The summary has the last wish for the job, which an older checkpoint may lack. Steps that are lost are done again.
+  const bool is_held = summary.state() == v1::Job::STATE_PAUSED || summary.state() == v1::Job::STATE_CANCELLED;
+  if (summary.state() != job->status_.state()) job->SetState(is_held ? summary.state() : v1::Job::STATE_RUNNING);
+  job->is_over_ = job->has_ended();
+  EDDY_RETURN_IF_ERROR(job->StartThreads());
+  return job;
+}
+
+absl::Status Job::StartThreads() {
+  try {
+    trainer_ = std::thread(&Job::Train, this);
+    saver_ = std::thread(&Job::SaveInBackground, this);
+    return absl::OkStatus();
+  } catch (const std::system_error& error) {
+    return absl::ResourceExhaustedError(absl::StrCat("cannot start the job's threads: ", error.what()));
+  }
+}
+
+void Job::StopThreads() {
+  {
+    absl::MutexLock lock(mutex_);
+    is_interrupted_ = is_over_ = is_stopping_ = true;
+    changed_.SignalAll();
+    wake_saver_.Signal();
+  }
+  for (std::thread* thread : {&trainer_, &saver_}) {
+    if (thread->joinable()) thread->join();
+  }
+}
+
+void Job::Close() {
+  is_deleted_ = true;
+  StopThreads();
+}
+
+v1::Job Job::Summarize() const {
+  absl::MutexLock lock(mutex_);
+  return status_;
+}
+
+absl::Status Job::Await(Work& work, absl::FunctionRef<bool()> is_done) {
+  EDDY_RETURN_IF_ERROR(work.Await(mutex_, changed_, [&]() EDDY_WITH_LOCK { return is_stopping_ || is_done(); }));
+  return is_stopping_ ? Deleted(status_.name()) : absl::OkStatus();
+}
+
+absl::Status Job::AwaitCompleteRounds(Work& work) {
+  const int64_t step = rounds_.open_step() - 1;
+  return Await(work, [&]() EDDY_WITH_LOCK { return status_.step() >= step || !is_running(); });
+}
+
+absl::Status Job::Refusal(std::string_view consequence) const {
+  const v1::Job::State state = status_.state();
+  const char* how = state == v1::Job::STATE_CANCELLED ? "was cancelled"
+                    : state == v1::Job::STATE_FAILED  ? "has failed"
+                                                      : "has had all its steps";
+  return Error(Reason::kJobState, "the job ", Quoted(status_.name()), " ", how, ", so ", consequence,
+               status_.has_error() ? ": " : "", status_.error().message());
+}
+
+void Job::Log(v1::JobEvent event) {
+  if (!event.has_checkpoint()) event.set_step(status_.step());
+  events_.Add(std::move(event));
+  status_.set_cursor(events_.cursor());
+  changed_.SignalAll();
+}
+
+void Job::SetState(v1::Job::State state, const absl::Status& error) {
+  v1::JobEvent event;
+  event.mutable_state_change()->set_state(state);
+  status_.set_state(state);
+  status_.clear_error();
+  if (!error.ok()) *event.mutable_state_change()->mutable_error() = *status_.mutable_error() = EncodeStatus(error);
+  if (!is_running()) is_interrupted_ = true;
+  is_over_ = has_ended() || is_stopping_;
+  if (state == v1::Job::STATE_CANCELLED) rounds_.Clear();
+  Log(std::move(event));
+}
+
+absl::StatusOr<training::State> Job::Read(Work& work) {
+  absl::MutexLock lock(mutex_);
+  EDDY_RETURN_IF_ERROR(AwaitCompleteRounds(work));
+  return state_;
+}
+
+absl::Status Job::Wait(std::optional<int64_t> step, Work& work) {
+  absl::MutexLock lock(mutex_);
+  return Await(work, [&]() EDDY_WITH_LOCK { return has_ended() || (step.has_value() && status_.step() >= *step); });
+}
+
+absl::StatusOr<v1::WatchJobResponse> Job::EventsAfter(int64_t cursor, Work& work) {
+  absl::MutexLock lock(mutex_);
+  EDDY_RETURN_IF_ERROR(Await(work, [&]() EDDY_WITH_LOCK { return events_.cursor() > cursor || has_ended(); }));
+  return events_.Read(cursor);
+}
+
+absl::Status Job::ChangeState(v1::Job::State wanted, Work& work) {
+  absl::MutexLock lock(mutex_);
+  EDDY_RETURN_IF_ERROR(Await(work, [] { return true; }));
+  const v1::Job::State state = status_.state();
+  if (state != wanted) {
+    const bool is_final = state == v1::Job::STATE_SUCCEEDED || state == v1::Job::STATE_CANCELLED || !state_.ok();
+    if (is_final || (state == v1::Job::STATE_FAILED && wanted == v1::Job::STATE_PAUSED)) {
+      return Refusal(wanted == v1::Job::STATE_PAUSED    ? "it cannot pause"
+                     : wanted == v1::Job::STATE_RUNNING ? "it cannot resume"
+                                                        : "it cannot be cancelled");
+    }
+    SetState(wanted);
+  }
+  return WithContext(SaveNow(work), "the job has changed its state, but would forget that in a crash");
+}
+
+}  // namespace eddy::server

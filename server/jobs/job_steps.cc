@@ -1,0 +1,165 @@
+// The thread that does a job's steps and evaluations.
+#include <algorithm>
+
+#include "absl/time/clock.h"
+#include "server/jobs/job.h"
+#include "server/messages.h"
+
+namespace eddy::server {
+namespace {
+
+template <typename Report>
+void EncodeFigures(const training::Figures& figures, Report& report) {
+  if (figures.loss().has_value()) report.set_loss(*figures.loss());
+  for (const auto& [name, value] : figures.metrics()) (*report.mutable_metrics())[name] = value;
+}
+
+struct Progress {
+  training::Tally tally;
+  std::vector<absl::Status> bad_batches;
+  // Unset if the round is still open.
+  std::optional<training::Update> update;
+};
+
+// It takes copies, and has dropped them when it returns, so that the state can then be updated in place.
+absl::StatusOr<Progress> WorkOn(Rounds::Round round, const training::State state, Course& course, Work& work) {
+  EDDY_RETURN_IF_ERROR(work.AcquireCore());
+  runtime::Context& context = work.context();
+  Progress progress = {std::move(round.tally)};
+  for (training::Contribution& each : round.unsummed)
+    EDDY_RETURN_IF_ERROR(course.trainer().Add(progress.tally, std::move(each), context));
+  if (course.has_feed()) {
+    EDDY_ASSIGN_OR_RETURN(progress.bad_batches, course.AddBatches(state.weights, progress.tally, context));
+  } else if (!round.is_closed) {
+    return progress;
+  }
+  std::ranges::stable_sort(round.held, {}, [](const auto& each) { return std::string_view(each.first); });
+  for (auto& [id, each] : round.held)
+    EDDY_RETURN_IF_ERROR(course.trainer().Add(progress.tally, std::move(each), context));
+  EDDY_ASSIGN_OR_RETURN(progress.update, course.trainer().Propose(state, progress.tally, context));
+  return progress;
+}
+
+}  // namespace
+
+bool Job::is_evaluation_due() const {
+  return course_->EvaluatesAfter(status_.step()) && status_.last_evaluation().step() != status_.step();
+}
+
+void Job::Train() {
+  absl::MutexLock lock(mutex_);
+  while (!is_stopping_) {
+    if (!is_running()) {
+      changed_.Wait(&mutex_);
+      continue;
+    }
+    rounds_.CloseIfLate(absl::Now());
+    is_interrupted_ = false;
+    const bool evaluates = is_evaluation_due();
+    if (!evaluates && course_->IsOver(status_.step())) {
+      Finish();
+    } else if (!evaluates && !course_->has_feed() && !rounds_.has_work()) {
+      changed_.WaitWithDeadline(&mutex_, rounds_.deadline());
+    } else if (const absl::Status status = evaluates ? Evaluate() : Advance(); !status.ok() && !is_interrupted_) {
+      SetState(v1::Job::STATE_FAILED, status);
+      SaveSoon();
+    } else if (const int64_t every = course_->settings().checkpoints.every_steps;
+               every > 0 && status_.step() % every == 0 && status_.step() > requested_step_ && !is_evaluation_due()) {
+      SaveSoon();
+    }
+  }
+}
+
+Work Job::NewWork() {
+  return {resources_, [this] { return is_interrupted_ ? absl::AbortedError("the job has stopped") : absl::OkStatus(); },
+          kernels::Tier::kCompiled};
+}
+
+absl::Status Job::Evaluate() {
+  absl::StatusOr<training::Figures> figures;
+  {
+    const training::Weights weights = state_->weights;
+    const Unlocked unlocked(mutex_);
+    Work work = NewWork();
+    EDDY_RETURN_IF_ERROR(work.AcquireCore());
+    figures = course_->Evaluate(weights, work.context());
+  }
+  if (is_interrupted_) return absl::OkStatus();
+  v1::JobEvent event;
+  v1::EvaluationReport& report = *event.mutable_evaluation();
+  report.set_step(status_.step());
+  if (figures.ok()) {
+    EncodeFigures(*figures, report);
+  } else {
+    *report.mutable_error() = EncodeStatus(figures.status());
+  }
+  *status_.mutable_last_evaluation() = report;
+  Log(std::move(event));
+  return absl::OkStatus();
+}
+
+absl::Status Job::Advance() {
+  Rounds::Round round = rounds_.oldest();
+  training::State state = *state_;
+  const int64_t entries = round.entries, summed = std::ssize(round.unsummed);
+  Progress progress;
+  {
+    const Unlocked unlocked(mutex_);
+    Work work = NewWork();
+    EDDY_ASSIGN_OR_RETURN(progress, WorkOn(std::move(round), std::move(state), *course_, work));
+  }
+  if (is_interrupted_) return absl::OkStatus();
+  if (progress.update.has_value()) {
+    for (const absl::Status& error : progress.bad_batches) LogRejection("", error);
+    return Commit(*std::move(progress.update), progress.tally, entries);
+  }
+  Rounds::Round& open = rounds_.oldest();
+  open.tally = std::move(progress.tally);
+  open.unsummed.erase(open.unsummed.begin(), open.unsummed.begin() + summed);
+  changed_.SignalAll();
+  return absl::OkStatus();
+}
+
+absl::Status Job::Commit(training::Update update, const training::Tally& tally, int64_t entries) {
+  v1::JobEvent event;
+  v1::StepReport& report = *event.mutable_report();
+  report.set_step(status_.step() + 1);
+  EncodeFigures(tally.figures, report);
+  report.set_learning_rate(update.learning_rate);
+  report.set_gradient_norm(update.gradient_norm);
+  report.set_contributions(tally.count);
+  report.set_weight(tally.weight);
+  report.set_skipped(update.results.empty());
+  report.set_epoch(course_->EpochsAfter(report.step()));
+
+  // This never waits for a core, whose holders may be waiting for the lock.
+  kernels::RunControl uninterrupted;
+  const training::Optimizer& optimizer = course_->trainer().optimizer();
+  {
+    runtime::Context charged(resources_.device, resources_.host_memory, resources_.account, uninterrupted);
+    EDDY_RETURN_IF_ERROR(optimizer.Unshare(*state_, charged));
+  }
+  runtime::Context context(resources_.device, resources_.host_memory, unlimited_, uninterrupted);
+  if (const absl::Status status = optimizer.Apply(std::move(update), *state_, context); !status.ok()) {
+    state_ = WithContext(status, "the job's weights are lost, but for its checkpoints");
+    return state_.status();
+  }
+  rounds_.Advance();
+  status_.set_step(report.step());
+  status_.set_skipped_steps(state_->skipped_steps);
+  status_.set_contribution_count(status_.contribution_count() + entries);
+  *status_.mutable_last_step() = report;
+  Log(std::move(event));
+  return absl::OkStatus();
+}
+
+// Whoever hears of the job's success can count on its weights being on disk, unless its status says why they are not.
+void Job::Finish() {
+  Work work(resources_, UntilDeleted());
+  SaveNow(work).IgnoreError();
+  if (is_interrupted_) return;
+  SetState(v1::Job::STATE_SUCCEEDED);
+  SaveSoon();
+}
+
+}  // namespace eddy::server

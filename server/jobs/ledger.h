@@ -1,0 +1,38 @@
+// The contributions that a job has accepted, so that a repeat has no second effect.
+#ifndef EDDY_SERVER_JOBS_LEDGER_H_
+#define EDDY_SERVER_JOBS_LEDGER_H_
+
+#include <optional>
+#include <string>
+
+#include "absl/container/flat_hash_map.h"
+#include "eddy/v1/training.pb.h"
+#include "server/jobs/journal.h"
+
+namespace eddy::server {
+
+// They are numbered from 1, in the order of their acceptance. Not thread-safe.
+class Ledger {
+ public:
+  // How many it remembers.
+  static constexpr int64_t kWindow = 1 << 16;
+
+  explicit Ledger(kernels::Account& account) : journal_(account) {}
+
+  // The last entry that there was has the number `count`.
+  absl::Status Restore(const std::vector<StateFolder::Entry>& entries, int64_t count);
+  absl::Status Add(const v1::Contribution& contribution);
+
+  std::optional<v1::Contribution> Find(std::string_view request_id) const;
+  std::optional<v1::Contribution> LastWithPrefix(std::string_view prefix) const;
+  const Journal& journal() const { return journal_; }
+
+ private:
+  Journal journal_;
+  int64_t count_ = 0;
+  absl::flat_hash_map<std::string, int64_t> by_id_;
+};
+
+}  // namespace eddy::server
+
+#endif  // EDDY_SERVER_JOBS_LEDGER_H_

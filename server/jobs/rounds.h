@@ -1,0 +1,86 @@
+// Which step a contribution joins, and who may compute one.
+#ifndef EDDY_SERVER_JOBS_ROUNDS_H_
+#define EDDY_SERVER_JOBS_ROUNDS_H_
+
+#include <deque>
+#include <list>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "core/training/trainer.h"
+
+namespace eddy::server {
+
+struct RoundPolicy {
+  int quorum = 1;
+  absl::Duration timeout = absl::InfiniteDuration();
+  int max_staleness = 0;
+};
+
+// There is one open round, after any that are closed and wait for their steps. Not thread-safe.
+//
+// No more contributions compute at once than could be accepted without being stale, so that little work is wasted. The
+// others wait in line. One that is slow loses its seat when the time-out has passed, or it has become stale.
+class Rounds {
+ public:
+  struct Round {
+    training::Tally tally;
+    // Those that accumulate, and are not yet in the tally.
+    std::vector<training::Contribution> unsummed;
+    // The others, with their request ids.
+    std::vector<std::pair<std::string, training::Contribution>> held;
+    // Its entries in the ledger.
+    int64_t entries = 0;
+    bool is_closed = false;
+  };
+
+  struct Place {
+    bool accumulates;
+    bool is_seated = false;
+    absl::Time since;
+    // The steps that were done then.
+    int64_t step = 0;
+  };
+  using Ticket = std::list<Place>::iterator;
+
+  Rounds(RoundPolicy policy, int64_t steps_done) : policy_(policy), steps_done_(steps_done) {}
+
+  // The step that the open round will be.
+  int64_t open_step() const { return steps_done_ + std::ssize(rounds_); }
+  bool is_open_round_empty() const { return rounds_.back().entries == 0; }
+  // Whether a gradient for the weights after so many steps is too old for the open round.
+  bool IsStale(int64_t step) const { return open_step() - 1 - step > policy_.max_staleness; }
+
+  Ticket Join(bool accumulates) { return line_.insert(line_.end(), {accumulates}); }
+  bool TrySeat(Ticket ticket, absl::Time now);
+  void Leave(Ticket ticket) { line_.erase(ticket); }
+
+  void Accept(bool accumulates, std::string request_id, training::Contribution contribution, absl::Time now);
+  // On request, which is an entry of the round's.
+  void CloseNow();
+  // When the open round is to end.
+  absl::Time deadline() const { return deadline_; }
+  void CloseIfLate(absl::Time now);
+
+  Round& oldest() { return rounds_.front(); }
+  bool has_work() const { return rounds_.front().is_closed || !rounds_.front().unsummed.empty(); }
+  // The oldest round's step is done.
+  void Advance();
+  // Drops all that is accepted.
+  void Clear();
+
+ private:
+  void Close();
+
+  const RoundPolicy policy_;
+  int64_t steps_done_;
+  std::deque<Round> rounds_{1};
+  absl::Time deadline_ = absl::InfiniteFuture();
+  std::list<Place> line_;
+};
+
+}  // namespace eddy::server
+
+#endif  // EDDY_SERVER_JOBS_ROUNDS_H_

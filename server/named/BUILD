@@ -1,0 +1,23 @@
+cc_library(
+    name = "named",
+    srcs = [
+        "checksum.cc",
+        "named_dataset.cc",
+        "named_program.cc",
+    ],
+    hdrs = [
+        "catalog.h",
+        "checksum.h",
+        "named_dataset.h",
+        "named_program.h",
+    ],
+    visibility = ["//server:__subpackages__"],
+    deps = [
+        "//core/training",
+        "//core/wire",
+        "//proto:training",
+        "//server:messages",
+        "//server:resources",
+        "//server/state",
+    ],
+)

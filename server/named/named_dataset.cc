@@ -1,0 +1,95 @@
+#include "server/named/named_dataset.h"
+
+#include "absl/strings/strip.h"
+#include "core/wire/types.h"
+#include "server/named/checksum.h"
+
+namespace eddy::server {
+namespace {
+
+constexpr std::string_view kRole = "examples", kValues = "values/", kOffsets = "offsets/";
+
+Tensors TensorsOf(const training::Dataset& data) {
+  Tensors tensors;
+  for (const auto& [name, column] : data.columns) {
+    tensors[absl::StrCat(kValues, name)] = column.values;
+    if (column.offsets.has_value()) tensors[absl::StrCat(kOffsets, name)] = *column.offsets;
+  }
+  return tensors;
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<const Examples>> ExampleReader::Read(int64_t item, std::string_view role, Work& work) {
+  EDDY_ASSIGN_OR_RETURN(const StateFolder::Pin file, folder_->FileOf(item, role));
+  if (file == nullptr) return nullptr;
+  {
+    absl::MutexLock lock(mutex_);
+    absl::erase_if(by_file_, [](const auto& each) { return each.second.expired(); });
+    if (auto known = by_file_[file->name].lock()) return known;
+  }
+  EDDY_ASSIGN_OR_RETURN(const Tensors tensors, folder_->Read(file, work.context()));
+  std::map<std::string, training::Column> columns;
+  for (const auto& [key, tensor] : tensors) {
+    std::string_view name = key;
+    if (absl::ConsumePrefix(&name, kValues)) {
+      columns[std::string(name)].values = tensor;
+    } else {
+      columns[std::string(absl::StripPrefix(name, kOffsets))].offsets = tensor;
+    }
+  }
+  EDDY_ASSIGN_OR_RETURN(training::Dataset data, training::Dataset::Make(std::move(columns), work.context()));
+  const auto examples = std::make_shared<const Examples>(std::move(data), file);
+  absl::MutexLock lock(mutex_);
+  by_file_[file->name] = examples;
+  return examples;
+}
+
+absl::StatusOr<v1::Dataset> NamedDataset::Describe(const std::string& name, const training::Dataset& data,
+                                                   runtime::Context& context) {
+  Summary summary;
+  summary.set_name(name);
+  summary.set_example_count(data.size);
+  for (const auto& [column_name, column] : data.columns) {
+    v1::NamedType& described = *summary.add_columns();
+    described.set_name(column_name);
+    wire::EncodeType(column.ExampleType(), nullptr, *described.mutable_type());
+  }
+  Checksum checksum;
+  for (const auto& [tensor_name, tensor] : TensorsOf(data)) {
+    summary.set_nbytes(summary.nbytes() + tensor.bytes());
+    checksum.AddText(tensor_name);
+    EDDY_RETURN_IF_ERROR(checksum.AddValue(tensor, context));
+  }
+  summary.set_checksum(checksum.value());
+  return summary;
+}
+
+absl::StatusOr<NamedDataset::Pointer> NamedDataset::Create(const Key& key, training::Dataset data, Summary summary,
+                                                           StateFolder* folder, Work& work) {
+  auto named = std::make_shared<NamedDataset>();
+  StateFolder::Pin file;
+  if (folder != nullptr) {
+    EDDY_ASSIGN_OR_RETURN(file, folder->Write(TensorsOf(data), work.context()));
+    EDDY_RETURN_IF_ERROR(folder->Change([&](StateFolder::Transaction& change) {
+      named->id_ = change.AddItem(kKind, key, summary.SerializeAsString());
+      change.Attach(named->id_, kRole, *file);
+    }));
+  }
+  named->examples_ = std::make_shared<const Examples>(std::move(data), std::move(file));
+  named->summary_ = std::move(summary);
+  return named;
+}
+
+absl::StatusOr<NamedDataset::Pointer> NamedDataset::Load(ExampleReader& reader, int64_t id, const Summary& summary,
+                                                         Work& work) {
+  auto named = std::make_shared<NamedDataset>();
+  EDDY_ASSIGN_OR_RETURN(named->examples_, reader.Read(id, kRole, work));
+  if (named->examples_ == nullptr)
+    return Error(Reason::kDamagedState, "the state folder's database has lost the name of its file");
+  named->id_ = id;
+  named->summary_ = summary;
+  return named;
+}
+
+}  // namespace eddy::server

@@ -1,0 +1,16 @@
+// Describes loaded programs.
+#ifndef EDDY_SERVER_PROGRAM_MESSAGE_H_
+#define EDDY_SERVER_PROGRAM_MESSAGE_H_
+
+#include "server/call.h"
+
+namespace eddy::server {
+
+void DescribeInputs(const ir::Program& program, google::protobuf::RepeatedPtrField<v1::NamedType>& out);
+void Describe(std::string_view handle, const StoredProgram& stored, v1::LoadedProgram& out);
+// Under a new handle.
+absl::Status StoreProgram(Call& call, const StoredProgram& stored, v1::LoadedProgram& out);
+
+}  // namespace eddy::server
+
+#endif  // EDDY_SERVER_PROGRAM_MESSAGE_H_

@@ -1,0 +1,22 @@
+cc_library(
+    name = "state",
+    srcs = [
+        "database.cc",
+        "disk_error.h",
+        "state_folder.cc",
+        "tensor_file.cc",
+    ],
+    hdrs = [
+        "database.h",
+        "descriptor.h",
+        "state_folder.h",
+        "tensor_file.h",
+    ],
+    visibility = ["//server:__subpackages__"],
+    deps = [
+        "//core/runtime:value",
+        "//server:random_name",
+        "@conda//:protobuf",
+        "@conda//:sqlite",
+    ],
+)
