@@ -63,7 +63,7 @@ cc_library(
     name = "headers",
     hdrs = glob(["cuda/*.h", "cuda/*.hpp", "cuda/crt/**", "cuda/nv/**", "cudnn/*.h"]),
     includes = ["cuda", "cudnn"],
-    visibility = ["@//kernels/cuda:__subpackages__", "@//tests/cuda:__subpackages__"],
+    visibility = ["@//kernels/cuda:__subpackages__", "@//tests/cuda:__subpackages__", "@cudnn_frontend//:__pkg__"],
 )
 """
 
@@ -75,6 +75,22 @@ def _cuda_impl(ctx):
 
 # Only headers: the libraries are loaded at run time.
 _cuda = repository_rule(implementation = _cuda_impl, environ = ["EDDY_CUDA_HEADERS"])
+
+_CUDNN_FRONTEND_BUILD = """
+cc_library(
+    name = "headers",
+    hdrs = glob(["include/**"]),
+    includes = ["include"],
+    visibility = ["@//kernels/cuda:__pkg__"],
+    deps = ["@cuda//:headers"],
+)
+"""
+
+def _cudnn_frontend_impl(ctx):
+    ctx.symlink(ctx.os.environ.get("EDDY_CUDNN_FRONTEND") + "/include", "include")
+    ctx.file("BUILD", _CUDNN_FRONTEND_BUILD)
+
+_cudnn_frontend = repository_rule(implementation = _cudnn_frontend_impl, environ = ["EDDY_CUDNN_FRONTEND"])
 
 def _stand_in_impl(ctx):
     ctx.file(ctx.attr.package + "BUILD")
@@ -93,6 +109,7 @@ def eddy_repositories():
     """Declares the repositories of the toolchain and of CUDA, and stand-ins for the three that Bazel would otherwise fetch."""
     _conda(name = "conda")
     _cuda(name = "cuda")
+    _cudnn_frontend(name = "cudnn_frontend")
     _stand_in(
         name = "rules_cc",
         package = "cc/",

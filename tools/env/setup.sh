@@ -76,3 +76,19 @@ ensure_wheel() {
       "$requirement" >&2 </dev/null && touch "$prefix/.installed-$requirement"
   ) 9>"$prefix.lock"
 }
+
+# Unpacks a wheel from PyPI into PREFIX, for the headers in it, with the toolchain's pip.
+ensure_headers() {
+  local requirement=$1 prefix=$2
+  [[ -e $prefix/.installed ]] && return
+  (
+    flock 9
+    [[ -e $prefix/.installed ]] && exit
+    say "installing $requirement from PyPI into $prefix"
+    rm -rf "$prefix"
+    "$(environment_prefix toolchain)/bin/python" -m pip install --quiet --root-user-action ignore --no-deps \
+      --no-compile --only-binary :all: --target "$prefix" "$requirement" >&2 </dev/null ||
+      fail "could not install $requirement. Check that PyPI can be reached, then run this again."
+    touch "$prefix/.installed"
+  ) 9>"$prefix.lock"
+}
