@@ -16,7 +16,7 @@ import eddy
 Counters = namedtuple(
     "Counters",
     "stream_syncs event_waits kernel_launches graph_launches graph_instantiations cublas_calls cudnn_calls "
-    "copies_to_device copies_to_host allocations frees live_device_bytes nvrtc_compilations violations "
+    "attention_calls copies_to_device copies_to_host allocations frees live_device_bytes nvrtc_compilations violations "
     "fail_next_launch",
 )
 _FORMAT = f"<{len(Counters._fields)}q"

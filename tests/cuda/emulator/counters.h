@@ -14,8 +14,9 @@ enum Counter {
   kKernelLaunches,  // Not those that are captured.
   kGraphLaunches,
   kGraphInstantiations,
-  kCublasCalls,  // This and the next count work as it runs, in graphs too. The others count when the call is made.
+  kCublasCalls,  // This and the next two count work as it runs, in graphs too. The others count at the call.
   kCudnnCalls,
+  kAttentionCalls,  // Those of cuDNN's calls that execute a graph of operations.
   kCopiesToDevice,  // This and the next also count each launch of a graph that holds a copy.
   kCopiesToHost,
   kAllocations,

@@ -109,6 +109,13 @@ cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream) {
   return CUDNN_STATUS_SUCCESS;
 }
 
+cudnnStatus_t cudnnGetStream(cudnnHandle_t handle, cudaStream_t* stream) {
+  const Call call(__func__);
+  if (const cudnnStatus_t error = CheckCudnn(call, handle)) return error;
+  *stream = Handles<Cudnn>::Find(handle)->stream;
+  return CUDNN_STATUS_SUCCESS;
+}
+
 cudnnStatus_t cudnnCreateTensorDescriptor(cudnnTensorDescriptor_t* handle) {
   return CreateDescriptor<Tensor>(__func__, handle);
 }
