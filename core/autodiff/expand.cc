@@ -57,7 +57,8 @@ struct Level {
 
 class Expander {
  public:
-  Expander(Program& program, Effort& effort) : program_(program), effort_(effort) {
+  Expander(Program& program, Effort& effort, absl::FunctionRef<bool(const Op&)> keeps)
+      : program_(program), effort_(effort), keeps_(keeps) {
     ir::ForEachOp(program.body(), [&](const Op& op) {
       if (op.kind == kPullback) pulled_.insert(op.operands.begin(), op.operands.begin() + op.operands.size() / 2);
     });
@@ -110,7 +111,7 @@ class Expander {
     Values captures;
     const std::unique_ptr<Program> function = ir::Outline(*vjp.regions[0], captures);
     EDDY_RETURN_IF_ERROR(ir::Reinfer(*function));
-    EDDY_RETURN_IF_ERROR(passes::Lower(*function));
+    EDDY_RETURN_IF_ERROR(passes::Lower(*function, keeps_));
     EDDY_RETURN_IF_ERROR(passes::Optimize(*function, passes::Hoisting::kViews));
 
     Expanded& expanded = expanded_[&vjp];
@@ -170,6 +171,7 @@ class Expander {
 
   Program& program_;
   Effort& effort_;
+  const absl::FunctionRef<bool(const Op&)> keeps_;
   bool changed_ = false;
   passes::Substitution substitution_;
   absl::flat_hash_set<const Value*> pulled_;
@@ -178,8 +180,9 @@ class Expander {
 
 }  // namespace
 
-absl::Status ExpandGradients(Program& program, std::optional<Allowance>& allowance, Effort& effort) {
-  return Expander(program, effort).Run(allowance);
+absl::Status ExpandGradients(Program& program, std::optional<Allowance>& allowance, Effort& effort,
+                             absl::FunctionRef<bool(const Op&)> keeps) {
+  return Expander(program, effort, keeps).Run(allowance);
 }
 
 }  // namespace eddy::autodiff

@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "core/autodiff/effort.h"
 #include "core/autodiff/halves.h"
@@ -16,7 +17,9 @@ namespace eddy::autodiff {
 // found in the same way. Each `custom_vjp` becomes its first region's ops and a `custom_gradient`.
 //
 // With an allowance, the gradients that have loops keep to its inner part, and it is marked as shared if there are any.
-absl::Status ExpandGradients(ir::Program& program, std::optional<Allowance>& allowance, Effort& effort);
+// The composite ops that `keeps` accepts are differentiated whole, by their own rules.
+absl::Status ExpandGradients(ir::Program& program, std::optional<Allowance>& allowance, Effort& effort,
+                             absl::FunctionRef<bool(const ir::Op&)> keeps);
 
 }  // namespace eddy::autodiff
 

@@ -15,11 +15,14 @@ absl::Status Lower(ir::Program& program, std::optional<autodiff::Allowance>& all
                    runtime::Context& context) {
   const auto poll = [&] { return context.Poll(); };
   autodiff::Effort effort(program, poll);
-  EDDY_RETURN_IF_ERROR(autodiff::ExpandGradients(program, allowance, effort));
-  EDDY_RETURN_IF_ERROR(passes::Lower(program, [&](const ir::Op& op) {
-    // The composites that autodiff writes have no gradient rules of their own.
-    return context.device().Claims(op) && !(will_be_split && op.info().Has(ir::kPlumbing));
-  }));
+  // The composites that autodiff writes have no gradient rules of their own.
+  const auto keeps = [&](bool is_differentiated) {
+    return [&context, is_differentiated](const ir::Op& op) {
+      return context.device().Claims(op) && !(is_differentiated && op.info().Has(ir::kPlumbing));
+    };
+  };
+  EDDY_RETURN_IF_ERROR(autodiff::ExpandGradients(program, allowance, effort, keeps(true)));
+  EDDY_RETURN_IF_ERROR(passes::Lower(program, keeps(will_be_split)));
   return context.Poll();
 }
 
