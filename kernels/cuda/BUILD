@@ -61,8 +61,25 @@ cc_library(
 )
 
 cc_library(
+    name = "cudnn_attention",
+    srcs = ["cudnn_attention.cc"],
+    hdrs = ["cudnn_attention.h"],
+    local_defines = [
+        "CUDNN_FRONTEND_SKIP_JSON_LIB",
+        "NV_CUDNN_FRONTEND_DISABLE_LOGGING",
+        "NV_CUDNN_FRONTEND_USE_DYNAMIC_LOADING",
+    ],
+    deps = [
+        ":driver",
+        "@cudnn_frontend//:headers",
+    ],
+)
+
+cc_library(
     name = "device",
     srcs = [
+        "attention.cc",
+        "attention.h",
         "body.cc",
         "body.h",
         "convolution.cc",
@@ -97,7 +114,10 @@ cc_library(
     ],
     hdrs = ["cuda_device.h"],
     visibility = ["//server:__pkg__"],
-    deps = [":driver"],
+    deps = [
+        ":cudnn_attention",
+        ":driver",
+    ],
 )
 
 cc_test(

@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/ir/error.h"
+#include "kernels/cuda/attention.h"
 #include "kernels/cuda/convolution.h"
 #include "kernels/cuda/cuda_stream.h"
 #include "kernels/cuda/indexing.h"
@@ -57,6 +58,7 @@ class CudaDevice final : public Device {
       : name_(absl::StrCat("cuda:", options.ordinal)),
         host_(host),
         workshop_(std::move(gpu), options.cache_folder, options.threads, options.allows_tf32),
+        attention_(*workshop_.gpu),
         memory_([this] { return std::make_unique<Lane>(*workshop_.gpu, workshop_.modules, *workshop_.copy_bytes); },
                 options.cache_limit) {}
 
@@ -68,7 +70,10 @@ class CudaDevice final : public Device {
     return std::make_unique<CudaStream>(workshop_, memory_, account, control);
   }
 
+  bool Claims(const ir::Op& op) const override { return IsFusedAttention(op, *workshop_.gpu); }
+
   absl::StatusOr<std::unique_ptr<Kernel>> Resolve(const ir::Op& op) override {
+    if (op.info().rule == ir::TypeRule::kAttention) return NewAttentionKernel(op, workshop_.modules, attention_);
     if (const Factory factory = FactoryFor(op)) return factory(op, workshop_.modules);
     return absl::UnimplementedError(absl::StrCat("the GPU has no kernel for ", op.info().name));
   }
@@ -96,6 +101,7 @@ class CudaDevice final : public Device {
   const std::string name_;
   Device& host_;
   Workshop workshop_;
+  const CudnnAttention attention_;
   MemoryPool memory_;
 };
 

@@ -37,6 +37,8 @@ class Loader {
     library_ = nullptr;
   }
 
+  void* library() const { return library_; }
+
   absl::Status status() const {
     return problems_.empty() ? absl::OkStatus() : absl::FailedPreconditionError(absl::StrJoin(problems_, "; "));
   }
@@ -64,6 +66,7 @@ absl::StatusOr<Libraries> Libraries::Load(absl::Span<const std::string> folders)
   // Last, since it loads those two by name, and so gets the same ones.
   loader.Open("cuDNN 9", "libcudnn.so.9");
   EDDY_CUDNN_FUNCTIONS(EDDY_FIND)
+  libraries.cudnn_library = loader.library();
 #undef EDDY_FIND
 #undef EDDY_QUOTE
   if (!loader.status().ok()) return loader.status();

@@ -64,6 +64,9 @@ struct Libraries {
   EDDY_CUBLASLT_FUNCTIONS(EDDY_MEMBER)
   EDDY_CUDNN_FUNCTIONS(EDDY_MEMBER)
 #undef EDDY_MEMBER
+
+  // From dlopen, for cudnn-frontend, which finds its own functions.
+  void* cudnn_library = nullptr;
 };
 
 }  // namespace eddy::kernels::cuda

@@ -169,6 +169,18 @@ struct ConvolveArguments {
   Slide height, width;
 };
 
+// The views have the axes: column, position, head, batch. Their rows are contiguous and aligned to 16 bytes.
+struct AttentionArguments {
+  static constexpr int kSizeStep = 8, kGreatestSize = 256;
+  View<4> q, k, v, y, dy, dq, dk, dv;
+  // An f32 for each query, row-major. A mean is the dot product of y and dy.
+  char *logsumexps, *means;
+  i64 batch, heads, queries, keys, size, width;
+  i64 causal;
+  // The bits of an f32.
+  u64 scale;
+};
+
 struct CopyBytesArguments {
   static constexpr int kSpans = 4, kBytesPerThread = 16;
   struct Span {
