@@ -50,6 +50,37 @@ def test_options_and_batches_that_broadcast_match_pytorch(client, case, dtype, s
     assert_matches(list(got), narrowed([y, *torch.autograd.grad(y, (q, k, v), dy)], dtype))
 
 
+def value_and_gradients(client, dtype, inputs, causal):
+    """Ours and PyTorch's. The sizes are static, as a GPU's fused kernel needs that of a head to be."""
+
+    def function(q, k, v, dy):
+        y, pullback = eddy.vjp(lambda *qkv: eddy.attention(*qkv, causal=causal), q, k, v)
+        return y, *pullback(dy)
+
+    q, k, v, dy = widened(inputs).values()
+    y = attend(q, k, v, is_causal=causal)
+    got = client.load(eddy.trace(function, specs(dtype, inputs))).run(inputs)
+    return list(got), narrowed([y, *torch.autograd.grad(y, (q, k, v), dy)], dtype)
+
+
+@pytest.mark.parametrize("dtype", ["f16", "bf16"])
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize(("queries", "keys", "size"), [(256, 256, 64), (131, 70, 128), (70, 131, 24), (1, 40, 64)])
+def test_lengths_within_and_across_the_tiles_of_a_gpu_match_pytorch(client, queries, keys, size, causal, dtype):
+    inputs = made(dtype, q=(1, 2, queries, size), k=(1, 2, keys, size), v=(1, 2, keys, size), dy=(1, 2, queries, size))
+    assert_matches(*value_and_gradients(client, dtype, inputs, causal))
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_scores_far_below_zero_have_finite_gradients(client, causal):
+    """A kernel that filled up its last tile of keys with scores of 0 would give them infinite weights."""
+    inputs = made("bf16", q=(2, 9, 64), k=(2, 7, 64), v=(2, 7, 64), dy=(2, 9, 64))
+    inputs["q"][..., 0], inputs["k"][..., 0] = 32, -32
+    got, wanted = value_and_gradients(client, "bf16", inputs, causal)
+    assert all(np.isfinite(x.astype(np.float32)).all() for x in got)
+    assert_matches(got[0], wanted[0])
+
+
 @pytest.mark.parametrize("dtype", ["f64", "f16"])
 def test_second_derivative_matches_pytorch(client, dtype):
     inputs = made(dtype, x=(2, 4, 8))
