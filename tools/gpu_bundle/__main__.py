@@ -49,7 +49,8 @@ def main() -> None:
     parser.add_argument("--output", type=Path, default=ROOT / f"dist/{NAME}.tar.xz", help="default: %(default)s")
     archive = parser.parse_args().output
     eddyd, toolchain = shutil.which("eddyd"), os.environ.get("EDDY_TOOLCHAIN")
-    if not eddyd or not toolchain:
+    frontend = os.environ.get("EDDY_CUDNN_FRONTEND")
+    if not eddyd or not toolchain or not frontend:
         parser.error("run this as ./dev gpu-bundle, which builds eddyd")
     if archive.is_dir():
         parser.error(f"{archive} is a folder")
@@ -59,7 +60,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory(dir=archive.parent) as scratch:
             bundle, packed = Path(scratch, NAME), Path(scratch, archive.name)
             libraries = copy_server(Path(eddyd), Path(toolchain), bundle)
-            copy_licences(libraries, Path(toolchain), bundle / "licences")
+            copy_licences(libraries, Path(toolchain), Path(frontend), bundle / "licences")
             install_wheels(Path(toolchain), bundle)
             copy_sources(bundle)
             print("Compressing, which takes a minute or two.", file=sys.stderr)

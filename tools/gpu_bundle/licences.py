@@ -24,7 +24,14 @@ def _copy_texts(package: dict[str, Any], toolchain: Path, folder: Path) -> None:
         shutil.copy(toolchain / name, folder)
 
 
-def copy_licences(libraries: list[Path], toolchain: Path, folder: Path) -> None:
+def _copy_frontend(unpacked: Path, folder: Path) -> str:
+    for record in unpacked.glob("*.dist-info"):
+        shutil.copytree(record / "licenses", folder / "cudnn-frontend")
+        return f"bin/eddyd also holds NVIDIA's cudnn-frontend {record.stem.rpartition('-')[2]}, from PyPI: MIT"
+    raise FileNotFoundError(f"the licence of cudnn-frontend is not in {unpacked}; delete that to install it again")
+
+
+def copy_licences(libraries: list[Path], toolchain: Path, cudnn_frontend: Path, folder: Path) -> None:
     files = {str(library.resolve().relative_to(toolchain.resolve())) for library in libraries}
     lines = ["bin/eddyd and lib/ hold these packages of conda-forge, whose recipes name their sources.", ""]
     for record in sorted(toolchain.glob("conda-meta/*.json")):
@@ -35,5 +42,6 @@ def copy_licences(libraries: list[Path], toolchain: Path, folder: Path) -> None:
             lines.append(f"{package['name']} {package['version']} ({package['build']}): {package['license']}")
     if files:
         raise FileNotFoundError(f"no package, and so no licence, is known for {', '.join(sorted(files))}")
+    lines += ["", _copy_frontend(cudnn_frontend, folder)]
     lines += ["", "The licences of the packages in python/ and fallback/ are in their .dist-info folders.", ""]
     (folder / "README").write_text("\n".join(lines))
