@@ -13,6 +13,7 @@
 #include "absl/flags/parse.h"
 #include "absl/flags/usage.h"
 #include "absl/flags/usage_config.h"
+#include "absl/log/globals.h"
 #include "absl/log/initialize.h"
 #include "absl/strings/numbers.h"
 #include "server/devices.h"
@@ -127,6 +128,7 @@ int main(int argc, char** argv) {
   absl::SetProgramUsageMessage("Runs and differentiates tensor programs for gRPC clients.");
   const std::vector<char*> positional = absl::ParseCommandLine(argc, argv);
   absl::InitializeLog();
+  absl::SetStderrThreshold(absl::LogSeverityAtLeast::kWarning);
   const absl::Status status = positional.size() > 1
                                   ? eddy::server::BadFlag("unexpected argument ", eddy::Quoted(positional[1]))
                                   : eddy::server::Serve();

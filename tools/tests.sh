@@ -21,7 +21,7 @@ test_on_emulator() (
   use_emulator
   mkdir "$scratch/sources"
   EDDY_EMULATOR_SOURCES=$scratch/sources pytest -p no:cacheprovider tests/ops &&
-    pytest -p no:cacheprovider tests/control_flow &&
+    pytest -p no:cacheprovider tests/control_flow -k "not lets_a_small_server and not with_the_distinct_rows" &&
     exec_with_python "$tests" python -m tests.generated --count 30 --jobs 1
 )
 

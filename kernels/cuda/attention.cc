@@ -24,8 +24,6 @@ constexpr int64_t kTile = 128;
 // Its deterministic backward stores a half for each query and key. It gets as many heads at a time as fit the first of
 // these; if one does not, that one alone, up to the second.
 constexpr double kUsualScratchBytes = 256 << 20, kMostScratchBytes = int64_t{4} << 30;
-// Batches and heads are axes of its grids, which end at 65,535.
-constexpr int64_t kMostAlongAxis = 1 << 15;
 
 float ScaleOf(const ir::Op& op) {
   return static_cast<float>(std::get<ir::Literal>(*op.Find(ir::Attr::kScale)).FloatAt(0));
@@ -104,7 +102,7 @@ class Attention {
     EDDY_ASSIGN_OR_RETURN(const Operands all, Prepare(stream, launch));
     const int64_t batch = all[kQ].shape[0], heads = all[kQ].shape[1], at_once = HeadsAtOnce(all);
     if (at_once == 0) return RunPlainly(stream, all);
-    const int64_t batch_step = std::clamp<int64_t>(at_once / heads, 1, kMostAlongAxis);
+    const int64_t batch_step = std::clamp<int64_t>(at_once / heads, 1, kMostAlongGridAxis);
     for (int64_t first = 0; first < batch; first += batch_step) {
       for (int64_t head = 0; head < heads; head += std::min(at_once, heads)) {
         const Group group = {first, head, std::min(batch_step, batch - first), std::min(at_once, heads - head)};
@@ -146,7 +144,7 @@ class Attention {
   int64_t HeadsAtOnce(const Operands& all) const {
     const int64_t queries = all[kQ].shape[2], keys = all[kK].shape[2];
     if (std::min(queries, keys) == 1 || std::max(queries, keys) > std::numeric_limits<int32_t>::max() ||
-        all[kQ].shape[1] > kMostAlongAxis)
+        all[kQ].shape[1] > kMostAlongGridAxis)
       return 0;
     if (!is_gradient_) return std::numeric_limits<int64_t>::max();
     const double scratch = 2.0 * kTile * kTile * CeilDiv(queries, kTile) * CeilDiv(keys, kTile);

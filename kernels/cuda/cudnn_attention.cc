@@ -142,7 +142,7 @@ absl::StatusOr<std::shared_ptr<const LibraryCall>> CudnnAttention::Plan(absl::Sp
   auto call = std::make_shared<AttentionCall>(planner_);
   const absl::Status status = call->Plan(planner.handle, planner.gpu.architecture(), operands, scale, is_causal);
   if (status.ok()) return call;
-  LOG_FIRST_N(ERROR, 10) << "an attention runs on slower kernels than cuDNN's. " << status.message();
+  LOG_FIRST_N(WARNING, 10) << "an attention runs on slower kernels than cuDNN's. " << status.message();
   return status;
 }
 

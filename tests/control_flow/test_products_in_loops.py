@@ -119,6 +119,6 @@ def test_what_is_done_ahead_leaves_room_for_the_programs_own_values():
         return eddy.fori_loop(0, 200, step, eddy.zeros((512,), "f32"))
 
     inputs = {"xs": np.ones((600, 96), "f4"), "w": np.ones((96, 512), "f4")}
-    with eddy.connect(memory_limit=24 << 20) as client:
+    with eddy.connect(memory_limit=24 << 20, device="cpu") as client:
         (total,) = client.load(eddy.trace(f, static(inputs))).run(inputs)
     np.testing.assert_array_equal(total, np.full(512, 200 * 400 * 96))

@@ -172,7 +172,9 @@ def test_updated_tensor_is_not_taped_whole(client):
     def f(e, x, n):
         return repeat(e, n, lambda i, v: (v.at[i + 1].set(e.sin(v[i])),), x)
 
-    assert saved_bytes(client, f, "x", x=np.ones(WIDTH), n=TRIPS) < 100 * TRIPS
+    # On a GPU, each v[i] has a buffer of its own.
+    bytes_each = 100 if client.info().device == "cpu" else 200
+    assert saved_bytes(client, f, "x", x=np.ones(WIDTH), n=TRIPS) < bytes_each * TRIPS
 
 
 def test_growing_array_is_not_taped_whole(client):

@@ -9,6 +9,7 @@ _PKG_CONFIG = {
         "absl_flat_hash_map",
         "absl_flat_hash_set",
         "absl_log",
+        "absl_log_globals",
         "absl_log_initialize",
         "absl_statusor",
         "absl_str_format",
