@@ -11,9 +11,20 @@ Inside a traced function, names and arguments follow the Python array API standa
 # fmt: off
 from math import e, inf, nan, pi
 
-from eddy import random
+from eddy import nn, optim, random
 from eddy._client.client import Client, ServerInfo, connect
-from eddy._client.loaded_program import LoadedProgram
+from eddy._client.jobs.contributions import Contribution
+from eddy._client.jobs.dataset import Dataset, Ragged
+from eddy._client.jobs.events import (
+    CheckpointEvent, EvaluationEvent, GapEvent, JobEvent, RejectionEvent, RestoreEvent, StateEvent, StepEvent,
+)
+from eddy._client.jobs.job import Job
+from eddy._client.jobs.pipeline import Pipeline
+from eddy._client.jobs.spec import Evaluation
+from eddy._client.jobs.status import EvaluationReport, JobStatus, StepReport
+from eddy._client.jobs.watch import Watch
+from eddy._client.jobs.weights import Answer, ForwardAnswer, GradientAnswer, Snapshot
+from eddy._client.loaded_program import LoadedProgram, SavedProgram
 from eddy._client.profile import Profile, ProfileRow
 from eddy._client.remote import RemoteArray, RemoteTensor
 from eddy._client.sparse_rows import SparseRows
@@ -21,9 +32,9 @@ from eddy._client.split import Saved, SavedValue, Split
 from eddy._client.stream import Stream
 from eddy._dtypes import DType, bfloat16, bool_ as bool, float16, float32, float64, int32, int64, int8, uint8
 from eddy._errors import (
-    AlreadyExistsError, CancelledError, DeadlineExceededError, Error, FailedPreconditionError, InternalError,
-    InvalidArgumentError, NotFoundError, OutOfRangeError, PermissionDeniedError, ResourceExhaustedError, TraceError,
-    UnauthenticatedError, UnavailableError, UnimplementedError,
+    AbortedError, AlreadyExistsError, CancelledError, DataLossError, DeadlineExceededError, Error,
+    FailedPreconditionError, InternalError, InvalidArgumentError, NotFoundError, OutOfRangeError, PermissionDeniedError,
+    ResourceExhaustedError, TraceError, UnauthenticatedError, UnavailableError, UnimplementedError,
 )
 from eddy._ops.attention import attention
 from eddy._ops.control_flow import check, cond, emit, stop_gradient, switch
@@ -75,28 +86,32 @@ from eddy._version import __version__
 newaxis = None
 
 __all__ = [
-    "AlreadyExistsError", "ArraySpec", "CancelledError", "Client", "DType", "DeadlineExceededError", "Error",
-    "FailedPreconditionError", "InternalError", "InvalidArgumentError", "LoadedProgram", "NotFoundError",
-    "OutOfRangeError", "PermissionDeniedError", "Profile", "ProfileRow", "Program", "RemoteArray", "RemoteTensor",
-    "ResourceExhaustedError", "Saved", "SavedValue", "ServerInfo", "SparseRows", "Spec", "Split", "Stream", "Tensor",
-    "TensorArray", "TensorLike", "TraceError", "UnauthenticatedError", "UnavailableError", "UnimplementedError",
-    "__version__", "abs", "acos", "acosh", "add", "all", "any", "arange", "argmax", "argmin", "argsort", "asarray",
-    "asin", "asinh", "astype", "atan", "atan2", "atanh", "attention", "avg_pool1d", "avg_pool2d", "bfloat16",
-    "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool",
-    "broadcast_arrays", "broadcast_to", "can_cast", "ceil", "check", "checkpoint", "clip", "concat", "cond", "connect",
-    "conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d", "copysign", "cos", "cosh", "count_nonzero",
-    "cumulative_prod", "cumulative_sum", "custom_vjp", "diff", "divide", "dropout", "dynamic_slice",
-    "dynamic_update_slice", "e", "emit", "empty", "empty_like", "equal", "erf", "exp", "expand_dims", "expm1", "eye",
-    "finfo", "flip", "float16", "float32", "float64", "floor", "floor_divide", "fori_loop", "full", "full_like", "grad",
-    "greater", "greater_equal", "hvp", "hypot", "iinfo", "inf", "int8", "int32", "int64", "isdtype", "isfinite",
-    "isinf", "isnan", "jacobian", "jvp", "less", "less_equal", "linspace", "log", "log1p", "log2", "log10",
-    "log_softmax", "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor", "logsumexp", "matmul",
-    "matrix_transpose", "max", "max_pool1d", "max_pool2d", "maximum", "mean", "meshgrid", "min", "minimum", "moveaxis",
-    "multiply", "nan", "negative", "newaxis", "nonzero", "not_equal", "ones", "ones_like", "pad", "permute_dims", "pi",
-    "positive", "pow", "prod", "ragged", "random", "reciprocal", "relu", "remainder", "repeat", "reshape",
-    "result_type", "roll", "round", "scan", "searchsorted", "segment_ids", "segment_max", "segment_mean", "segment_sum",
-    "sigmoid", "sign", "signbit", "sin", "sinh", "softmax", "sort", "sqrt", "square", "squeeze", "stack", "std",
-    "stop_gradient", "subtract", "sum", "switch", "take", "take_along_axis", "tan", "tanh", "tensordot", "tile",
-    "top_k", "trace", "tril", "triu", "trunc", "uint8", "unique_all", "unique_counts", "unique_inverse",
-    "unique_values", "unstack", "value_and_grad", "var", "vecdot", "vjp", "where", "while_loop", "zeros", "zeros_like",
+    "AbortedError", "AlreadyExistsError", "Answer", "ArraySpec", "CancelledError", "CheckpointEvent", "Client",
+    "Contribution", "DType", "DataLossError", "Dataset", "DeadlineExceededError", "Error", "Evaluation",
+    "EvaluationEvent", "EvaluationReport", "FailedPreconditionError", "ForwardAnswer", "GapEvent", "GradientAnswer",
+    "InternalError", "InvalidArgumentError", "Job", "JobEvent", "JobStatus", "LoadedProgram", "NotFoundError",
+    "OutOfRangeError", "PermissionDeniedError", "Pipeline", "Profile", "ProfileRow", "Program", "Ragged",
+    "RejectionEvent", "RemoteArray", "RemoteTensor", "ResourceExhaustedError", "RestoreEvent", "Saved", "SavedProgram",
+    "SavedValue", "ServerInfo", "Snapshot", "SparseRows", "Spec", "Split", "StateEvent", "StepEvent", "StepReport",
+    "Stream", "Tensor", "TensorArray", "TensorLike", "TraceError", "UnauthenticatedError", "UnavailableError",
+    "UnimplementedError", "Watch", "__version__", "abs", "acos", "acosh", "add", "all", "any", "arange", "argmax",
+    "argmin", "argsort", "asarray", "asin", "asinh", "astype", "atan", "atan2", "atanh", "attention", "avg_pool1d",
+    "avg_pool2d", "bfloat16", "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_or",
+    "bitwise_right_shift", "bitwise_xor", "bool", "broadcast_arrays", "broadcast_to", "can_cast", "ceil", "check",
+    "checkpoint", "clip", "concat", "cond", "connect", "conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d",
+    "copysign", "cos", "cosh", "count_nonzero", "cumulative_prod", "cumulative_sum", "custom_vjp", "diff", "divide",
+    "dropout", "dynamic_slice", "dynamic_update_slice", "e", "emit", "empty", "empty_like", "equal", "erf", "exp",
+    "expand_dims", "expm1", "eye", "finfo", "flip", "float16", "float32", "float64", "floor", "floor_divide",
+    "fori_loop", "full", "full_like", "grad", "greater", "greater_equal", "hvp", "hypot", "iinfo", "inf", "int8",
+    "int32", "int64", "isdtype", "isfinite", "isinf", "isnan", "jacobian", "jvp", "less", "less_equal", "linspace",
+    "log", "log1p", "log2", "log10", "log_softmax", "logaddexp", "logical_and", "logical_not", "logical_or",
+    "logical_xor", "logsumexp", "matmul", "matrix_transpose", "max", "max_pool1d", "max_pool2d", "maximum", "mean",
+    "meshgrid", "min", "minimum", "moveaxis", "multiply", "nan", "negative", "newaxis", "nn", "nonzero", "not_equal",
+    "ones", "ones_like", "optim", "pad", "permute_dims", "pi", "positive", "pow", "prod", "ragged", "random",
+    "reciprocal", "relu", "remainder", "repeat", "reshape", "result_type", "roll", "round", "scan", "searchsorted",
+    "segment_ids", "segment_max", "segment_mean", "segment_sum", "sigmoid", "sign", "signbit", "sin", "sinh", "softmax",
+    "sort", "sqrt", "square", "squeeze", "stack", "std", "stop_gradient", "subtract", "sum", "switch", "take",
+    "take_along_axis", "tan", "tanh", "tensordot", "tile", "top_k", "trace", "tril", "triu", "trunc", "uint8",
+    "unique_all", "unique_counts", "unique_inverse", "unique_values", "unstack", "value_and_grad", "var", "vecdot",
+    "vjp", "where", "while_loop", "zeros", "zeros_like",
 ]

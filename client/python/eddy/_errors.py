@@ -1,7 +1,10 @@
 """The errors of tracing and of the server."""
 
+from collections.abc import Iterable
+from typing import Any
+
 import grpc
-from google.rpc import error_details_pb2
+from google.rpc import error_details_pb2, status_pb2
 from grpc_status import rpc_status
 
 
@@ -53,7 +56,7 @@ class FailedPreconditionError(Error):
 
 
 class NotFoundError(Error):
-    """A handle was released or used up, or its lease ran out."""
+    """Nothing has this name; or a handle was released or used up, or its lease ran out."""
 
     code = grpc.StatusCode.NOT_FOUND
 
@@ -62,6 +65,18 @@ class AlreadyExistsError(Error):
     """A name or a request id is taken."""
 
     code = grpc.StatusCode.ALREADY_EXISTS
+
+
+class AbortedError(Error):
+    """A job has moved on, so that gradients are too old. Find them again for newer weights."""
+
+    code = grpc.StatusCode.ABORTED
+
+
+class DataLossError(Error):
+    """What the server has stored is damaged."""
+
+    code = grpc.StatusCode.DATA_LOSS
 
 
 class ResourceExhaustedError(Error):
@@ -113,6 +128,7 @@ class InternalError(Error):
 
 
 _BY_CODE = {kind.code: kind for kind in Error.__subclasses__()}
+_CODES = {code.value[0]: code for code in grpc.StatusCode}
 
 
 class TraceError(InvalidArgumentError):
@@ -132,20 +148,28 @@ class TraceIndexError(TraceError, IndexError):
 
 
 def from_rpc(failure: grpc.RpcError) -> Error:
-    info = error_details_pb2.ErrorInfo()
     try:
         status = rpc_status.from_call(failure)
     except ValueError:  # The details contradict the call's own status, as when a proxy has rewritten it.
         status = None
-    if status is None or not any(detail.Unpack(info) and info.domain == "eddy" for detail in status.details):
+    return _error(failure.code(), failure.details(), () if status is None else status.details)
+
+
+def from_status(status: status_pb2.Status) -> Error:
+    return _error(_CODES.get(status.code, grpc.StatusCode.UNKNOWN), status.message, status.details)
+
+
+def _error(code: grpc.StatusCode, message: str | None, details: Iterable[Any]) -> Error:
+    info = error_details_pb2.ErrorInfo()
+    if not any(detail.Unpack(info) and info.domain == "eddy" for detail in details):
         info.Clear()
     line = info.metadata.get("line", "")
-    error = _BY_CODE.get(failure.code(), Error)(
-        failure.details() or failure.code().name,
+    error = _BY_CODE.get(code, Error)(
+        message or code.name,
         reason=info.reason or None,
         op=info.metadata.get("op"),
         file=info.metadata.get("file"),
         line=int(line) if line.isdecimal() else None,
     )
-    error.code = failure.code()
+    error.code = code
     return error

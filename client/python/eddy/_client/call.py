@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
+from eddy._client.arguments import listing
 from eddy._client.connection import Connection
 from eddy._client.host_values import (
     CHUNK_BYTES,
@@ -21,7 +22,7 @@ from eddy._client.host_values import (
 )
 from eddy._client.profile import Profile
 from eddy._client.remote import RemoteValue, adopt, upload
-from eddy._client.transport import Responses, deadline_after, new_request_id
+from eddy._client.transport import Deadline, Responses, deadline_after, new_request_id
 from eddy._specs import ArraySpec, Spec
 from eddy.v1 import service_pb2, tensor_pb2
 
@@ -53,7 +54,15 @@ class Call:
         self._room = CHUNK_BYTES
         self._held: list[RemoteValue] = []
 
-    def _write(self, value: object, spec: Spec | ArraySpec | None, what: str, message: tensor_pb2.Value) -> None:
+    @classmethod
+    def until(cls, connection: Connection, deadline: Deadline) -> Call:
+        """A call that is one part of what the user asked for."""
+        call = cls(connection, None)
+        call.deadline = deadline
+        return call
+
+    def write(self, value: object, spec: Spec | ArraySpec | None, what: str, message: tensor_pb2.Value) -> None:
+        """Fills one value, after an upload if the request has no room for it."""
         if not isinstance(value, RemoteValue):
             host = host_value(value, spec, what)
             size = wire_size(host)
@@ -76,15 +85,14 @@ class Call:
         for name, value in inputs.items():
             spec = None
             if specs is not None and (spec := specs.get(name)) is None:
-                known = ", ".join(map(repr, specs)) or "none"
-                raise invalid_input(f"the input {name!r}", f"is unknown; the program's inputs are {known}")
+                raise invalid_input(f"the input {name!r}", f"is unknown; the program's inputs are {listing(specs)}")
             if isinstance(value, RemoteValue):
                 self._held.append(value)
                 messages[name].remote.handle = value._lease.handle
             elif type(spec) is Spec and (size := write_plain(value, spec.dtype, self._room, messages[name])):
                 self._room -= size
             else:
-                self._write(value, spec, f"the input {name!r}", messages[name])
+                self.write(value, spec, f"the input {name!r}", messages[name])
 
     def write_cotangents(self, cotangents: Sequence[Any], specs: Sequence[Spec | ArraySpec], messages: Any) -> None:
         if not isinstance(cotangents, (list, Sequence)) or len(cotangents) != len(specs):
@@ -95,7 +103,7 @@ class Call:
             if type(spec) is Spec and (size := write_plain(value, spec.dtype, self._room, message)):
                 self._room -= size
             elif value is not None:
-                self._write(value, spec, f"the cotangent of output {i}", message)
+                self.write(value, spec, f"the cotangent of output {i}", message)
 
     def _set_options(self, options: service_pb2.CallOptions, changes_state: bool) -> None:
         if self._resident or changes_state:

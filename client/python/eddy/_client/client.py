@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import threading
-import weakref
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC
 from typing import Any, Self, cast
 
-from eddy._client.call import Call
-from eddy._client.connection import Connection, Lease
+from eddy._client import arguments
+from eddy._client.connection import Connection
 from eddy._client.host_values import host_tensor, host_value
-from eddy._client.loaded_program import LoadedProgram
+from eddy._client.jobs.directory import Directory
+from eddy._client.loaded_program import LoadedProgram, SavedProgram, load
 from eddy._client.profile import Profile
 from eddy._client.remote import RemoteArray, RemoteTensor, upload
 from eddy._client.server_process import ServerProcess
@@ -35,6 +36,7 @@ class ServerInfo:
         memory_used: The bytes that are charged to the account that the caller uses, which others may share.
         memory_limit: The most bytes that may be.
         handle_count: How many handles the caller holds.
+        durable: Whether it has a state folder, in which jobs, data sets and saved programs outlast it.
     """
 
     version: str
@@ -45,6 +47,7 @@ class ServerInfo:
     memory_used: int
     memory_limit: int
     handle_count: int
+    durable: bool
 
 
 def connect(
@@ -54,6 +57,7 @@ def connect(
     threads: int | None = None,
     device: str | None = None,
     memory_limit: int | None = None,
+    state_dir: str | os.PathLike[str] | None = None,
     timeout: float | None = 30.0,
 ) -> Client:
     """Connects to the server at "host:port", or without one starts a private eddyd that ends with the client.
@@ -64,15 +68,20 @@ def connect(
         threads: For a private server, how many threads it computes with.
         device: For a private server, "auto", "cpu" or "cuda[:N]".
         memory_limit: For a private server, the most bytes that it may hold.
+        state_dir: For a private server, the folder in which jobs, data sets and saved programs outlast it. Closing the
+            client then waits for the jobs' last checkpoints.
         timeout: Seconds to wait for the server's first answer.
     """
-    settings = {"threads": threads, "device": device, "memory_limit": memory_limit}
+    folder = None if state_dir is None else arguments.text(os.fspath(state_dir), "state_dir")
+    settings = {"threads": threads, "device": device, "memory_limit": memory_limit, "state_dir": folder}
     flags = [f"--{name}={value}" for name, value in settings.items() if value is not None]
     if address is not None and flags:
-        raise ValueError("threads, device and memory_limit apply only to a private server, so not with an address")
+        raise ValueError(
+            "threads, device, memory_limit and state_dir apply only to a private server, without an address"
+        )
     if token is not None and not (token.isascii() and token.isprintable()):
         raise ValueError("a token must be printable ASCII; does it end in a newline?")
-    transport = Transport(ServerProcess(flags) if address is None else address, token)
+    transport = Transport(ServerProcess(flags, is_durable=folder is not None) if address is None else address, token)
     try:
         return Client(Connection(transport, _info(transport, deadline_after(timeout)).lease_seconds))
     except BaseException:
@@ -93,20 +102,15 @@ def _info(transport: Transport, deadline: Deadline) -> ServerInfo:
         memory_used=info.memory_used,
         memory_limit=info.memory_limit,
         handle_count=info.handle_count,
+        durable=info.durable,
     )
 
 
-class Client:
+class Client(Directory):
     """A connection to a server, from `eddy.connect`. It and all that comes from it may be shared between threads.
 
     It renews the leases of what Python still holds, and frees on the server what Python drops.
     """
-
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
-        # A program has one lease, however often it is listed.
-        self._programs: weakref.WeakValueDictionary[str, Lease] = weakref.WeakValueDictionary()
-        self._programs_lock = threading.Lock()
 
     @property
     def address(self) -> str:
@@ -135,31 +139,40 @@ class Client:
             name: A label for people.
             timeout: Seconds for the whole call.
         """
-        call = Call(self._connection, timeout)
-        request = service_pb2.LoadProgramRequest(display_name=name, request_id=new_request_id())
-        if isinstance(program, str):
-            request.text = program
-            call.write_inputs(parameters, None, request.parameters)
-        elif isinstance(program, Program):
-            request.program.CopyFrom(program.proto)
-            if values := {**program.parameters, **(parameters or {})}:
-                call.write_inputs(values, program.inputs, request.parameters)
-        else:
+        if not isinstance(program, Program | str):
             raise TypeError(f"load takes a Program, as eddy.trace gives, or its text, but got {type(program).__name__}")
-        message = self._connection.call_with_releases("LoadProgram", request, request.release, call.deadline)
-        return self._loaded(message, owned=True)
+        values = arguments.flat(parameters, "the parameters")
+        if isinstance(program, Program):
+            values = {**program.parameters, **values}
+        return load(self._connection, program, values, name, deadline_after(timeout))
 
     def programs(self, *, timeout: float | None = None) -> list[LoadedProgram]:
         """The caller's programs, oldest first. Dropping one that another client loaded does not free it."""
         deadline = deadline_after(timeout)
         self._connection.keeper.flush(deadline)
-        programs, request = [], service_pb2.ListProgramsRequest()
-        while True:
-            page = self._connection.transport.call("ListPrograms", request, deadline)
-            programs += [self._loaded(message, owned=False) for message in page.programs]
-            if not page.next_page_token:
-                return programs
-            request.page_token = page.next_page_token
+        pages = self._connection.transport.pages("ListPrograms", service_pb2.ListProgramsRequest(), deadline)
+        return [LoadedProgram(self._connection, message, owned=False) for page in pages for message in page.programs]
+
+    def open_program(self, name: str, *, timeout: float | None = None) -> LoadedProgram:
+        """The program that `LoadedProgram.save` kept under this name, with its parameters."""
+        request = service_pb2.OpenSavedProgramRequest(
+            name=arguments.text(name, "the name"), request_id=new_request_id()
+        )
+        message = self._connection.transport.call("OpenSavedProgram", request, deadline_after(timeout))
+        return LoadedProgram(self._connection, message)
+
+    def saved_programs(self, *, timeout: float | None = None) -> list[SavedProgram]:
+        """The caller's saved programs, by name."""
+        request = service_pb2.ListSavedProgramsRequest()
+        pages = self._connection.transport.pages("ListSavedPrograms", request, deadline_after(timeout))
+        return [SavedProgram(each.name, each.save_time.ToDatetime(UTC)) for page in pages for each in page.programs]
+
+    def delete_saved_program(self, name: str, *, timeout: float | None = None) -> None:
+        """Frees the name. What was opened from it stays usable."""
+        request = service_pb2.DeleteSavedProgramRequest(
+            name=arguments.text(name, "the name"), request_id=new_request_id()
+        )
+        self._connection.transport.call("DeleteSavedProgram", request, deadline_after(timeout))
 
     def put(self, value: Any, dtype: DTypeLike | None = None, *, timeout: float | None = None) -> RemoteTensor:
         """Stores a tensor of any size on the server. Python numbers take `dtype`, by default i64 or f32."""
@@ -191,12 +204,3 @@ class Client:
 
     def __repr__(self) -> str:
         return f"<eddy.Client {self.address}>"
-
-    def _loaded(self, message: service_pb2.LoadedProgram, owned: bool) -> LoadedProgram:
-        with self._programs_lock:
-            lease = self._programs.get(message.handle)
-            if lease is None:
-                lease = self._programs[message.handle] = Lease(self._connection, message.handle, owned)
-            elif owned:
-                self._connection.keeper.held[message.handle] = True
-        return LoadedProgram(lease, message)

@@ -132,7 +132,19 @@ class Connection:
         self.transport = transport
         self.keeper = _Keeper(transport, lease_seconds)
         self.this_thread = _ThreadState()
+        self._programs: weakref.WeakValueDictionary[str, Lease] = weakref.WeakValueDictionary()
+        self._programs_lock = threading.Lock()
         weakref.finalize(self, self.keeper.dismiss)
+
+    def lease_program(self, handle: str, owned: bool = True) -> Lease:
+        """A program has one lease, however often it is listed."""
+        with self._programs_lock:
+            lease = self._programs.get(handle)
+            if lease is None:
+                lease = self._programs[handle] = Lease(self, handle, owned)
+            elif owned:
+                self.keeper.held[handle] = True
+            return lease
 
     def call_with_releases(self, method: str, request: Any, release: Any, deadline: Deadline) -> Any:
         """Makes a call, after filling `release`, a field of its request, with the handles that were dropped."""

@@ -3,20 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
-import numpy as np
-
+from eddy._client import arguments
 from eddy._client.call import Call, Tier
-from eddy._client.connection import Lease
+from eddy._client.connection import Connection
 from eddy._client.export import export_program, export_text
-from eddy._client.host_values import invalid_input
 from eddy._client.split import Split
 from eddy._client.stream import Outcome, Stream
-from eddy._client.transport import deadline_after, new_request_id
+from eddy._client.transport import Deadline, deadline_after, new_request_id
 from eddy._program import Program
 from eddy._specs import read_spec
 from eddy.v1 import service_pb2
+
+
+@dataclass(frozen=True)
+class SavedProgram:
+    """What `LoadedProgram.save` has kept, and `Client.open_program` opens."""
+
+    name: str
+    save_time: datetime
 
 
 class LoadedProgram:
@@ -31,9 +39,9 @@ class LoadedProgram:
         op_count: The number of its ops.
     """
 
-    def __init__(self, lease: Lease, message: service_pb2.LoadedProgram) -> None:
-        self._lease = lease
-        self._connection = lease.connection
+    def __init__(self, connection: Connection, message: service_pb2.LoadedProgram, owned: bool = True) -> None:
+        self._lease = connection.lease_program(message.handle, owned)
+        self._connection = connection
         self.name = message.display_name
         self.inputs = {each.name: read_spec(each.type) for each in message.inputs}
         self.output_names = [each.name for each in message.outputs]
@@ -105,9 +113,9 @@ class LoadedProgram:
         """
         request = service_pb2.SplitProgramRequest(
             program=self.handle,
-            wrt=_names(wrt, "wrt"),
-            memory_budget=None if memory_budget is None else _budget(memory_budget),
-            sparse=_names(sparse, "sparse"),
+            wrt=arguments.names(wrt, "wrt"),
+            memory_budget=arguments.memory_budget(memory_budget),
+            sparse=arguments.names(sparse, "sparse"),
             request_id=new_request_id(),
         )
         message = self._connection.call_with_releases("SplitProgram", request, request.release, deadline_after(timeout))
@@ -120,6 +128,13 @@ class LoadedProgram:
     def export(self, *, timeout: float | None = None) -> Program:
         """The program, without its parameters' values."""
         return export_program(self._connection, {"program": self.handle}, deadline_after(timeout))
+
+    def save(self, name: str, overwrite: bool = False, *, timeout: float | None = None) -> None:
+        """Keeps the program and its parameters under a name. With a state folder, they outlast the server."""
+        request = service_pb2.SaveProgramRequest(
+            program=self.handle, name=arguments.text(name, "the name"), overwrite=overwrite, request_id=new_request_id()
+        )
+        self._connection.transport.call("SaveProgram", request, deadline_after(timeout))
 
     def delete(self, *, timeout: float | None = None) -> None:
         """Frees the program now. Calls under way finish, and its splits stay usable."""
@@ -138,14 +153,17 @@ class LoadedProgram:
         return request
 
 
-def _names(given: object, what: str) -> list[str]:
-    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    if not all(isinstance(name, str) for name in names):
-        raise invalid_input(what, f"must be an input's name or a list of such, but is {given!r}")
-    return [str(name) for name in names]
-
-
-def _budget(given: object) -> int:
-    if isinstance(given, bool) or not isinstance(given, int | np.integer) or not 0 <= given < 2**63:
-        raise invalid_input("memory_budget", f"must be an int from 0 to 2^63 - 1, in bytes, but is {given!r}")
-    return int(given)
+def load(
+    connection: Connection, program: Program | str, parameters: Mapping[str, Any], name: str, deadline: Deadline
+) -> LoadedProgram:
+    """Binds `parameters` alone, and not those of the program."""
+    call = Call.until(connection, deadline)
+    request = service_pb2.LoadProgramRequest(display_name=name, request_id=new_request_id())
+    if isinstance(program, str):
+        request.text = program
+        call.write_inputs(parameters, None, request.parameters)
+    else:
+        request.program.CopyFrom(program.proto)
+        if parameters:
+            call.write_inputs(parameters, program.inputs, request.parameters)
+    return LoadedProgram(connection, connection.call_with_releases("LoadProgram", request, request.release, deadline))

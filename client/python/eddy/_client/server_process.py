@@ -16,6 +16,8 @@ from eddy._errors import UnavailableError
 _GREETING = "listening on "
 _START_SECONDS = 60
 _STOP_SECONDS = 10
+# A server with a state folder writes its jobs' last checkpoints when it stops.
+_DURABLE_STOP_SECONDS = 600
 _LOG_TAIL_BYTES = 4000
 # Where the wheels for CUDA 13 put their libraries, within the namespace package `nvidia`.
 _WHEEL_FOLDERS = ("cu13/lib", "cudnn/lib")
@@ -52,7 +54,8 @@ def _environment() -> dict[str, str]:
 class ServerProcess:
     """Starts a server that ends when this process does, however that happens, because its standard input closes."""
 
-    def __init__(self, flags: Sequence[str]) -> None:
+    def __init__(self, flags: Sequence[str], is_durable: bool = False) -> None:
+        self._stop_seconds = _DURABLE_STOP_SECONDS if is_durable else _STOP_SECONDS
         command = [find_server(), "--listen=127.0.0.1:0", "--exit_on_stdin_close", *flags]
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         try:
@@ -106,7 +109,7 @@ class ServerProcess:
         # A forked child may still hold the pipe open.
         self._process.terminate()
         try:
-            self._process.wait(_STOP_SECONDS)
+            self._process.wait(self._stop_seconds)
         except subprocess.TimeoutExpired:
             self._process.kill()
             self._process.wait()

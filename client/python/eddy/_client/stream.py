@@ -38,6 +38,7 @@ class Stream(Iterator[tuple[str, Any]]):
         self._finish = finish
         self._end: Outcome | Error | None = None
         self._profile: Profile | None = None
+        self._step: int | None = None
         self._is_cancelled = False
 
     def __next__(self) -> tuple[str, Any]:
@@ -50,6 +51,7 @@ class Stream(Iterator[tuple[str, Any]]):
                     return event.emit.name, self._call.read([event.emit.value], is_emit=True)[0]
                 self._end = self._finish(event.results)
                 self._profile = self._call.read_profile(event.results)
+                self._step = event.results.step if event.results.HasField("step") else None
                 # Reading to the end lets the server see the call succeed rather than be cancelled.
                 next(self._responses, None)
             except Error as error:
@@ -83,6 +85,12 @@ class Stream(Iterator[tuple[str, Any]]):
     def saved(self) -> Saved:
         """What forward kept."""
         return _present(self._outcome().saved, "saved state")
+
+    @property
+    def step(self) -> int:
+        """The step of the weights, for a call on those of a job or a snapshot."""
+        self._outcome()
+        return _present(self._step, "step")
 
     @property
     def profile(self) -> Profile | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+import types
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
@@ -11,7 +12,7 @@ import grpc
 
 from eddy._client.server_process import ServerProcess
 from eddy._errors import DeadlineExceededError, FailedPreconditionError, UnavailableError, from_rpc
-from eddy.v1 import service_pb2_grpc
+from eddy.v1 import service_pb2_grpc, training_pb2_grpc
 
 # A time.monotonic() value, or None for never. One covers all the RPCs that a call of the user's takes.
 Deadline: TypeAlias = float | None
@@ -20,6 +21,9 @@ Deadline: TypeAlias = float | None
 _PAUSES = (0.05, 0.2, 0.75, 1.5)
 # gRPC takes a timeout that overflows its clock for one that has passed.
 _FOREVER_SECONDS = 1e9
+# By default gRPC waits up to two minutes between tries to connect, and would miss a server that has come back.
+_OPTIONS = [("grpc.max_reconnect_backoff_ms", 1000)]
+_SERVICES: list[Any] = [service_pb2_grpc.EddyServiceStub, training_pb2_grpc.TrainingServiceStub]
 
 
 def deadline_after(timeout: float | None) -> Deadline:
@@ -44,10 +48,12 @@ class Transport:
 
     def _open_channel(self) -> None:
         # A proxy that the environment names could not reach a private server.
-        channel = grpc.insecure_channel(self.address, [("grpc.enable_http_proxy", 0)] if self.server else None)
+        channel = grpc.insecure_channel(
+            self.address, _OPTIONS + ([("grpc.enable_http_proxy", 0)] if self.server else [])
+        )
         self._channels.append(channel)
-        make_stub: Any = service_pb2_grpc.EddyServiceStub
-        self._stub = make_stub(channel)
+        methods = {name: method for service in _SERVICES for name, method in vars(service(channel)).items()}
+        self._stub = types.SimpleNamespace(**methods)
 
     def duplicate(self) -> Transport:
         """Another channel to the same server. gRPC lets the two share one connection."""
@@ -62,6 +68,14 @@ class Transport:
             except grpc.RpcError as failure:
                 self.pause_or_raise(failure, attempt, deadline)
             attempt += 1
+
+    def pages(self, method: str, request: Any, deadline: Deadline) -> Iterator[Any]:
+        """Each response of a method that lists."""
+        while True:
+            yield (page := self.call(method, request, deadline))
+            if not page.next_page_token:
+                return
+            request.page_token = page.next_page_token
 
     def start(self, method: str, request: Any, deadline: Deadline) -> Any:
         timeout = None if deadline is None else deadline - time.monotonic()

@@ -1,0 +1,167 @@
+"""A training job on the server."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+from eddy._client import arguments
+from eddy._client.call import Call
+from eddy._client.host_values import invalid_input
+from eddy._client.jobs.contributions import Contribution, Contributor, request_id_or_new
+from eddy._client.jobs.link import Link
+from eddy._client.jobs.pipeline import Pipeline
+from eddy._client.jobs.status import JobStatus, read_status
+from eddy._client.jobs.watch import Watch
+from eddy._client.jobs.weights import Snapshot, Weights
+from eddy._client.loaded_program import LoadedProgram
+from eddy._client.transport import deadline_after, new_request_id
+from eddy._errors import FailedPreconditionError
+from eddy.v1 import service_pb2, training_pb2
+
+
+class Job(Weights, Contributor[int]):
+    """A program, its parameters and an optimiser, which last on the server until they are deleted.
+
+    `Client.create_job` makes one, and `Client.job` finds one. A call on its weights first waits for the step of any
+    round that is complete. This object remembers the job's program, so find a new job of the same name again.
+    """
+
+    def __init__(self, link: Link) -> None:
+        super().__init__(link, service_pb2.WeightSource(job=link.name))
+
+    @property
+    def name(self) -> str:
+        return self._link.name
+
+    def step(self, request_id: str | None = None, *, timeout: float | None = None) -> int:
+        """Ends the open round with what it has, waits for its step, and returns the number of that."""
+        request = training_pb2.ChangeJobRequest(name=self.name, request_id=request_id_or_new(request_id))
+        return int(self._call("StepJob", request, timeout).step)
+
+    def pipeline(self, depth: int = 8, *, timeout: float | None = None) -> Pipeline:
+        """For a `with` block that sends up to `depth` contributions ahead of their answers, all within `timeout`."""
+        return Pipeline(self._link, arguments.integer(depth, "depth", 1), deadline_after(timeout))
+
+    def last_contribution(self, prefix: str = "", *, timeout: float | None = None) -> Contribution | None:
+        """The last to be accepted of those whose request ids start so. After a crash, the last that survived."""
+        if not isinstance(prefix, str):
+            raise invalid_input("prefix", f"must be a string, but is {prefix!r}")
+        request = training_pb2.FindContributionRequest(job=self.name, request_id_prefix=prefix)
+        response = self._call("FindContribution", request, timeout)
+        if not response.HasField("contribution"):
+            return None
+        found = response.contribution
+        return Contribution(found.request_id, found.step, found.loss if found.HasField("loss") else None, found.durable)
+
+    def status(self, *, timeout: float | None = None) -> JobStatus:
+        """The job as it is now."""
+        return self._link.status(deadline_after(timeout))
+
+    def wait(self, step: int | None = None, progress: bool = False, *, timeout: float | None = None) -> JobStatus:
+        """Waits until a step is done, or for None until the job ends. `progress` shows a bar meanwhile.
+
+        Raises:
+            Error: The job's own, if it failed before that.
+            FailedPreconditionError: It succeeded or was cancelled before `step`.
+        """
+        deadline = deadline_after(timeout)
+        request = training_pb2.WaitJobRequest(
+            name=self.name, step=None if step is None else arguments.integer(step, "step")
+        )
+        if progress:
+            from eddy._client.jobs.progress import show_progress
+
+            show_progress(self._link, step, deadline)
+        status = read_status(self._connection.transport.call("WaitJob", request, deadline))
+        if step is not None and status.step >= step:
+            return status
+        if status.error is not None:
+            status.error.args = (f"the job {self.name!r} failed after {status.step} steps: {status.error}",)
+            raise status.error
+        if step is not None:
+            message = f"the job {self.name!r} has ended ({status.state}) at step {status.step}, short of step {step}"
+            raise FailedPreconditionError(message, reason="JOB_ENDED")
+        return status
+
+    def watch(self, after: int = 0, follow: bool = True, *, timeout: float | None = None) -> Watch:
+        """The events after a cursor, or for 0 all: until the job ends, or without `follow` those there are so far."""
+        return Watch(self._link, arguments.integer(after, "after"), follow, deadline_after(timeout))
+
+    def export_tensorboard(
+        self, folder: str | os.PathLike[str], follow: bool = False, *, timeout: float | None = None
+    ) -> None:
+        """Writes the losses and metrics as a TensorBoard run; with `follow`, until the job ends.
+
+        Exporting to the same folder again adds only what is new. Give each job its own folder, since TensorBoard shows
+        only the newest in each.
+        """
+        from eddy._client.jobs.tensorboard_export import export
+
+        export(self._link, Path(folder), follow, deadline_after(timeout))
+
+    def pause(self, *, timeout: float | None = None) -> JobStatus:
+        """Holds steps and contributions back until `resume`, and writes a checkpoint."""
+        return self._change("PauseJob", timeout)
+
+    def resume(self, *, timeout: float | None = None) -> JobStatus:
+        """Lets a job that is paused, or has failed, go on."""
+        return self._change("ResumeJob", timeout)
+
+    def cancel(self, *, timeout: float | None = None) -> JobStatus:
+        """Ends the job for good, with a checkpoint. Its weights stay."""
+        return self._change("CancelJob", timeout)
+
+    def delete(self, *, timeout: float | None = None) -> None:
+        """Stops the job, and removes it and its checkpoints. Its snapshots stay usable."""
+        self._call("DeleteJob", training_pb2.DeleteJobRequest(name=self.name, request_id=new_request_id()), timeout)
+        self._link = Link(self._connection, self.name)
+
+    def checkpoint(self, *, timeout: float | None = None) -> int | None:
+        """Waits until all the steps that are done, or whose rounds are complete, are on disk. Returns the last.
+
+        Without a state folder, a private server gives a warning and None, and any other `FailedPreconditionError`.
+        """
+        try:
+            return self._change("CheckpointJob", timeout).checkpoint_steps[-1]
+        except FailedPreconditionError as error:
+            if error.reason != "NO_STATE_FOLDER" or self._connection.transport.server is None:
+                raise
+        warnings.warn("no checkpoint was written; for that, use eddy.connect(state_dir=...)", stacklevel=2)
+        return None
+
+    def optimizer_state(self, *, resident: bool = False, timeout: float | None = None) -> dict[str, Any]:
+        """The optimiser's states and master copies, by the names that `Client.create_job` takes."""
+        return self._get(
+            Call(self._connection, timeout, resident), training_pb2.GetWeightsRequest(optimizer_state=True)
+        )
+
+    def program(self, *, timeout: float | None = None) -> LoadedProgram:
+        """The job's program, with no parameters bound."""
+        return self._link.open_program(deadline_after(timeout))
+
+    def snapshot(self, *, timeout: float | None = None) -> Snapshot:
+        """Pins the current weights, so that many calls see the same step."""
+        deadline = deadline_after(timeout)
+        # The snapshot may need these after the job is deleted.
+        self._link.definition(deadline)
+        self._link.loaded(None, deadline)
+        request = training_pb2.SnapshotJobRequest(name=self.name, request_id=new_request_id())
+        return Snapshot(
+            self._link, self._connection.call_with_releases("SnapshotJob", request, request.release, deadline)
+        )
+
+    def __repr__(self) -> str:
+        return f"<eddy.Job {self.name!r}>"
+
+    def _send(self, call: Call, request: training_pb2.ContributeRequest) -> int:
+        return int(self._connection.call_with_releases("Contribute", request, request.release, call.deadline).step)
+
+    def _call(self, method: str, request: Any, timeout: float | None) -> Any:
+        return self._connection.transport.call(method, request, deadline_after(timeout))
+
+    def _change(self, method: str, timeout: float | None) -> JobStatus:
+        request = training_pb2.ChangeJobRequest(name=self.name, request_id=new_request_id())
+        return read_status(self._call(method, request, timeout))
