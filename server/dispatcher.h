@@ -7,6 +7,7 @@
 #include "absl/functional/function_ref.h"
 #include "core/wire/types.h"
 #include "grpcpp/grpcpp.h"
+#include "grpcpp/support/sync_stream.h"
 #include "server/methods.h"
 
 namespace eddy::server {
@@ -15,7 +16,7 @@ grpc::Status ToGrpc(const absl::Status& status);
 absl::Status CheckSize(const google::protobuf::Message& response);
 
 template <typename Response>
-Send<Response> SendTo(grpc::internal::WriterInterface<Response>& writer) {
+Send<Response> SendTo(grpc::ServerWriter<Response>& writer) {
   return [&writer](const Response& message) {
     EDDY_RETURN_IF_ERROR(CheckSize(message));
     return writer.Write(message) ? absl::OkStatus() : absl::CancelledError("the caller has closed the stream");

@@ -98,7 +98,7 @@ class Deriver {
     absl::flat_hash_map<const Value*, Value*> rows_of;
     Values indices;
     for (const SparseRows& sparse : sparse_) {
-      const SparseRows::Rows rows = sparse.Collect(b, gradients, tape);
+      const Rows rows = sparse.Collect(b, gradients, tape);
       rows_of[sparse.table()] = rows.values;
       indices.push_back(rows.indices);
     }

@@ -24,7 +24,6 @@ using enum ir::OpKind;
 constexpr int64_t kSpareElements = int64_t{1} << 16;
 constexpr int64_t kEntryElements = 128;
 
-ir::Attributes FirstAxis() { return {{Attr::kAxis, int64_t{0}}}; }
 ir::Attributes FirstOfAxes() { return {{Attr::kAxes, ir::Ints{0}}}; }
 
 bool GathersRows(const Op& op, const Value* table) {

@@ -165,7 +165,7 @@ class Job {
 // Lets go of a lock for as long as it lives.
 class ABSL_SCOPED_LOCKABLE Unlocked {
  public:
-  explicit Unlocked(absl::Mutex& mutex) ABSL_UNLOCK_FUNCTION(mutex) : mutex_(mutex) { mutex_.unlock(); }
+  explicit Unlocked(absl::Mutex& mutex) __attribute__((release_capability(mutex))) : mutex_(mutex) { mutex_.unlock(); }
   ~Unlocked() ABSL_UNLOCK_FUNCTION() { mutex_.lock(); }
 
  private:

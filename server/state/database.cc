@@ -42,7 +42,7 @@ absl::StatusOr<Database::Rows> Database::Query(const char* sql, std::initializer
   int i = 0;
   // A null pointer would bind NULL.
   const auto data = [](std::string_view text) { return text.empty() ? "" : text.data(); };
-  const absl::Overload bind = {
+  const absl::Overload bind{
       [&](int64_t number) { return sqlite3_bind_int64(statement, ++i, number); },
       [&](std::string_view text) {
         return sqlite3_bind_text64(statement, ++i, data(text), text.size(), SQLITE_STATIC, SQLITE_UTF8);
