@@ -8,6 +8,7 @@ import contextlib
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -33,10 +34,10 @@ def flags(description: str | None, steps: int) -> argparse.ArgumentParser:
 
 
 @contextlib.contextmanager
-def connected(address: str | None) -> Iterator[eddy.Client]:
+def connected(address: str | None, state_dir: Path | None = None) -> Iterator[eddy.Client]:
     """A client whose errors end the program with a message."""
     try:
-        with eddy.connect(address) as client:
+        with eddy.connect(address, state_dir=state_dir) as client:
             yield client
     except eddy.Error as error:
         sys.exit(f"{type(error).__name__}: {error}")
