@@ -115,13 +115,18 @@ absl::StatusOr<std::unique_ptr<StateFolder>> StateFolder::Open(const fs::path& g
     return errno == EWOULDBLOCK ? absl::FailedPreconditionError("another server is using it")
                                 : DiskError("cannot lock it");
   std::unique_ptr<StateFolder> folder(new StateFolder(path, std::move(lock)));
-  EDDY_ASSIGN_OR_RETURN(folder->database_, Database::Open(path / "eddy.sqlite"));
   EDDY_RETURN_IF_ERROR(folder->Prepare());
   return folder;
 }
 
 absl::Status StateFolder::Prepare() {
   EDDY_ASSIGN_OR_RETURN(const std::vector<std::string> files, OurFiles(tensors_));
+  const fs::path path = tensors_.parent_path() / "eddy.sqlite";
+  // To start afresh would be to remove them.
+  const absl::Status lost =
+      Error(Reason::kDamagedState, "it has tensors, but their database, eddy.sqlite, is missing or empty");
+  if (std::error_code error; !files.empty() && !fs::exists(path, error) && !error) return lost;
+  EDDY_ASSIGN_OR_RETURN(database_, Database::Open(path));
   bool is_new = false;
   {
     absl::MutexLock lock(mutex_);
@@ -130,8 +135,7 @@ absl::Status StateFolder::Prepare() {
                                            "FROM pragma_application_id, pragma_user_version"));
     const int64_t application = facts[0][0].number, version = facts[0][1].number;
     is_new = application == 0 && facts[0][2].number == 0;
-    if (is_new && !files.empty())
-      return Error(Reason::kDamagedState, "it has tensors, but their database, eddy.sqlite, is missing or empty");
+    if (is_new && !files.empty()) return lost;
     if (!is_new && application != kApplicationId) return Error(Reason::kDamagedState, "its eddy.sqlite is not Eddy's");
     if (version > kFormatVersion)
       return absl::FailedPreconditionError(absl::StrCat("it has format ", version, ", and this server reads up to ",
