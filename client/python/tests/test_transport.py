@@ -16,6 +16,7 @@ class Recorder(service_pb2_grpc.EddyServiceServicer):
     def __init__(self):
         self.metadata = {}
         self.refusals = 0
+        self.refusal = grpc.StatusCode.UNAVAILABLE
         self.uploads = []
         self.renewed = concurrent.futures.Future()
         self.run_ended = threading.Event()
@@ -28,7 +29,7 @@ class Recorder(service_pb2_grpc.EddyServiceServicer):
         self.uploads.append(list(requests))
         if self.refusals:
             self.refusals -= 1
-            context.abort(grpc.StatusCode.UNAVAILABLE, "try again")
+            context.abort(self.refusal, "try again")
         return tensor_pb2.RemoteValue(handle=f"value-{len(self.uploads)}")
 
     def RenewLeases(self, request, context):
@@ -65,9 +66,10 @@ def test_the_token_is_a_bearer_token(served):
     assert served[1].metadata["authorization"] == "Bearer sesame"
 
 
-def test_a_repeat_is_the_same_request(served):
+@pytest.mark.parametrize("refusal", [grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED])
+def test_a_repeat_is_the_same_request(served, refusal):
     client, recorder = served
-    recorder.refusals = 2
+    recorder.refusal, recorder.refusals = refusal, 2
     assert client.put([1.0, 2.0]).handle == "value-3"
     assert recorder.uploads[0] == recorder.uploads[1] == recorder.uploads[2]
     assert recorder.uploads[0][0].request_id

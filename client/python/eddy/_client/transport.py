@@ -11,7 +11,14 @@ from typing import Any, TypeAlias
 import grpc
 
 from eddy._client.server_process import ServerProcess
-from eddy._errors import DeadlineExceededError, FailedPreconditionError, UnavailableError, from_rpc
+from eddy._errors import (
+    CancelledError,
+    DeadlineExceededError,
+    Error,
+    FailedPreconditionError,
+    UnavailableError,
+    from_rpc,
+)
 from eddy.v1 import service_pb2_grpc, training_pb2_grpc
 
 # A time.monotonic() value, or None for never. One covers all the RPCs that a call of the user's takes.
@@ -95,14 +102,21 @@ class Transport:
     def pause_or_raise(self, failure: grpc.RpcError, attempt: int, deadline: Deadline) -> None:
         """Returns if the call should be made again."""
         error = from_rpc(failure)
-        if isinstance(error, UnavailableError):
-            if self.server is not None and (cause := self.server.cause_of_death()):
-                raise UnavailableError(cause) from None
-            if attempt < len(_PAUSES) and (deadline is None or time.monotonic() + _PAUSES[attempt] < deadline):
-                time.sleep(_PAUSES[attempt])
-                return
+        is_unavailable = isinstance(error, UnavailableError)
+        if is_unavailable and self.server is not None and (cause := self.server.cause_of_death()):
+            raise UnavailableError(cause) from None
+        may_repeat = attempt < len(_PAUSES) and (deadline is None or time.monotonic() + _PAUSES[attempt] < deadline)
+        if may_repeat and self.may_come_back(error):
+            time.sleep(_PAUSES[attempt])
+            return
+        if is_unavailable:
             error.args = (f"the server at {self.address} is unavailable: {error}",)
         raise error from None
+
+    def may_come_back(self, error: Error) -> bool:
+        """Whether the error may only mean that the server is away. One that is stopping cancels the calls it gets."""
+        is_stopping = isinstance(error, CancelledError) and self.server is None and not self.is_closed
+        return is_stopping or isinstance(error, UnavailableError)
 
     def close(self) -> None:
         self.is_closed = True
@@ -128,6 +142,8 @@ class Responses(Iterator[Any]):
                 self._transport.pause_or_raise(failure, self._attempt, self._deadline)
                 self._attempt += 1
                 self._call = self._start()
+                if self._attempt > len(_PAUSES):  # Another thread has cancelled it during the pause.
+                    self._call.cancel()
             except KeyboardInterrupt:
                 self.cancel()
                 raise

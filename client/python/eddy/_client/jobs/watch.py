@@ -10,7 +10,7 @@ from typing import Self
 from eddy._client.jobs.events import JobEvent, read_event
 from eddy._client.jobs.link import Link
 from eddy._client.transport import Deadline, Responses
-from eddy._errors import CancelledError, Error, UnavailableError
+from eddy._errors import Error, UnavailableError
 from eddy.v1 import training_pb2
 
 # How long a server may be away, as for a restart.
@@ -73,8 +73,8 @@ class Watch(Iterator[JobEvent]):
     def _receive(self) -> None:
         try:
             self._unread.extend(next(self._responses).events)
-        except (UnavailableError, CancelledError):  # A server that stops cancels its calls.
-            if self._is_closed or self._transport.is_closed or self._transport.server is not None:
+        except Error as error:
+            if self._is_closed or self._transport.server is not None or not self._transport.may_come_back(error):
                 raise
             self._await_server()
             self._responses = self._start()
