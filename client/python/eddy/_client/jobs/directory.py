@@ -13,7 +13,7 @@ from eddy._client.connection import Connection
 from eddy._client.jobs import spec
 from eddy._client.jobs.dataset import Dataset, write_columns
 from eddy._client.jobs.job import Job
-from eddy._client.jobs.link import Link
+from eddy._client.jobs.link import Link, describe
 from eddy._client.jobs.optimizers import Optimizer
 from eddy._client.loaded_program import LoadedProgram
 from eddy._client.transport import deadline_after, new_request_id
@@ -131,18 +131,17 @@ class Directory:
         for key, value in (states | arguments.flat(optimizer_state, "optimizer_state")).items():
             call.write(value, None, f"the optimiser's state {key!r}", request.optimizer_state[key])
         created = self._connection.call_with_releases("CreateJob", request, request.release, call.deadline)
-        return Job(Link(self._connection, name, created.definition))
+        return Job(Link(self._connection, created))
 
     def job(self, name: str, *, timeout: float | None = None) -> Job:
         """The job of this name."""
-        link = Link(self._connection, arguments.text(name, "the name"))
-        link.definition(deadline_after(timeout))
-        return Job(link)
+        message = describe(self._connection, arguments.text(name, "the name"), deadline_after(timeout))
+        return Job(Link(self._connection, message))
 
     def jobs(self, *, timeout: float | None = None) -> list[Job]:
         """The caller's jobs, by name."""
         pages = self._connection.transport.pages("ListJobs", training_pb2.ListJobsRequest(), deadline_after(timeout))
-        return [Job(Link(self._connection, each.name)) for page in pages for each in page.jobs]
+        return [Job(Link(self._connection, each)) for page in pages for each in page.jobs]
 
     def create_dataset(
         self, name: str, columns: Mapping[str, Any], exist_ok: bool = False, *, timeout: float | None = None

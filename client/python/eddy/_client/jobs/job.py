@@ -83,7 +83,7 @@ class Job(Weights, Contributor[int]):
             raise status.error
         if step is not None:
             message = f"the job {self.name!r} has ended ({status.state}) at step {status.step}, short of step {step}"
-            raise FailedPreconditionError(message, reason="JOB_ENDED")
+            raise FailedPreconditionError(message, reason="JOB_STATE")
         return status
 
     def watch(self, after: int = 0, follow: bool = True, *, timeout: float | None = None) -> Watch:
@@ -117,7 +117,7 @@ class Job(Weights, Contributor[int]):
     def delete(self, *, timeout: float | None = None) -> None:
         """Stops the job, and removes it and its checkpoints. Its snapshots stay usable."""
         self._call("DeleteJob", training_pb2.DeleteJobRequest(name=self.name, request_id=new_request_id()), timeout)
-        self._link = Link(self._connection, self.name)
+        self._link = Link(self._connection, training_pb2.Job(name=self.name))
 
     def checkpoint(self, *, timeout: float | None = None) -> int | None:
         """Waits until all the steps that are done, or whose rounds are complete, are on disk. Returns the last.

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import weakref
 from dataclasses import dataclass
+from typing import cast
 
 from eddy._client.connection import Connection
 from eddy._client.jobs.status import JobStatus, read_status
 from eddy._client.loaded_program import LoadedProgram, load
 from eddy._client.transport import Deadline, new_request_id
+from eddy._errors import from_status
 from eddy._program import Program
 from eddy._specs import ArraySpec, Spec, read_spec
 from eddy.v1 import training_pb2
@@ -24,7 +26,10 @@ class Definition:
     sparse: frozenset[str]
 
 
-def _read_definition(message: training_pb2.Job.Definition) -> Definition:
+def _read_definition(job: training_pb2.Job) -> Definition | None:
+    if not job.HasField("definition"):
+        return None
+    message = job.definition
     return Definition(
         inputs={each.name: read_spec(each.type) for each in message.inputs},
         parameters={each.name: read_spec(each.type) for each in message.parameters},
@@ -33,15 +38,19 @@ def _read_definition(message: training_pb2.Job.Definition) -> Definition:
     )
 
 
+def describe(connection: Connection, name: str, deadline: Deadline) -> training_pb2.Job:
+    """With its definition, unless the server cannot read the job, and gives an error in its place."""
+    request = training_pb2.GetJobRequest(name=name, with_definition=True)
+    return cast(training_pb2.Job, connection.transport.call("GetJob", request, deadline))
+
+
 class Link:
     """A job's name, and what is fetched for it only once. A `Job` shares it with its snapshots and pipelines."""
 
-    def __init__(
-        self, connection: Connection, name: str, definition: training_pb2.Job.Definition | None = None
-    ) -> None:
+    def __init__(self, connection: Connection, message: training_pb2.Job) -> None:
         self.connection = connection
-        self.name = name
-        self._definition = None if definition is None else _read_definition(definition)
+        self.name = message.name
+        self._definition = _read_definition(message)
         self._own_program: LoadedProgram | None = None
         self._programs: weakref.WeakKeyDictionary[Program, LoadedProgram] = weakref.WeakKeyDictionary()
 
@@ -52,8 +61,10 @@ class Link:
 
     def definition(self, deadline: Deadline) -> Definition:
         if self._definition is None:
-            request = training_pb2.GetJobRequest(name=self.name, with_definition=True)
-            self._definition = _read_definition(self.connection.transport.call("GetJob", request, deadline).definition)
+            message = describe(self.connection, self.name, deadline)
+            self._definition = _read_definition(message)
+            if self._definition is None:
+                raise from_status(message.error)
         return self._definition
 
     def open_program(self, deadline: Deadline) -> LoadedProgram:

@@ -2,7 +2,7 @@
 
 from tqdm.auto import tqdm
 
-from eddy._client.jobs.events import CheckpointEvent, EvaluationEvent, StepEvent
+from eddy._client.jobs.events import CheckpointEvent, EvaluationEvent, GapEvent, StepEvent
 from eddy._client.jobs.link import Link
 from eddy._client.jobs.status import EvaluationReport, StepReport
 from eddy._client.jobs.watch import Watch
@@ -29,7 +29,7 @@ def show_progress(link: Link, last_step: int | None, deadline: Deadline) -> None
             return
         with Watch(link, status.cursor, True, deadline) as events:
             for event in events:
-                if isinstance(event, CheckpointEvent):
+                if isinstance(event, CheckpointEvent | GapEvent):
                     continue
                 if isinstance(event, StepEvent):
                     report = event
