@@ -22,6 +22,7 @@ test_on_emulator() (
   mkdir "$scratch/sources"
   EDDY_EMULATOR_SOURCES=$scratch/sources pytest -p no:cacheprovider tests/ops &&
     pytest -p no:cacheprovider tests/control_flow -k "not lets_a_small_server and not with_the_distinct_rows" &&
+    pytest -p no:cacheprovider tests/jobs/test_{optimizers,parameter_roles,datasets}.py &&
     exec_with_python "$tests" python -m tests.generated --count 30 --jobs 1
 )
 

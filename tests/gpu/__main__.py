@@ -20,6 +20,7 @@ from .table import Table
 from .workers import Tally, Worker, adopt_orphans, end_descendants, run_checks
 
 ROOT = Path(__file__).resolve().parents[2]
+SUITES = ["ops", "control_flow", *(f"jobs/test_{name}.py" for name in ["optimizers", "parameter_roles", "datasets"])]
 # Each phase's share of the time. What one leaves goes to those after it, and at the end to checks that found none.
 SHARES = {"conformance": 0.36, "programs": 0.14, "timing": 0.5}
 # Of the device's memory: for a worker of the checks, and for all the contenders on a workload.
@@ -54,7 +55,7 @@ def make_parser():
 
 
 def check(phase, options, machine, deadline, tally):
-    suites = [str(ROOT / "tests/ops"), str(ROOT / "tests/control_flow")]
+    suites = [str(ROOT / "tests" / suite) for suite in SUITES]
     arguments = [*suites, "-k", options.tests] if phase == "conformance" else [str(options.programs)]
     jobs = options.jobs or max(1, min(machine.cores, machine.memory // WORKER_BYTES))
     environment = {"OMP_NUM_THREADS": "1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": ""}

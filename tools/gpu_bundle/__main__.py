@@ -17,7 +17,7 @@ from .wheels import install_wheels
 ROOT = Path(__file__).resolve().parents[2]
 NAME = "eddy-gpu"
 MOST_BYTES = 55_000_000
-SUITES = ["ops", "control_flow", "generated", "bench", "gpu"]
+SUITES = ["ops", "control_flow", "jobs", "generated", "bench", "gpu"]
 # The first filter makes the addresses in x86 code alike.
 FILTERS = [{"id": lzma.FILTER_X86}, {"id": lzma.FILTER_LZMA2, "preset": 6}]
 
