@@ -69,6 +69,7 @@ absl::Status Contribute(Call& call, const v1::ContributeRequest& request, v1::Co
   if (!request.has_batch() && !request.has_gradients())
     return Error(Reason::kInvalidInput, "the request has neither a batch nor gradients");
   Offer offer = {.request_id = request.request_id(),
+                 .previous = request.previous(),
                  .weight = request.has_weight() ? request.weight() : 1,
                  .accumulates = request.accumulate()};
   if (!(offer.weight >= kLeastWeight && offer.weight <= kGreatestWeight))
@@ -91,7 +92,7 @@ absl::Status Contribute(Call& call, const v1::ContributeRequest& request, v1::Co
 
 absl::Status StepJob(Call& call, const v1::ChangeJobRequest& request, v1::Contribution& response) {
   EDDY_ASSIGN_OR_RETURN(const Job::Pointer job, call.FindJob(request.name()));
-  EDDY_ASSIGN_OR_RETURN(response, job->Step(request.request_id(), call));
+  EDDY_ASSIGN_OR_RETURN(response, job->Step(request.request_id(), request.previous(), call));
   return absl::OkStatus();
 }
 

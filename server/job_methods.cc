@@ -1,8 +1,9 @@
 // Creating, controlling and watching jobs.
-#include "core/wire/types.h"
+#include <algorithm>
+#include <limits>
+
 #include "server/messages.h"
 #include "server/pages.h"
-#include "server/program_message.h"
 #include "server/training_methods.h"
 
 namespace eddy::server {
@@ -10,17 +11,19 @@ namespace {
 
 void Describe(const Job& job, bool with_definition, v1::Job& out) {
   out = job.Summarize();
-  if (!with_definition) return;
-  v1::Job::Definition& definition = *out.mutable_definition();
-  const training::Model& model = job.course().trainer().model();
-  *definition.mutable_spec() = job.course().outline().spec;
-  DescribeInputs(model.function()->source(), *definition.mutable_inputs());
-  for (const training::Parameter& each : model.parameters()->all()) {
-    v1::NamedType& described = *definition.add_parameters();
-    described.set_name(each.name);
-    wire::EncodeType(each.type, nullptr, *described.mutable_type());
-    if (each.role == training::Parameter::Role::kTrained) definition.add_trained(each.name);
-  }
+  if (with_definition) *out.mutable_definition() = job.course().Definition();
+}
+
+// Of a job from what the request would have made; empty if there are none.
+absl::StatusOr<std::string> Differences(Call& call, const v1::CreateJobRequest& request, const Course& course) {
+  EDDY_ASSIGN_OR_RETURN(const training::NamedValues given, call.DecodeTensors(request.parameters(), "the parameter"));
+  const std::vector<training::Parameter>& parameters = course.trainer().model().parameters()->all();
+  const auto is_same = [](const auto& named, const training::Parameter& each) {
+    return named.first == each.name && runtime::TypeOf(named.second) == each.type;
+  };
+  if (!given.empty() && !std::ranges::equal(given, parameters, is_same))
+    return "the names or types of the parameters differ";
+  return SpecOutline(request.spec()).DifferencesFrom(course.outline());
 }
 
 // One that cannot be read counts as failed.
@@ -71,7 +74,7 @@ absl::Status CreateJob(Call& call, const v1::CreateJobRequest& request, v1::Job&
   EDDY_ASSIGN_OR_RETURN(
       const Job::Pointer job,
       call.registry().jobs.Create(key, request.exist_ok() ? IfTaken::kKeep : IfTaken::kFail, call, make));
-  const std::string differences = is_new ? "" : SpecOutline(request.spec()).DifferencesFrom(job->course().outline());
+  EDDY_ASSIGN_OR_RETURN(const std::string differences, is_new ? "" : Differences(call, request, job->course()));
   if (!differences.empty())
     return Error(Reason::kNameTaken, "the job ", Quoted(key.name), " exists already, with another spec: ", differences);
   Describe(*job, /*with_definition=*/true, response);
@@ -113,7 +116,7 @@ absl::Status CancelJob(Call& call, const v1::ChangeJobRequest& request, v1::Job&
 }
 
 absl::Status CheckpointJob(Call& call, const v1::ChangeJobRequest& request, v1::Job& response) {
-  return Act(call, request.name(), response, [&](Job& job) { return job.Checkpoint(call); });
+  return Act(call, request.name(), response, [&](Job& job) { return job.Checkpoint(request.previous(), call); });
 }
 
 absl::Status WaitJob(Call& call, const v1::WaitJobRequest& request, v1::Job& response) {

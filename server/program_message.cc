@@ -19,15 +19,11 @@ void DescribeAll(const ir::Program& program, const ir::Values& values, const std
 
 }  // namespace
 
-void DescribeInputs(const ir::Program& program, google::protobuf::RepeatedPtrField<v1::NamedType>& out) {
-  DescribeAll(program, program.body().arguments, program.input_names, out);
-}
-
 void Describe(std::string_view handle, const StoredProgram& stored, v1::LoadedProgram& out) {
   const ir::Program& program = stored.function->source();
   out.set_handle(handle);
   out.set_display_name(stored.display_name);
-  DescribeInputs(program, *out.mutable_inputs());
+  DescribeAll(program, program.body().arguments, program.input_names, *out.mutable_inputs());
   DescribeAll(program, program.body().results, program.output_names, *out.mutable_outputs());
   for (int i = 0; i < stored.function->input_count(); ++i) {
     if (stored.function->IsParameter(i)) out.add_parameter_names(program.input_names[i]);

@@ -6,7 +6,6 @@
 
 namespace eddy::server {
 
-void DescribeInputs(const ir::Program& program, google::protobuf::RepeatedPtrField<v1::NamedType>& out);
 void Describe(std::string_view handle, const StoredProgram& stored, v1::LoadedProgram& out);
 // Under a new handle.
 absl::Status StoreProgram(Call& call, const StoredProgram& stored, v1::LoadedProgram& out);

@@ -43,6 +43,8 @@ std::pair<absl::StatusCode, std::string_view> CodeAndName(Reason reason) {
       return {Code::kFailedPrecondition, "JOB_STATE"};
     case Reason::kStaleContribution:
       return {Code::kAborted, "STALE_CONTRIBUTION"};
+    case Reason::kContributionsLost:
+      return {Code::kAborted, "CONTRIBUTIONS_LOST"};
     case Reason::kNoStateFolder:
       return {Code::kFailedPrecondition, "NO_STATE_FOLDER"};
     case Reason::kDiskFull:

@@ -31,6 +31,7 @@ enum class Reason {
   kNameTaken,
   kJobState,
   kStaleContribution,
+  kContributionsLost,
   kNoStateFolder,
   kDiskFull,
   kDiskError,

@@ -1,6 +1,7 @@
 #include "core/training/averager.h"
 
 #include <algorithm>
+#include <cmath>
 #include <iterator>
 
 #include "core/ir/error.h"
@@ -40,6 +41,17 @@ absl::StatusOr<Function> WriteAdmit(const std::vector<Parameter>& parameters, ru
     term[i] = Merged(b, term[i]);
   }
   TermOutputs(writer, term);
+  return std::move(writer).Load(context);
+}
+
+absl::StatusOr<Function> WriteGreatest(const std::vector<Parameter>& parameters, runtime::Context& context) {
+  ProgramWriter writer;
+  ir::Builder& b = writer.builder();
+  Term greatest = {&b, b.Zeros(ir::DType::kF64, {})};
+  for (const Rows& rows : TermInputs(writer, parameters, "", /*is_wide=*/false)) {
+    if (ir::IsFloat(rows.values->type.dtype)) greatest = Greater(greatest, {&b, rows.values});
+  }
+  writer.Output(greatest.value);
   return std::move(writer).Load(context);
 }
 
@@ -101,6 +113,7 @@ std::vector<Rows> TermInputs(ProgramWriter& writer, const std::vector<Parameter>
 absl::StatusOr<Averager> Averager::Make(std::vector<Parameter> parameters, runtime::Context& context) {
   Averager averager;
   EDDY_ASSIGN_OR_RETURN(averager.admit_, WriteAdmit(parameters, context));
+  EDDY_ASSIGN_OR_RETURN(averager.greatest_, WriteGreatest(parameters, context));
   EDDY_ASSIGN_OR_RETURN(averager.add_, WriteAdd(parameters, context));
   EDDY_ASSIGN_OR_RETURN(averager.divide_, WriteDivide(parameters, context));
   averager.parameters_ = std::move(parameters);
@@ -111,6 +124,11 @@ absl::StatusOr<engine::Values> Averager::Admit(engine::Values term, runtime::Con
   absl::StatusOr<engine::Values> admitted = RunQuietly(*admit_, std::move(term), context);
   return absl::IsFailedPrecondition(admitted.status()) ? Error(Reason::kInvalidInput, admitted.status().message())
                                                        : std::move(admitted);
+}
+
+absl::StatusOr<bool> Averager::IsFinite(const engine::Values& term, runtime::Context& context) const {
+  EDDY_ASSIGN_OR_RETURN(const engine::Values greatest, RunQuietly(*greatest_, term, context));
+  return std::isfinite(NumberOf(greatest[0]));
 }
 
 absl::StatusOr<engine::Values> Averager::AddTo(engine::Values total, engine::Values term, double weight,

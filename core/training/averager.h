@@ -31,6 +31,7 @@ class Averager {
 
   // Checks a term that comes from outside, and sorts and merges its rows.
   absl::StatusOr<engine::Values> Admit(engine::Values term, runtime::Context& context) const;
+  absl::StatusOr<bool> IsFinite(const engine::Values& term, runtime::Context& context) const;
   // A failure spoils the sum.
   absl::Status Add(Sum& sum, engine::Values term, double weight, runtime::Context& context) const;
   // For a sum that is not empty.
@@ -42,7 +43,7 @@ class Averager {
                                        runtime::Context& context) const;
 
   std::vector<Parameter> parameters_;
-  Function admit_, add_, divide_;
+  Function admit_, greatest_, add_, divide_;
 };
 
 // Gives a program the inputs of one term. A dense parameter has no indices.

@@ -20,7 +20,11 @@ constexpr ir::DType kF64 = ir::DType::kF64;
 Term Clip(ir::Builder& b, std::vector<Term>& gradients, std::optional<double> max_norm) {
   constexpr double kEpsilon = 1e-6;
   Term squares = {&b, b.Zeros(kF64, {})};
-  for (const Term gradient : gradients) squares = squares + (gradient * gradient).Apply(kSum);
+  for (const Term gradient : gradients) {
+    // Squares that overflow would do so in the optimiser's state too, unless the gradients are clipped.
+    const Term term = max_norm.has_value() ? gradient.As(kF64) : gradient;
+    squares = squares + (term * term).Apply(kSum);
+  }
   const Term norm = squares.Apply(kSqrt);
   if (!max_norm.has_value()) return norm;
   const Term factor = (*max_norm / (norm + kEpsilon)).Apply(kMinimum, norm.Like(1));
@@ -44,7 +48,7 @@ absl::StatusOr<Optimizer> Optimizer::Make(OptimizerOptions options, const Parame
 }
 
 // Its inputs are the targets, the gradients, the number of the update and the learning rate. Its outputs are the
-// targets, the indices of each sparse gradient, the gradients' norm, and the greatest magnitude of a new weight.
+// targets, the indices of each sparse gradient, the gradients' norm, and the greatest magnitude in a target.
 absl::Status Optimizer::WriteStep(const Rule& rule, const Parameters& parameters, std::optional<double> max_norm,
                                   runtime::Context& context) {
   const std::vector<Parameter> trained = parameters.WithRole(Role::kTrained),
@@ -105,7 +109,9 @@ absl::Status Optimizer::WriteStep(const Rule& rule, const Parameters& parameters
   Term greatest = norm.Like(0);
   for (size_t i = 0; i < targets_.size(); ++i) {
     const Term next = Term{&b, tensors[i]}.As(targets_[i].type.dtype);
-    if (i < trained.size()) greatest = greatest.Apply(kMaximum, next.Apply(kAbs).Apply(kMax));
+    // The slots that follow a parameter are finite if it and its gradient are.
+    if (ir::IsFloat(next.dtype()) && (!targets_[i].is_slot || slots_[targets_[i].index].follows < 0))
+      greatest = Greater(greatest, next);
     writer.Output(next.value);
   }
   for (ir::Value* output : ir::Concatenated({all_indices, {norm.value, greatest.value}})) writer.Output(output);

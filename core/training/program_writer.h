@@ -53,6 +53,11 @@ EDDY_OPERATOR(*, kMultiply)
 EDDY_OPERATOR(/, kDivide)
 #undef EDDY_OPERATOR
 
+// The greater of a scalar and the magnitudes in a tensor; NaN if any is.
+inline Term Greater(Term greatest, Term x) {
+  return greatest.Apply(ir::OpKind::kMaximum, x.Apply(ir::OpKind::kAbs).Apply(ir::OpKind::kMax));
+}
+
 inline runtime::Tensor HostScalar(double x) { return runtime::Tensor::Repeat(ir::DType::kF64, runtime::Scalar::Of(x)); }
 inline runtime::Tensor HostScalar(int64_t x) {
   return runtime::Tensor::Repeat(ir::DType::kI64, runtime::Scalar::Of(x));

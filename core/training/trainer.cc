@@ -1,6 +1,7 @@
 #include "core/training/trainer.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/ir/error.h"
 
@@ -69,6 +70,18 @@ absl::StatusOr<engine::Values> Trainer::AdmitGradients(const NamedValues& values
   }
   absl::StatusOr<engine::Values> admitted = gradients_.Admit(std::move(term), context);
   return admitted.ok() ? std::move(admitted) : WithContext(admitted.status(), "the gradients");
+}
+
+absl::Status Trainer::CheckFinite(const Contribution& contribution, runtime::Context& context) const {
+  const auto refusal = [](std::string_view part) {
+    return Error(Reason::kArithmetic, part, " of the contribution is not finite");
+  };
+  if (!std::isfinite(contribution.figures.loss().value_or(0))) return refusal("the loss");
+  EDDY_ASSIGN_OR_RETURN(bool is_finite, gradients_.IsFinite(contribution.gradients, context));
+  if (!is_finite) return refusal("a gradient");
+  if (contribution.states.empty()) return absl::OkStatus();
+  EDDY_ASSIGN_OR_RETURN(is_finite, states_.IsFinite(contribution.states, context));
+  return is_finite ? absl::OkStatus() : refusal("a new state");
 }
 
 absl::Status Trainer::Add(Tally& tally, Contribution contribution, runtime::Context& context) const {

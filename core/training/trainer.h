@@ -39,6 +39,7 @@ class Trainer {
   absl::StatusOr<engine::Values> AdmitGradients(const NamedValues& values, const NamedValues& indices,
                                                 runtime::Context& context) const;
 
+  absl::Status CheckFinite(const Contribution& contribution, runtime::Context& context) const;
   // A failure spoils the tally.
   absl::Status Add(Tally& tally, Contribution contribution, runtime::Context& context) const;
   // It takes the tally's sums. With none, the step is to be skipped.

@@ -33,3 +33,13 @@ cc_library(
         "//server/state",
     ],
 )
+
+cc_test(
+    name = "rounds_test",
+    size = "small",
+    srcs = ["rounds_test.cc"],
+    deps = [
+        ":jobs",
+        "@conda//:gtest_main",
+    ],
+)

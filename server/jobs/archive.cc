@@ -76,7 +76,7 @@ absl::Status Archive::Save(const Course& course, Cut& cut, Work& work,
   kept.erase(kept.begin(), kept.begin() + dropped);
   status.clear_checkpoint_steps();
   for (const Checkpoint& each : kept) status.add_checkpoint_steps(each.step);
-  if (file != nullptr) status.clear_checkpoint_error();
+  status.clear_checkpoint_error();
   const std::string summary = status.SerializeAsString();
 
   EDDY_RETURN_IF_ERROR(folder_.Change([&](StateFolder::Transaction& change) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/ir/error.h"
+#include "core/wire/types.h"
 
 namespace eddy::server {
 namespace {
@@ -33,11 +34,36 @@ absl::StatusOr<std::unique_ptr<Course>> Course::Make(const v1::JobSpec& spec, co
                         OptimizerOptionsOf(spec.optimizer(), parameters, context));
   EDDY_ASSIGN_OR_RETURN(course->trainer_, training::Trainer::Make(std::move(function), parameters, ModelOptionsOf(spec),
                                                                   std::move(optimizer), context));
+  // It has to fit a response.
+  constexpr size_t kLargestDefinition = 3 << 20;
+  const v1::Job::Definition definition = course->Definition();
+  if (definition.ByteSizeLong() > kLargestDefinition)
+    return Error(Reason::kLimitExceeded, "a job's settings, with the names and types of its inputs, may take at most ",
+                 kLargestDefinition, " bytes");
+  EDDY_ASSIGN_OR_RETURN(course->reservation_,
+                        kernels::Reservation::Make(context.account(), 2 * definition.SpaceUsedLong()));
   course->total_steps_ = spec.steps();
   if (spec.has_feed()) EDDY_RETURN_IF_ERROR(InData(course->PlanFeed(context), spec.feed().dataset()));
   if (spec.has_evaluation())
     EDDY_RETURN_IF_ERROR(WithContext(course->PlanEvaluation(spec.evaluation(), context), "the evaluation"));
   return course;
+}
+
+v1::Job::Definition Course::Definition() const {
+  v1::Job::Definition definition;
+  *definition.mutable_spec() = outline_.spec;
+  const ir::Program& program = trainer_.model().function()->source();
+  const auto describe = [&](const std::string& name, const ir::Type& type, v1::NamedType* out) {
+    out->set_name(name);
+    wire::EncodeType(type, &program, *out->mutable_type());
+  };
+  for (size_t i = 0; i < program.input_names.size(); ++i)
+    describe(program.input_names[i], program.body().arguments[i]->type, definition.add_inputs());
+  for (const training::Parameter& each : trainer_.model().parameters()->all()) {
+    describe(each.name, each.type, definition.add_parameters());
+    if (each.role == training::Parameter::Role::kTrained) definition.add_trained(each.name);
+  }
+  return definition;
 }
 
 absl::Status Course::PlanFeed(runtime::Context& context) {
@@ -71,7 +97,16 @@ absl::Status Course::PlanEvaluation(const v1::JobSpec::Evaluation& evaluation, r
   return absl::OkStatus();
 }
 
-absl::Status Course::CheckData(const training::Weights& weights, runtime::Context& context) {
+absl::Status Course::Check(const training::Weights& weights, runtime::Context& context) {
+  double round_bytes = 0;
+  for (const training::Parameter& each : weights.parameters->WithRole(training::Parameter::Role::kTrained)) {
+    if (!each.is_sparse)
+      round_bytes += 1.0 * settings_.rounds.quorum * ir::ElementCount(each.type.shape) * ir::ByteWidth(each.type.dtype);
+  }
+  if (!has_feed() && round_bytes > context.account().limit()) {
+    return Error(Reason::kMemoryLimit, "a round holds ", settings_.rounds.quorum, " gradients, of ", round_bytes,
+                 " bytes in all, but the memory limit is ", context.account().limit(), "; use fewer, or accumulate");
+  }
   const auto check = [&](std::optional<training::Feed>& feed, const training::Function& function) {
     if (!feed.has_value()) return absl::OkStatus();
     for (const int64_t number : {int64_t{0}, feed->batches_per_epoch() - 1}) {
@@ -107,7 +142,6 @@ int64_t Course::KeyOf(int64_t step, int64_t distinction) const {
 
 absl::StatusOr<std::vector<absl::Status>> Course::AddBatches(const training::Weights& weights, training::Tally& tally,
                                                              runtime::Context& context) {
-  constexpr int64_t kMostBadInARow = 100;
   std::vector<absl::Status> errors;
   for (int64_t number = BatchesAfter(weights.step); number < BatchesAfter(weights.step + 1); ++number) {
     EDDY_ASSIGN_OR_RETURN(training::Feed::Batch batch, feed_->Get(number, context));
@@ -115,7 +149,6 @@ absl::StatusOr<std::vector<absl::Status>> Course::AddBatches(const training::Wei
     absl::StatusOr<training::Contribution> contribution =
         trainer_.model().Differentiate(std::move(batch.inputs), weights, key, context);
     if (contribution.ok()) {
-      bad_in_a_row_ = 0;
       contribution->weight = static_cast<double>(batch.size);
       EDDY_RETURN_IF_ERROR(trainer_.Add(tally, *std::move(contribution), context));
       continue;
@@ -125,10 +158,6 @@ absl::StatusOr<std::vector<absl::Status>> Course::AddBatches(const training::Wei
     const int64_t per_epoch = feed_->batches_per_epoch();
     errors.push_back(WithContext(contribution.status(),
                                  absl::StrCat("batch ", number % per_epoch, " of epoch ", number / per_epoch)));
-    // Two epochs' worth hold one whole epoch.
-    if (++bad_in_a_row_ >= std::min(kMostBadInARow, 2 * per_epoch))
-      return WithContext(errors.back(),
-                         absl::StrCat(std::exchange(bad_in_a_row_, 0), " batches in a row have failed, last"));
   }
   return errors;
 }

@@ -26,10 +26,11 @@ class Course {
   // Only the types of the parameters matter.
   static absl::StatusOr<std::unique_ptr<Course>> Make(const v1::JobSpec& spec, const training::NamedValues& parameters,
                                                       JobData data, runtime::Context& context);
-  // Fails unless the data sets' batches suit the programs.
-  absl::Status CheckData(const training::Weights& weights, runtime::Context& context);
+  // For a new job: fails unless the data sets' batches suit the programs, and a round could fit the memory.
+  absl::Status Check(const training::Weights& weights, runtime::Context& context);
 
   const SpecOutline& outline() const { return outline_; }
+  v1::Job::Definition Definition() const;
   const Settings& settings() const { return settings_; }
   const training::Trainer& trainer() const { return trainer_; }
   const JobData& data() const { return data_; }
@@ -37,6 +38,8 @@ class Course {
   // 0 if there is no limit.
   int64_t total_steps() const { return total_steps_; }
   bool IsOver(int64_t steps_done) const { return total_steps_ > 0 && steps_done >= total_steps_; }
+  // Of the feed's batches, before the job fails.
+  int64_t most_bad_in_a_row() const { return std::min<int64_t>(100, 2 * feed_->batches_per_epoch()); }
   double EpochsAfter(int64_t steps_done) const;
   bool EvaluatesAfter(int64_t steps_done) const;
 
@@ -63,7 +66,7 @@ class Course {
   std::optional<training::Feed> feed_, evaluation_feed_;
   training::Function evaluated_;
   int64_t total_steps_ = 0, total_batches_ = std::numeric_limits<int64_t>::max();
-  int64_t bad_in_a_row_ = 0;
+  kernels::Reservation reservation_;
 };
 
 // Whether the same inputs would fail so on any server, at any time.

@@ -12,11 +12,11 @@ void EventLog::Restore(const std::vector<StateFolder::Entry>& entries, int64_t c
     if (entry.position <= cursor) Keep(entry.position, entry.bytes);
   }
   cursor_ = cursor;
-  next_ = std::max(cursor + 1, absl::ToUnixMicros(absl::Now()));
+  start_ = std::max(cursor + 1, absl::ToUnixMicros(absl::Now()));
 }
 
 void EventLog::Add(v1::JobEvent event) {
-  event.set_cursor(cursor_ = next_++);
+  event.set_cursor(cursor_ = std::max(cursor_ + 1, start_));
   *event.mutable_time() = EncodeTime(absl::Now());
   Keep(cursor_, event.SerializeAsString());
 }

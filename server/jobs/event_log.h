@@ -17,13 +17,16 @@ class EventLog {
         capacity_(capacity),
         first_cursor_(first_cursor),
         cursor_(first_cursor - 1),
-        next_(first_cursor) {}
+        start_(first_cursor) {}
 
   // `cursor` is that of the last event to keep.
   void Restore(const std::vector<StateFolder::Entry>& entries, int64_t cursor);
   // It sets the event's cursor and time. Short of memory, it keeps fewer events.
   void Add(v1::JobEvent event);
 
+  int64_t first_cursor() const { return first_cursor_; }
+  // That of the first event since the job was created or restored.
+  int64_t start() const { return start_; }
   // That of the latest event.
   int64_t cursor() const { return cursor_; }
   // That of the oldest that is kept, or of the next.
@@ -39,7 +42,7 @@ class EventLog {
   Journal journal_;
   const size_t capacity_;
   const int64_t first_cursor_;
-  int64_t cursor_, next_;
+  int64_t cursor_, start_;
 };
 
 }  // namespace eddy::server

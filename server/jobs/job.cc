@@ -26,7 +26,7 @@ absl::StatusOr<Job::Pointer> Job::Create(const Key& key, const v1::JobSpec& spec
   EDDY_ASSIGN_OR_RETURN(auto course, Course::Make(spec, start.parameters, std::move(start.data), work.context()));
   EDDY_ASSIGN_OR_RETURN(training::State state,
                         course->trainer().StateFrom(start.parameters, start.optimizer_state, work.context()));
-  EDDY_RETURN_IF_ERROR(course->CheckData(state.weights, work.context()));
+  EDDY_RETURN_IF_ERROR(course->Check(state.weights, work.context()));
   work.ReleaseCore();
 
   v1::Job status;
@@ -146,7 +146,10 @@ void Job::SetState(v1::Job::State state, const absl::Status& error) {
   if (!error.ok()) *event.mutable_state_change()->mutable_error() = *status_.mutable_error() = EncodeStatus(error);
   if (!is_running()) is_interrupted_ = true;
   is_over_ = has_ended() || is_stopping_;
-  if (state == v1::Job::STATE_CANCELLED) rounds_.Clear();
+  if (state == v1::Job::STATE_CANCELLED) {
+    rounds_.Clear();
+    ledger_.CutBack(status_.contribution_count());
+  }
   Log(std::move(event));
 }
 

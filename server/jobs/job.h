@@ -24,6 +24,8 @@ struct Offer {
   std::string request_id;
   // Of its content, if it has an id.
   uint32_t checksum = 0;
+  // Empty if the caller has named none.
+  v1::Contribution previous;
   double weight = 1;
   bool accumulates = false;
   // A batch is computed for the job's weights, and again if they move on too far.
@@ -78,11 +80,11 @@ class Job {
 
   // job_contributions.cc
   absl::StatusOr<v1::Contribution> Contribute(const Offer& offer, Work& work);
-  absl::StatusOr<v1::Contribution> Step(const std::string& request_id, Work& work);
+  absl::StatusOr<v1::Contribution> Step(const std::string& request_id, const v1::Contribution& previous, Work& work);
   std::optional<v1::Contribution> LastContribution(std::string_view prefix) const;
 
   // job_checkpoints.cc
-  absl::Status Checkpoint(Work& work);
+  absl::Status Checkpoint(const v1::Contribution& previous, Work& work);
   // For a server that stops: closes it, with a last checkpoint.
   void Shelve();
 
@@ -104,11 +106,12 @@ class Job {
   // Gives the first answer for an id that is known. Otherwise the caller has the id until it erases it from `pending_`.
   absl::StatusOr<std::optional<v1::Contribution>> ClaimId(const std::string& id, uint32_t checksum,
                                                           Work& work) EDDY_LOCKED;
+  absl::Status CheckSurvives(const v1::Contribution& previous) const EDDY_LOCKED;
   absl::Status CheckTakesContributions() const EDDY_LOCKED;
   absl::StatusOr<training::Contribution> Compute(const Offer& offer, Rounds::Ticket ticket, Work& work) EDDY_LOCKED;
   absl::StatusOr<v1::Contribution> Record(const std::string& id, uint32_t checksum,
                                           std::optional<double> loss) EDDY_LOCKED;
-  v1::Contribution WithDurability(v1::Contribution contribution) const EDDY_LOCKED;
+  v1::Contribution AsOfNow(v1::Contribution contribution) const EDDY_LOCKED;
   void LogRejection(const std::string& id, const absl::Status& error) EDDY_LOCKED;
 
   // job_steps.cc. Each of these lets go of the lock while it computes, and gives up if it is interrupted meanwhile.
@@ -118,6 +121,7 @@ class Job {
   absl::Status Evaluate() EDDY_LOCKED;
   absl::Status Advance() EDDY_LOCKED;
   absl::Status Commit(training::Update update, const training::Tally& tally, int64_t entries) EDDY_LOCKED;
+  void Fail(const absl::Status& error) EDDY_LOCKED;
   void Finish() EDDY_LOCKED;
 
   absl::StatusOr<Cut> MakeCut() const EDDY_LOCKED;
@@ -148,6 +152,8 @@ class Job {
   Ledger ledger_ ABSL_GUARDED_BY(mutex_);
   absl::flat_hash_set<std::string> pending_ ABSL_GUARDED_BY(mutex_);
   int64_t anonymous_ ABSL_GUARDED_BY(mutex_) = 0;
+  // The step whose weights the latest new states were found from.
+  int64_t states_seen_at_ ABSL_GUARDED_BY(mutex_) = 0;
   EventLog events_ ABSL_GUARDED_BY(mutex_);
   struct Saved {
     int64_t step = -1, contribution_count = 0, cursor = 0;
@@ -155,6 +161,11 @@ class Job {
   std::optional<Cut> to_save_ ABSL_GUARDED_BY(mutex_);
   // The step of the last such cut.
   int64_t requested_step_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool has_failed_to_save_ ABSL_GUARDED_BY(mutex_) = false;
+  // The last step that failed, and whether it always would.
+  int64_t failed_step_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool is_hopeless_ ABSL_GUARDED_BY(mutex_) = false;
+  int64_t bad_batches_in_a_row_ ABSL_GUARDED_BY(mutex_) = 0;
   bool is_stopping_ ABSL_GUARDED_BY(mutex_) = false;
 
   // These change under the lock, and are also read without it, by work that may have to stop.

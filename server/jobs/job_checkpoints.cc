@@ -32,6 +32,7 @@ absl::Status Job::Save(Cut cut, Work& work) {
   v1::JobEvent event;
   event.set_step(step);
   event.mutable_checkpoint();
+  const bool had_failed = std::exchange(has_failed_to_save_, !status.ok());
   if (!status.ok()) {
     status = WithContext(status, absl::StrCat("the checkpoint of step ", step, " was not written, and that of step ",
                                               saved_.step, " stays in use"));
@@ -43,7 +44,7 @@ absl::Status Job::Save(Cut cut, Work& work) {
   const bool is_new = step > saved_.step;
   saved_ = {step, cut.status.contribution_count(), cut.status.cursor()};
   *status_.mutable_checkpoint_steps() = cut.status.checkpoint_steps();
-  if (!is_new) return status;
+  if (!is_new && !had_failed) return status;
   status_.clear_checkpoint_error();
   Log(std::move(event));
   return status;
@@ -68,7 +69,7 @@ void Job::SaveInBackground() {
   const absl::Duration every = course_->settings().checkpoints.every;
   for (absl::Time next = absl::Now() + every; id_ != 0 && !is_stopping_;) {
     if (!to_save_.has_value() && absl::Now() >= next) {
-      if (status_.step() > saved_.step) SaveSoon();
+      if (status_.step() > saved_.step || has_failed_to_save_) SaveSoon();
       next = absl::Now() + every;
     }
     if (!to_save_.has_value()) {
@@ -82,11 +83,12 @@ void Job::SaveInBackground() {
   }
 }
 
-absl::Status Job::Checkpoint(Work& work) {
+absl::Status Job::Checkpoint(const v1::Contribution& previous, Work& work) {
   if (id_ == 0)
     return Error(Reason::kNoStateFolder,
                  "the server cannot write a checkpoint, since it was started without --state_dir");
   absl::MutexLock lock(mutex_);
+  EDDY_RETURN_IF_ERROR(CheckSurvives(previous));
   EDDY_RETURN_IF_ERROR(AwaitCompleteRounds(work));
   return SaveNow(work);
 }

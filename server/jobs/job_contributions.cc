@@ -16,9 +16,18 @@ absl::StatusOr<std::optional<v1::Contribution>> Job::ClaimId(const std::string& 
     pending_.insert(id);
     return std::nullopt;
   }
-  if (first->checksum() == checksum) return WithDurability(*first);
+  if (first->checksum() == checksum) return AsOfNow(*first);
   return Error(Reason::kRequestIdReused, "the request id ", Quoted(id), " was used for other content, in step ",
                first->step());
+}
+
+absl::Status Job::CheckSurvives(const v1::Contribution& previous) const {
+  // One from before the first cursor went to another job of this name.
+  const bool is_in_doubt =
+      previous.incarnation() >= events_.first_cursor() && previous.incarnation() != events_.start();
+  if (!is_in_doubt || !ledger_.Lacks(previous)) return absl::OkStatus();
+  return Error(Reason::kContributionsLost, "the server has restarted from a checkpoint, and the contribution ",
+               Quoted(previous.request_id()), " is lost; find the last that survived, and send the rest again");
 }
 
 absl::Status Job::CheckTakesContributions() const {
@@ -38,8 +47,9 @@ absl::StatusOr<v1::Contribution> Job::Record(const std::string& id, uint32_t che
   return entry;
 }
 
-v1::Contribution Job::WithDurability(v1::Contribution contribution) const {
+v1::Contribution Job::AsOfNow(v1::Contribution contribution) const {
   contribution.set_durable(contribution.step() <= saved_.step);
+  contribution.set_incarnation(events_.start());
   return contribution;
 }
 
@@ -58,7 +68,7 @@ absl::StatusOr<training::Contribution> Job::Compute(const Offer& offer, Rounds::
   distinction.AddText(offer.request_id);
   if (offer.request_id.empty()) distinction.AddCount(++anonymous_);
 
-  for (int attempt = 1;; ++attempt) {
+  for (int attempt = 1;; ++attempt, rounds_.Rejoin(ticket, absl::Now())) {
     EDDY_RETURN_IF_ERROR(Await(work, [&]() EDDY_WITH_LOCK {
       return !CheckTakesContributions().ok() || (is_running() && rounds_.TrySeat(ticket, absl::Now()));
     }));
@@ -74,10 +84,17 @@ absl::StatusOr<training::Contribution> Job::Compute(const Offer& offer, Rounds::
       const absl::Status status = own.AcquireCore();
       result = status.ok() ? offer.compute(weights, course_->KeyOf(step, distinction.value()), own.context()) : status;
       weights = {};
+      // It would spoil the step of the others.
+      if (result.ok() && course_->settings().rounds.quorum > 1) {
+        if (const absl::Status finite = course_->trainer().CheckFinite(*result, own.context()); !finite.ok())
+          result = finite;
+      }
     }
     EDDY_RETURN_IF_ERROR(Await(work, [] { return true; }));
     EDDY_RETURN_IF_ERROR(CheckTakesContributions());
     EDDY_RETURN_IF_ERROR(result.status());
+    // States never go back to follow from older ones.
+    if (step < states_seen_at_) result->states.clear();
     const std::optional<int64_t> found_at = offer.is_batch ? step : offer.step;
     if (!found_at.has_value() || (*found_at >= 0 && *found_at <= status_.step() && !rounds_.IsStale(*found_at)))
       return result;
@@ -92,12 +109,13 @@ absl::StatusOr<v1::Contribution> Job::Contribute(const Offer& offer, Work& work)
   absl::MutexLock lock(mutex_);
   EDDY_ASSIGN_OR_RETURN(const std::optional<v1::Contribution> first, ClaimId(offer.request_id, offer.checksum, work));
   if (first.has_value()) return *first;
-  const Rounds::Ticket ticket = rounds_.Join(offer.accumulates);
+  const Rounds::Ticket ticket = rounds_.Join(offer.accumulates, absl::Now());
   const absl::Cleanup leave = [&]() EDDY_WITH_LOCK {
     rounds_.Leave(ticket);
     pending_.erase(offer.request_id);
     changed_.SignalAll();
   };
+  if (offer.previous.request_id() != offer.request_id) EDDY_RETURN_IF_ERROR(CheckSurvives(offer.previous));
   absl::StatusOr<training::Contribution> contribution = Compute(offer, ticket, work);
   if (!contribution.ok()) {
     if (CheckTakesContributions().ok() && work.liveness()().ok()) LogRejection(offer.request_id, contribution.status());
@@ -106,16 +124,19 @@ absl::StatusOr<v1::Contribution> Job::Contribute(const Offer& offer, Work& work)
   EDDY_ASSIGN_OR_RETURN(const v1::Contribution entry,
                         Record(offer.request_id, offer.checksum, contribution->figures.loss()));
   contribution->weight = offer.weight;
+  if (!contribution->states.empty()) states_seen_at_ = ticket->step;
   rounds_.Accept(offer.accumulates, offer.request_id, *std::move(contribution), absl::Now());
-  return entry;
+  return AsOfNow(entry);
 }
 
-absl::StatusOr<v1::Contribution> Job::Step(const std::string& request_id, Work& work) {
+absl::StatusOr<v1::Contribution> Job::Step(const std::string& request_id, const v1::Contribution& previous,
+                                           Work& work) {
   constexpr uint32_t kChecksum = 0;
   absl::MutexLock lock(mutex_);
   EDDY_ASSIGN_OR_RETURN(std::optional<v1::Contribution> entry, ClaimId(request_id, kChecksum, work));
   if (!entry.has_value()) {
     pending_.erase(request_id);
+    EDDY_RETURN_IF_ERROR(CheckSurvives(previous));
     EDDY_RETURN_IF_ERROR(CheckTakesContributions());
     if (rounds_.is_open_round_empty())
       return Error(Reason::kJobState, "nothing has been contributed to step ", rounds_.open_step());
@@ -125,13 +146,13 @@ absl::StatusOr<v1::Contribution> Job::Step(const std::string& request_id, Work& 
   }
   EDDY_RETURN_IF_ERROR(Await(work, [&]() EDDY_WITH_LOCK { return status_.step() >= entry->step() || has_ended(); }));
   if (status_.step() < entry->step()) return Refusal("the step was not done");
-  return WithDurability(*std::move(entry));
+  return AsOfNow(*std::move(entry));
 }
 
 std::optional<v1::Contribution> Job::LastContribution(std::string_view prefix) const {
   absl::MutexLock lock(mutex_);
   const std::optional<v1::Contribution> last = ledger_.LastWithPrefix(prefix);
-  return last.has_value() ? std::optional(WithDurability(*last)) : std::nullopt;
+  return last.has_value() ? std::optional(AsOfNow(*last)) : std::nullopt;
 }
 
 }  // namespace eddy::server

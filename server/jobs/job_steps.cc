@@ -61,8 +61,10 @@ void Job::Train() {
     } else if (!evaluates && !course_->has_feed() && !rounds_.has_work()) {
       changed_.WaitWithDeadline(&mutex_, rounds_.deadline());
     } else if (const absl::Status status = evaluates ? Evaluate() : Advance(); !status.ok() && !is_interrupted_) {
-      SetState(v1::Job::STATE_FAILED, status);
-      SaveSoon();
+      // A round's gradients may themselves take the memory that its step needs.
+      const bool is_repeat = std::exchange(failed_step_, status_.step() + 1) == status_.step() + 1;
+      is_hopeless_ = IsFaultOfInputs(status) || (is_repeat && !course_->has_feed());
+      Fail(status);
     } else if (const int64_t every = course_->settings().checkpoints.every_steps;
                every > 0 && status_.step() % every == 0 && status_.step() > requested_step_ && !is_evaluation_due()) {
       SaveSoon();
@@ -99,6 +101,10 @@ absl::Status Job::Evaluate() {
 }
 
 absl::Status Job::Advance() {
+  if (is_hopeless_ && failed_step_ == status_.step() + 1) {
+    if (!course_->has_feed() && !rounds_.oldest().is_closed) rounds_.Close();
+    return Commit({}, {}, rounds_.oldest().entries);
+  }
   Rounds::Round round = rounds_.oldest();
   training::State state = *state_;
   const int64_t entries = round.entries, summed = std::ssize(round.unsummed);
@@ -111,7 +117,13 @@ absl::Status Job::Advance() {
   if (is_interrupted_) return absl::OkStatus();
   if (progress.update.has_value()) {
     for (const absl::Status& error : progress.bad_batches) LogRejection("", error);
-    return Commit(*std::move(progress.update), progress.tally, entries);
+    EDDY_RETURN_IF_ERROR(Commit(*std::move(progress.update), progress.tally, entries));
+    bad_batches_in_a_row_ = progress.tally.count > 0 ? 0 : bad_batches_in_a_row_ + std::ssize(progress.bad_batches);
+    if (!progress.bad_batches.empty() && bad_batches_in_a_row_ >= course_->most_bad_in_a_row()) {
+      Fail(WithContext(progress.bad_batches.back(),
+                       absl::StrCat(std::exchange(bad_batches_in_a_row_, 0), " batches in a row have failed, last")));
+    }
+    return absl::OkStatus();
   }
   Rounds::Round& open = rounds_.oldest();
   open.tally = std::move(progress.tally);
@@ -144,13 +156,18 @@ absl::Status Job::Commit(training::Update update, const training::Tally& tally, 
     state_ = WithContext(status, "the job's weights are lost, but for its checkpoints");
     return state_.status();
   }
-  rounds_.Advance();
+  rounds_.Advance(absl::Now());
   status_.set_step(report.step());
   status_.set_skipped_steps(state_->skipped_steps);
   status_.set_contribution_count(status_.contribution_count() + entries);
   *status_.mutable_last_step() = report;
   Log(std::move(event));
   return absl::OkStatus();
+}
+
+void Job::Fail(const absl::Status& error) {
+  SetState(v1::Job::STATE_FAILED, error);
+  SaveSoon();
 }
 
 // Whoever hears of the job's success can count on its weights being on disk, unless its status says why they are not.

@@ -40,6 +40,7 @@ class Journal {
     entries_.push_back({{position, bytes}, std::move(reservation)});
     return absl::OkStatus();
   }
+  void DropNewest() { entries_.pop_back(); }
   void DropOldest() { entries_.pop_front(); }
 
  private:

@@ -34,6 +34,17 @@ absl::Status Ledger::Add(const v1::Contribution& contribution) {
   return absl::OkStatus();
 }
 
+void Ledger::CutBack(int64_t count) {
+  for (count_ = count; !journal_.entries().empty() && journal_.entries().back().position > count; journal_.DropNewest())
+    by_id_.erase(Parsed(journal_.entries().back()).request_id());
+}
+
+bool Ledger::Lacks(const v1::Contribution& contribution) const {
+  if (contribution.request_id().empty() || by_id_.contains(contribution.request_id())) return false;
+  return count_ == std::ssize(journal_.entries()) || journal_.entries().empty() ||
+         contribution.step() > Parsed(journal_.entries().front()).step();
+}
+
 std::optional<v1::Contribution> Ledger::Find(std::string_view request_id) const {
   const auto found = by_id_.find(request_id);
   return found == by_id_.end() ? std::nullopt : std::optional(Parsed(*journal_.After(found->second - 1)));

@@ -22,8 +22,12 @@ class Ledger {
   // The last entry that there was has the number `count`.
   absl::Status Restore(const std::vector<StateFolder::Entry>& entries, int64_t count);
   absl::Status Add(const v1::Contribution& contribution);
+  // Forgets those after the first so many.
+  void CutBack(int64_t count);
 
   std::optional<v1::Contribution> Find(std::string_view request_id) const;
+  // Whether it is not here, although it is too recent to have been forgotten.
+  bool Lacks(const v1::Contribution& contribution) const;
   std::optional<v1::Contribution> LastWithPrefix(std::string_view prefix) const;
   const Journal& journal() const { return journal_; }
 

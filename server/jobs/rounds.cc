@@ -1,27 +1,29 @@
 #include "server/jobs/rounds.h"
 
+#include <algorithm>
+
 namespace eddy::server {
+
+bool Rounds::HasRoomFor(Ticket ticket, absl::Time now) const {
+  int64_t free = (policy_.max_staleness + 2 - std::ssize(rounds_)) * policy_.quorum - std::ssize(rounds_.back().held);
+  bool is_ahead = true;
+  for (auto other = line_.begin(); other != line_.end(); ++other) {
+    is_ahead &= other != ticket;
+    if (other == ticket || (other->is_seated && (now - other->since >= policy_.timeout || IsStale(other->step))))
+      continue;
+    if (other->was_overtaken && !ticket->was_overtaken) return false;
+    if (!other->accumulates) free -= other->is_seated || (is_ahead && other->was_overtaken == ticket->was_overtaken);
+    if (free <= 0 && !ticket->accumulates) return false;
+  }
+  return true;
+}
 
 bool Rounds::TrySeat(Ticket ticket, absl::Time now) {
   // Each holds a whole gradient.
   constexpr size_t kMostUnsummed = 2;
-  const Round& open = rounds_.back();
-  const int64_t closed = std::ssize(rounds_) - 1;
-  ticket->is_seated = false;
-  if (closed > policy_.max_staleness) return false;
-  if (ticket->accumulates) {
-    if (open.unsummed.size() >= kMostUnsummed) return false;
-  } else {
-    int64_t free = (policy_.max_staleness + 1 - closed) * policy_.quorum - std::ssize(open.held);
-    bool is_ahead = true;
-    for (auto other = line_.begin(); other != line_.end() && free > 0; ++other) {
-      is_ahead &= other != ticket;
-      if (other->accumulates) continue;
-      free -= other->is_seated ? now - other->since < policy_.timeout && !IsStale(other->step) : is_ahead;
-    }
-    if (free <= 0) return false;
-  }
-  *ticket = {ticket->accumulates, true, now, steps_done_};
+  if (IsStale(steps_done_) || (ticket->accumulates && rounds_.back().unsummed.size() >= kMostUnsummed)) return false;
+  if (now - std::max(ticket->since, last_step_time_) < policy_.timeout && !HasRoomFor(ticket, now)) return false;
+  *ticket = {ticket->accumulates, now, true, steps_done_, ticket->was_overtaken};
   return true;
 }
 
@@ -49,7 +51,8 @@ void Rounds::Close() {
   deadline_ = absl::InfiniteFuture();
 }
 
-void Rounds::Advance() {
+void Rounds::Advance(absl::Time now) {
+  last_step_time_ = now;
   ++steps_done_;
   if (rounds_.front().is_closed) rounds_.pop_front();
 }

@@ -22,7 +22,8 @@ struct RoundPolicy {
 // There is one open round, after any that are closed and wait for their steps. Not thread-safe.
 //
 // No more contributions compute at once than could be accepted without being stale, so that little work is wasted. The
-// others wait in line. One that is slow loses its seat when the time-out has passed, or it has become stale.
+// others wait in line, but not once the time-out has passed without a step. One that has been overtaken has the
+// others wait for it.
 class Rounds {
  public:
   struct Round {
@@ -38,10 +39,12 @@ class Rounds {
 
   struct Place {
     bool accumulates;
-    bool is_seated = false;
+    // When it began to wait, or was seated.
     absl::Time since;
-    // The steps that were done then.
+    bool is_seated = false;
+    // The steps that were done when it was seated.
     int64_t step = 0;
+    bool was_overtaken = false;
   };
   using Ticket = std::list<Place>::iterator;
 
@@ -53,11 +56,16 @@ class Rounds {
   // Whether a gradient for the weights after so many steps is too old for the open round.
   bool IsStale(int64_t step) const { return open_step() - 1 - step > policy_.max_staleness; }
 
-  Ticket Join(bool accumulates) { return line_.insert(line_.end(), {accumulates}); }
+  Ticket Join(bool accumulates, absl::Time now) { return line_.insert(line_.end(), {accumulates, now}); }
   bool TrySeat(Ticket ticket, absl::Time now);
+  // For one that has to compute again. It keeps its place.
+  void Rejoin(Ticket ticket, absl::Time now) {
+    *ticket = {.accumulates = ticket->accumulates, .since = now, .was_overtaken = true};
+  }
   void Leave(Ticket ticket) { line_.erase(ticket); }
 
   void Accept(bool accumulates, std::string request_id, training::Contribution contribution, absl::Time now);
+  void Close();
   // On request, which is an entry of the round's.
   void CloseNow();
   // When the open round is to end.
@@ -67,17 +75,18 @@ class Rounds {
   Round& oldest() { return rounds_.front(); }
   bool has_work() const { return rounds_.front().is_closed || !rounds_.front().unsummed.empty(); }
   // The oldest round's step is done.
-  void Advance();
+  void Advance(absl::Time now);
   // Drops all that is accepted.
   void Clear();
 
  private:
-  void Close();
+  bool HasRoomFor(Ticket ticket, absl::Time now) const;
 
   const RoundPolicy policy_;
   int64_t steps_done_;
   std::deque<Round> rounds_{1};
   absl::Time deadline_ = absl::InfiniteFuture();
+  absl::Time last_step_time_ = absl::InfinitePast();
   std::list<Place> line_;
 };
 

@@ -138,6 +138,43 @@ def test_request_ids_roll_back_with_the_weights(host, counter):
     np.testing.assert_array_equal(job.parameters()["w"], np.full(3, 3 + 20))
 
 
+@pytest.mark.parametrize("pipelined", [False, True])
+@pytest.mark.parametrize("is_saved", [False, True])
+def test_a_quick_restart_cannot_hide_a_gap(host, counter, pipelined, is_saved):
+    counter(host.start())
+    with eddy.connect(host.address) as worker:
+        job = worker.job("counter")
+
+        def send(i):
+            if not pipelined:
+                return worker.job("counter").contribute({"x": 10.0**i}, request_id=f"a-{i}")
+            with job.pipeline() as pipeline:
+                return pipeline.contribute({"x": 10.0**i}, request_id=f"a-{i}").result()
+
+        for i in (1, 2):
+            send(i)
+            if i == 1 or is_saved:
+                job.checkpoint()
+        host.kill()
+        host.start(f"--listen={host.address}")
+        if not is_saved:
+            with pytest.raises(eddy.AbortedError, match="'a-2' is lost"):
+                send(3)
+            assert job.last_contribution("a-").request_id == "a-1"
+            send(2)
+        assert (send(3), job.parameters()["w"][0]) == (3, 1110)
+
+
+def test_nor_can_a_checkpoint_after_it(host, counter):
+    counter(host.start())
+    with eddy.connect(host.address) as worker:
+        worker.job("counter").contribute({"x": 1.0}, request_id="a-1")
+        host.kill()
+        host.start(f"--listen={host.address}")
+        with pytest.raises(eddy.AbortedError, match="'a-1' is lost"):
+            worker.job("counter").checkpoint()
+
+
 def test_what_was_acknowledged_is_there_after_a_crash(host, counter):
     client = host.start(token="a secret")
     for name in ["paused", "cancelled", "succeeded", "deleted"]:

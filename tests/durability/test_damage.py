@@ -89,6 +89,8 @@ def test_a_job_that_cannot_be_read_harms_no_other_and_is_kept_for_repair(host, c
     assert "none of its checkpoints is whole" in str(job.status().error)
     with pytest.raises(eddy.DataLossError, match="is truncated"):
         job.parameters()
+    with pytest.raises(eddy.DataLossError, match="is truncated"):
+        job.contribute({"x": 1.0})
     with pytest.raises(eddy.DataLossError):
         counter(client, keep_checkpoints=1, exist_ok=True)
     assert client.job("other").contribute({"x": 1.0}) == 1
@@ -159,6 +161,14 @@ def test_a_full_disk_is_reported_and_training_goes_on(host, counter, size, limit
     assert job.checkpoint() == 2
     job = host.crash().job("counter")
     assert (job.parameters()["w"][-1], job.last_contribution().request_id) == (110, "a-2")
+
+
+def test_a_pause_that_could_not_be_written_is_written_later(host, counter):
+    job = counter(host.start(), checkpoint_seconds=0.02)
+    with no_file_past(host, 1000), pytest.raises(eddy.ResourceExhaustedError, match="would forget that in a crash"):
+        job.pause()
+    next(each for each in job.watch(timeout=60) if isinstance(each, eddy.CheckpointEvent) and each.error is None)
+    assert host.crash().job("counter").status().state == "paused"
 
 
 def contents(folder):

@@ -140,3 +140,10 @@ def test_an_argument_of_the_wrong_kind_says_what_is_wanted(client, create):
     ]:
         with pytest.raises(TypeError, match=message):
             call()
+
+
+def test_settings_too_large_to_describe_create_nothing(client, create):
+    schedule = eddy.optim.piecewise(range(400_000), [1.0] * 400_000)
+    with pytest.raises(eddy.InvalidArgumentError, match="may take at most"):
+        create(optimizer=eddy.optim.SGD(1.0, schedule=schedule))
+    assert client.jobs() == []

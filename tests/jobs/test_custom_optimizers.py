@@ -88,10 +88,9 @@ def test_a_rule_that_fails_fails_the_job_and_leaves_its_weights(create):
     assert (job.wait(1).state, w_of(job)) == ("failed", -1)
     last = list(job.watch(timeout=60))[-1]
     assert (last.state, last.error.reason) == ("failed", "CHECK_FAILED")
-    job.resume()  # It tries the same round again.
-    with pytest.raises(eddy.FailedPreconditionError, match="too steep"):
-        job.wait(2, timeout=60)
-    assert [event.state for event in job.watch(last.cursor)] == ["running", "failed"]
+    job.resume()
+    status = job.wait(2, timeout=60)
+    assert (status.state, status.skipped_steps, w_of(job)) == ("running", 1, -1)
 
 
 @pytest.mark.parametrize(

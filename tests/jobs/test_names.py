@@ -119,3 +119,9 @@ def test_deleting_returns_all_memory(tmp_path, is_durable):
         _use_everything(client)
         gc.collect()
         eventually(lambda: client.info() == idle)
+
+
+def test_attaching_compares_the_parameters_names_and_types(create):
+    create()
+    with pytest.raises(eddy.AlreadyExistsError, match="parameters differ"):
+        create(parameters={"x": np.zeros(7)}, exist_ok=True)

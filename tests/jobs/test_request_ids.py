@@ -83,3 +83,13 @@ def test_a_call_whose_answer_is_lost_is_repeated_safely(create, relayed):
         eventually(lambda: job.status().step == 1)
         relay.cut()
     assert (answer.result(), w_of(job)) == (1, -1)
+
+
+def test_cancelling_forgets_the_contributions_that_it_drops(create):
+    job = create(contributions_per_step=2)
+    for name in "abc":
+        job.wait(job.contribute({"x": [1.0]}, request_id=name) - 1)
+    job.cancel()
+    assert job.last_contribution().request_id == "b"
+    with pytest.raises(eddy.FailedPreconditionError, match="was cancelled"):
+        job.contribute({"x": [1.0]}, request_id="c")

@@ -13,6 +13,7 @@ import weakref
 from typing import Any
 
 from eddy._client.profile import Profile
+from eddy._client.trail import Trail
 from eddy._client.transport import Deadline, Transport, deadline_after
 from eddy._errors import Error
 from eddy.v1 import service_pb2
@@ -123,6 +124,10 @@ class _Keeper:
 
 class _ThreadState(threading.local):
     profile: Profile | None = None
+
+    def __init__(self) -> None:
+        # By the name of a job.
+        self.trails: collections.defaultdict[str, Trail] = collections.defaultdict(Trail)
 
 
 class Connection:

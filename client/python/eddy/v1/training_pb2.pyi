@@ -271,15 +271,17 @@ class DeleteJobResponse(_message.Message):
     def __init__(self) -> None: ...
 
 class ChangeJobRequest(_message.Message):
-    __slots__ = ("name", "request_id")
+    __slots__ = ("name", "request_id", "previous")
     NAME_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    PREVIOUS_FIELD_NUMBER: _ClassVar[int]
     name: str
     request_id: str
-    def __init__(self, name: _Optional[str] = ..., request_id: _Optional[str] = ...) -> None: ...
+    previous: Contribution
+    def __init__(self, name: _Optional[str] = ..., request_id: _Optional[str] = ..., previous: _Optional[_Union[Contribution, _Mapping]] = ...) -> None: ...
 
 class ContributeRequest(_message.Message):
-    __slots__ = ("job", "batch", "gradients", "weight", "accumulate", "request_id", "release")
+    __slots__ = ("job", "batch", "gradients", "weight", "accumulate", "request_id", "release", "previous")
     class Batch(_message.Message):
         __slots__ = ("inputs",)
         class InputsEntry(_message.Message):
@@ -333,6 +335,7 @@ class ContributeRequest(_message.Message):
     ACCUMULATE_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     RELEASE_FIELD_NUMBER: _ClassVar[int]
+    PREVIOUS_FIELD_NUMBER: _ClassVar[int]
     job: str
     batch: ContributeRequest.Batch
     gradients: ContributeRequest.Gradients
@@ -340,21 +343,24 @@ class ContributeRequest(_message.Message):
     accumulate: bool
     request_id: str
     release: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, job: _Optional[str] = ..., batch: _Optional[_Union[ContributeRequest.Batch, _Mapping]] = ..., gradients: _Optional[_Union[ContributeRequest.Gradients, _Mapping]] = ..., weight: _Optional[float] = ..., accumulate: _Optional[bool] = ..., request_id: _Optional[str] = ..., release: _Optional[_Iterable[str]] = ...) -> None: ...
+    previous: Contribution
+    def __init__(self, job: _Optional[str] = ..., batch: _Optional[_Union[ContributeRequest.Batch, _Mapping]] = ..., gradients: _Optional[_Union[ContributeRequest.Gradients, _Mapping]] = ..., weight: _Optional[float] = ..., accumulate: _Optional[bool] = ..., request_id: _Optional[str] = ..., release: _Optional[_Iterable[str]] = ..., previous: _Optional[_Union[Contribution, _Mapping]] = ...) -> None: ...
 
 class Contribution(_message.Message):
-    __slots__ = ("request_id", "step", "loss", "durable", "checksum")
+    __slots__ = ("request_id", "step", "loss", "durable", "checksum", "incarnation")
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     STEP_FIELD_NUMBER: _ClassVar[int]
     LOSS_FIELD_NUMBER: _ClassVar[int]
     DURABLE_FIELD_NUMBER: _ClassVar[int]
     CHECKSUM_FIELD_NUMBER: _ClassVar[int]
+    INCARNATION_FIELD_NUMBER: _ClassVar[int]
     request_id: str
     step: int
     loss: float
     durable: bool
     checksum: int
-    def __init__(self, request_id: _Optional[str] = ..., step: _Optional[int] = ..., loss: _Optional[float] = ..., durable: _Optional[bool] = ..., checksum: _Optional[int] = ...) -> None: ...
+    incarnation: int
+    def __init__(self, request_id: _Optional[str] = ..., step: _Optional[int] = ..., loss: _Optional[float] = ..., durable: _Optional[bool] = ..., checksum: _Optional[int] = ..., incarnation: _Optional[int] = ...) -> None: ...
 
 class ContributeResponse(_message.Message):
     __slots__ = ("accepted", "error")

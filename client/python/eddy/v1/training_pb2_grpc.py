@@ -167,7 +167,7 @@ class TrainingServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def ResumeJob(self, request, context):
-        """For a job that is paused or has failed.
+        """For a job that is paused or has failed. A step that could only fail again is skipped.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -181,14 +181,15 @@ class TrainingServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def CheckpointJob(self, request, context):
-        """Returns once all the steps that are done, or whose rounds are complete, are on disk.
+        """Returns once all the steps that are done are on disk. A running job first does those of its complete rounds.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Contribute(self, request, context):
-        """Returns once the contribution is accepted into a round, which is before its step is done.
+        """Returns once the contribution is accepted into a round, which is before its step is done. Where a round takes
+        several, one that is not finite is refused.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

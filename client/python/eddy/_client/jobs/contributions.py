@@ -15,6 +15,7 @@ from eddy._client.call import Call
 from eddy._client.host_values import invalid_input
 from eddy._client.jobs.link import Definition, Link
 from eddy._client.sparse_rows import SparseRows
+from eddy._client.trail import Trail
 from eddy._client.transport import new_request_id
 from eddy._dtypes import int64
 from eddy._specs import Spec, shape_and_depth
@@ -49,6 +50,10 @@ class Contributor(abc.ABC, Generic[_Step]):
     """What a `Job` and a `Pipeline` share. Each call gives the number of the step that the contribution is part of."""
 
     _link: Link
+
+    @property
+    def _trail(self) -> Trail:
+        return self._link.trail
 
     def contribute(
         self,
@@ -130,6 +135,7 @@ class Contributor(abc.ABC, Generic[_Step]):
             weight=arguments.number(weight, "weight"),
             accumulate=accumulate,
             request_id=request_id_or_new(request_id),
+            previous=None if request_id is None else self._trail.last,
         )
 
     def _send_batch(self, batch: Mapping[str, Any], request: ContributeRequest, timeout: float | None) -> _Step:

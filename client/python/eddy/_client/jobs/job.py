@@ -38,8 +38,7 @@ class Job(Weights, Contributor[int]):
 
     def step(self, request_id: str | None = None, *, timeout: float | None = None) -> int:
         """Ends the open round with what it has, waits for its step, and returns the number of that."""
-        request = training_pb2.ChangeJobRequest(name=self.name, request_id=request_id_or_new(request_id))
-        return int(self._call("StepJob", request, timeout).step)
+        return int(self._change("StepJob", timeout, request_id).step)
 
     def pipeline(self, depth: int = 8, *, timeout: float | None = None) -> Pipeline:
         """For a `with` block that sends up to `depth` contributions ahead of their answers, all within `timeout`."""
@@ -51,6 +50,8 @@ class Job(Weights, Contributor[int]):
             raise invalid_input("prefix", f"must be a string, but is {prefix!r}")
         request = training_pb2.FindContributionRequest(job=self.name, request_id_prefix=prefix)
         response = self._call("FindContribution", request, timeout)
+        if self._trail.last.request_id.startswith(prefix):
+            self._trail.last = response.contribution
         if not response.HasField("contribution"):
             return None
         found = response.contribution
@@ -104,15 +105,15 @@ class Job(Weights, Contributor[int]):
 
     def pause(self, *, timeout: float | None = None) -> JobStatus:
         """Holds steps and contributions back until `resume`, and writes a checkpoint."""
-        return self._change("PauseJob", timeout)
+        return read_status(self._change("PauseJob", timeout))
 
     def resume(self, *, timeout: float | None = None) -> JobStatus:
         """Lets a job that is paused, or has failed, go on."""
-        return self._change("ResumeJob", timeout)
+        return read_status(self._change("ResumeJob", timeout))
 
     def cancel(self, *, timeout: float | None = None) -> JobStatus:
         """Ends the job for good, with a checkpoint. Its weights stay."""
-        return self._change("CancelJob", timeout)
+        return read_status(self._change("CancelJob", timeout))
 
     def delete(self, *, timeout: float | None = None) -> None:
         """Stops the job, and removes it and its checkpoints. Its snapshots stay usable."""
@@ -120,12 +121,12 @@ class Job(Weights, Contributor[int]):
         self._link = Link(self._connection, training_pb2.Job(name=self.name))
 
     def checkpoint(self, *, timeout: float | None = None) -> int | None:
-        """Waits until all the steps that are done, or whose rounds are complete, are on disk. Returns the last.
+        """Waits for the steps of complete rounds, unless the job is paused, and saves them. Returns the last step.
 
         Without a state folder, a private server gives a warning and None, and any other `FailedPreconditionError`.
         """
         try:
-            return self._change("CheckpointJob", timeout).checkpoint_steps[-1]
+            return int(self._change("CheckpointJob", timeout).checkpoint_steps[-1])
         except FailedPreconditionError as error:
             if error.reason != "NO_STATE_FOLDER" or self._connection.transport.server is None:
                 raise
@@ -157,11 +158,16 @@ class Job(Weights, Contributor[int]):
         return f"<eddy.Job {self.name!r}>"
 
     def _send(self, call: Call, request: training_pb2.ContributeRequest) -> int:
-        return int(self._connection.call_with_releases("Contribute", request, request.release, call.deadline).step)
+        with self._trail.followed():
+            answer = self._connection.call_with_releases("Contribute", request, request.release, call.deadline)
+        return self._trail.extend(request, answer)
 
     def _call(self, method: str, request: Any, timeout: float | None) -> Any:
         return self._connection.transport.call(method, request, deadline_after(timeout))
 
-    def _change(self, method: str, timeout: float | None) -> JobStatus:
-        request = training_pb2.ChangeJobRequest(name=self.name, request_id=new_request_id())
-        return read_status(self._call(method, request, timeout))
+    def _change(self, method: str, timeout: float | None, request_id: str | None = None) -> Any:
+        request = training_pb2.ChangeJobRequest(
+            name=self.name, request_id=request_id_or_new(request_id), previous=self._trail.last
+        )
+        with self._trail.followed():
+            return self._call(method, request, timeout)

@@ -9,6 +9,7 @@ from typing import cast
 from eddy._client.connection import Connection
 from eddy._client.jobs.status import JobStatus, read_status
 from eddy._client.loaded_program import LoadedProgram, load
+from eddy._client.trail import Trail
 from eddy._client.transport import Deadline, new_request_id
 from eddy._errors import from_status
 from eddy._program import Program
@@ -53,6 +54,11 @@ class Link:
         self._definition = _read_definition(message)
         self._own_program: LoadedProgram | None = None
         self._programs: weakref.WeakKeyDictionary[Program, LoadedProgram] = weakref.WeakKeyDictionary()
+
+    @property
+    def trail(self) -> Trail:
+        """This thread's."""
+        return self.connection.this_thread.trails[self.name]
 
     def status(self, deadline: Deadline) -> JobStatus:
         return read_status(

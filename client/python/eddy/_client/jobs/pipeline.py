@@ -14,6 +14,7 @@ import grpc
 from eddy._client.call import Call
 from eddy._client.jobs.contributions import Contributor
 from eddy._client.jobs.link import Link
+from eddy._client.trail import Trail
 from eddy._client.transport import Deadline
 from eddy._errors import CancelledError, DeadlineExceededError, FailedPreconditionError, InternalError, from_status
 from eddy.v1.training_pb2 import ContributeRequest, ContributeResponse
@@ -45,13 +46,15 @@ class Pipeline(Contributor[Future[int]]):
     """Sends contributions in order on one stream, and returns a Future of each one's step. `Job.pipeline` makes one.
 
     A call blocks only while `depth` contributions are unanswered, and its `timeout` covers that wait and its uploads.
-    One that the server refuses fails its own Future alone. If the connection breaks, the unanswered are sent again.
+    One that the server refuses fails its own Future alone. If the connection breaks, the unanswered are sent again;
+    but if a crash has undone one that was answered, they all fail, and so does the pipeline.
 
     Leaving the `with` block calls `close`, or on an exception `cancel`.
     """
 
     def __init__(self, link: Link, depth: int, deadline: Deadline) -> None:
         self._link = link
+        self._own_trail = link.trail
         self._transport = link.connection.transport
         self._depth = depth
         self._deadline = deadline
@@ -96,6 +99,10 @@ class Pipeline(Contributor[Future[int]]):
         else:
             self.cancel()
 
+    @property
+    def _trail(self) -> Trail:
+        return self._own_trail
+
     def _send(self, call: Call, request: ContributeRequest) -> Future[int]:
         patience = None if call.deadline is None else call.deadline - time.monotonic()
         with self._changed:
@@ -119,7 +126,8 @@ class Pipeline(Contributor[Future[int]]):
         try:
             while (stream := self._open_stream()) is not None:
                 try:
-                    self._read(stream)
+                    with self._trail.followed():
+                        self._read(stream)
                 except grpc.RpcError as failure:
                     self._transport.pause_or_raise(failure, self._attempt, self._deadline)
                     self._attempt += 1
@@ -134,6 +142,8 @@ class Pipeline(Contributor[Future[int]]):
                 return None
             self._outbox = queue.SimpleQueue()
             for sent in self._unanswered:
+                if sent.request.HasField("previous"):
+                    sent.request.previous.CopyFrom(self._trail.last)
                 self._outbox.put(sent.request)
             requests = iter(self._outbox.get, None)
             if self._is_closed:
@@ -153,15 +163,18 @@ class Pipeline(Contributor[Future[int]]):
                 self._end_requests()
 
     def _answer(self, response: ContributeResponse) -> None:
+        error = None if response.HasField("accepted") else from_status(response.error)
+        if error is not None and Trail.is_broken_by(error):
+            raise error
         with self._changed:
             if self._breakdown is not None:
                 return
-            promise = self._unanswered.popleft().promise
+            _, request, promise = self._unanswered.popleft()
             self._changed.notify_all()
-        if response.HasField("accepted"):
-            promise.set_result(response.accepted.step)
+        if error is None:
+            promise.set_result(self._trail.extend(request, response.accepted))
         else:
-            self._fail(promise, from_status(response.error))
+            self._fail(promise, error)
 
     def _fail(self, promise: _Promise, error: Exception) -> None:
         self._failed.append(promise)
