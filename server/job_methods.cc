@@ -27,12 +27,13 @@ absl::StatusOr<std::string> Differences(Call& call, const v1::CreateJobRequest& 
 }
 
 // One that cannot be read counts as failed.
-v1::Job SummaryOf(Catalog<Job>::Listed listed) {
+v1::Job SummaryOf(const Catalog<Job>::Listed& listed) {
+  v1::Job summary = listed.summary;
   if (!listed.error.ok()) {
-    listed.summary.set_state(v1::Job::STATE_FAILED);
-    *listed.summary.mutable_error() = EncodeStatus(listed.error);
+    summary.set_state(v1::Job::STATE_FAILED);
+    *summary.mutable_error() = EncodeStatus(listed.error);
   }
-  return std::move(listed.summary);
+  return summary;
 }
 
 absl::StatusOr<std::shared_ptr<const Examples>> FindExamples(Call& call, bool is_wanted, std::string_view name) {
@@ -87,8 +88,8 @@ absl::Status GetJob(Call& call, const v1::GetJobRequest& request, v1::Job& respo
     return absl::OkStatus();
   }
   EDDY_RETURN_IF_ERROR(call.liveness()());
-  EDDY_ASSIGN_OR_RETURN(auto listed, ListOne(call, call.registry().jobs, request.name()));
-  response = SummaryOf(std::move(listed));
+  EDDY_ASSIGN_OR_RETURN(const auto listed, ListOne(call, call.registry().jobs, request.name()));
+  response = SummaryOf(listed);
   return absl::OkStatus();
 }
 

@@ -22,8 +22,8 @@ template <typename T, typename Request>
 absl::StatusOr<std::string> ListNamed(
     Call& call, Catalog<T>& catalog, const Request& request,
     google::protobuf::RepeatedPtrField<typename T::Summary>& page,
-    typename T::Summary (*describe)(typename Catalog<T>::Listed) = [](typename Catalog<T>::Listed each) {
-      return std::move(each.summary);
+    typename T::Summary (*describe)(const typename Catalog<T>::Listed&) = [](const typename Catalog<T>::Listed& each) {
+      return each.summary;
     }) {
   EDDY_ASSIGN_OR_RETURN(const int page_size, PageSize(request.page_size()));
   const Key first = Registry::KeyOf(call.owner(), request.page_token());
@@ -32,7 +32,7 @@ absl::StatusOr<std::string> ListNamed(
   for (auto& each :
        catalog.List(first, [&](const Key& key) { return key.owner == first.owner && count++ <= page_size; })) {
     if (page.size() == page_size || bytes >= kPageBytes) return each.key.name;
-    page.Add(describe(std::move(each)));
+    page.Add(describe(each));
     bytes += page.rbegin()->ByteSizeLong();
   }
   return "";

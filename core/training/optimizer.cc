@@ -154,8 +154,9 @@ absl::StatusOr<engine::Values> Optimizer::FirstSlots(const Weights& weights, run
   return RunQuietly(*function, std::move(inputs), context);
 }
 
-absl::StatusOr<Update> Optimizer::Propose(const State& state, engine::Values gradients, engine::Values next_states,
-                                          Figures& figures, runtime::Context& context) const {
+absl::StatusOr<Update> Optimizer::Propose(const State& state, engine::Values gradients,
+                                          const engine::Values& next_states, Figures& figures,
+                                          runtime::Context& context) const {
   EDDY_ASSIGN_OR_RETURN(const double factor, schedule_.Factor(state.weights.step, context));
   Update update = {.learning_rate = learning_rate_ * factor};
   const size_t first_state = trained_count_ + slots_.size();
@@ -164,7 +165,7 @@ absl::StatusOr<Update> Optimizer::Propose(const State& state, engine::Values gra
     const ir::Type& type = targets_[i].type;
     inputs.push_back(i < first_state       ? targets_[i].In(state)
                      : next_states.empty() ? runtime::Tensor::Repeat(ir::Widened(type.dtype), {}, type.shape)
-                                           : std::move(next_states[i - first_state]));
+                                           : next_states[i - first_state]);
   }
   std::ranges::move(gradients, std::back_inserter(inputs));
   inputs.emplace_back(HostScalar(state.weights.step - state.skipped_steps + 1));

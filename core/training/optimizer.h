@@ -47,7 +47,7 @@ class Optimizer {
   absl::StatusOr<engine::Values> FirstSlots(const Weights& weights, runtime::Context& context) const;
 
   // `gradients` and `next_states` are as an Averager gives them; the second may be empty. `figures` gets the emits.
-  absl::StatusOr<Update> Propose(const State& state, engine::Values gradients, engine::Values next_states,
+  absl::StatusOr<Update> Propose(const State& state, engine::Values gradients, const engine::Values& next_states,
                                  Figures& figures, runtime::Context& context) const;
 
   // Copies those tensors that Apply will write to and that others share. It changes no value.

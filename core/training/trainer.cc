@@ -102,8 +102,7 @@ absl::StatusOr<Update> Trainer::Propose(const State& state, Tally& tally, runtim
   if (!tally.states.empty()) {
     EDDY_ASSIGN_OR_RETURN(states, states_.Mean(std::move(tally.states), context));
   }
-  absl::StatusOr<Update> update =
-      optimizer_.Propose(state, std::move(gradients), std::move(states), tally.figures, context);
+  absl::StatusOr<Update> update = optimizer_.Propose(state, std::move(gradients), states, tally.figures, context);
   return update.ok() ? std::move(update) : WithContext(update.status(), "the optimiser");
 }
 

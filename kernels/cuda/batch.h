@@ -27,8 +27,9 @@ class Arguments {
   template <typename Part>
   void Add(const Part& part) {
     static_assert(std::is_trivially_copyable_v<Part> && sizeof(Part) % sizeof(uint64_t) == 0);
-    words_.resize(words_.size() + sizeof(Part) / sizeof(uint64_t));
-    std::memcpy(words_.end() - sizeof(Part) / sizeof(uint64_t), &part, sizeof(Part));
+    const size_t start = words_.size(), bytes = sizeof(Part);
+    words_.resize(start + bytes / sizeof(uint64_t));
+    std::memcpy(&words_[start], &part, bytes);
   }
   absl::Span<const uint64_t> words() const { return words_; }
 

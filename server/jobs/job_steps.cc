@@ -21,8 +21,7 @@ struct Progress {
   std::optional<training::Update> update;
 };
 
-// It takes copies, and has dropped them when it returns, so that the state can then be updated in place.
-absl::StatusOr<Progress> WorkOn(Rounds::Round round, const training::State state, Course& course, Work& work) {
+absl::StatusOr<Progress> WorkOn(Rounds::Round round, const training::State& state, Course& course, Work& work) {
   EDDY_RETURN_IF_ERROR(work.AcquireCore());
   runtime::Context& context = work.context();
   Progress progress = {std::move(round.tally)};
@@ -106,13 +105,14 @@ absl::Status Job::Advance() {
     return Commit({}, {}, rounds_.oldest().entries);
   }
   Rounds::Round round = rounds_.oldest();
-  training::State state = *state_;
   const int64_t entries = round.entries, summed = std::ssize(round.unsummed);
   Progress progress;
   {
+    // This copy must be gone before the state is updated in place.
+    const training::State state = *state_;
     const Unlocked unlocked(mutex_);
     Work work = NewWork();
-    EDDY_ASSIGN_OR_RETURN(progress, WorkOn(std::move(round), std::move(state), *course_, work));
+    EDDY_ASSIGN_OR_RETURN(progress, WorkOn(std::move(round), state, *course_, work));
   }
   if (is_interrupted_) return absl::OkStatus();
   if (progress.update.has_value()) {
