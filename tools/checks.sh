@@ -16,12 +16,28 @@ on_files() {
 on_cc() { on_files '*.cc' '*.h' '*.cuh' -- "$toolchain/bin/clang-format" "$@"; }
 on_bazel() { on_files BUILD WORKSPACE '*.bzl' -- "$toolchain/bin/buildifier" "$@"; }
 
+# Runs a command in the Go client's folder, with the toolchain's Go.
+in_go_client() (
+  cd "$root/client/go" && PATH=$toolchain/bin:$PATH "$@"
+)
+
+lint_go() {
+  local unformatted staticcheck
+  unformatted=$(in_go_client gofmt -l .)
+  [[ -z $unformatted ]] || fail "gofmt would change these files of client/go; run ./dev format:" "$unformatted"
+  in_go_client go mod tidy -diff
+  in_go_client env CGO_ENABLED=0 go vet ./...
+  staticcheck=$(in_go_client go -C ../../tools/go tool -n staticcheck)
+  in_go_client "$staticcheck" ./...
+}
+
 format() {
   need_toolchain
   cd "$root" || return
   on_cc -i
   on_bazel --lint=off
   "$toolchain/bin/buf" format --write proto
+  in_go_client gofmt -w .
   "$toolchain/bin/ruff" check --quiet --select I --fix
   "$toolchain/bin/ruff" format --quiet
 }
@@ -49,6 +65,8 @@ lint() {
   "$toolchain/bin/ruff" format --quiet --check
   say "mypy"
   "$tests/bin/mypy"
+  say "gofmt, go vet and staticcheck"
+  lint_go
   say "generated files"
   generate --check
   say "clang-tidy, on the files that changed since it last ran"

@@ -17,6 +17,12 @@ use_emulator() {
 
 pytest() (exec_with_python "$tests" python -m pytest "$@")
 
+# The client needs no cgo, but the race detector does.
+test_go() (
+  cd client/go || exit
+  CGO_ENABLED=1 CC=$toolchain/bin/clang exec_with_python "$tests" go test -race -count=1 ./...
+)
+
 test_on_emulator() (
   use_emulator
   mkdir "$scratch/sources"
@@ -39,6 +45,8 @@ run_tests() {
   fi
   say "building and running the C++ tests"
   bazel test //...
+  say "running the Go tests"
+  test_go
   say "running the Python and end-to-end tests, and beside them the device's tests on the emulated GPU"
   scratch=$(mktemp -d)
   trap 'rm -rf "$scratch"' EXIT

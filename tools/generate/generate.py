@@ -5,12 +5,13 @@ import json
 import sys
 from pathlib import Path
 
+import go_client
 import op_reference
 import python_client
 from sources import Sources
 
 # Each maps paths, relative to the repository, to their contents.
-GENERATORS = (python_client.generate, op_reference.generate)
+GENERATORS = (python_client.generate, go_client.generate, op_reference.generate)
 
 
 def main() -> int:

@@ -1,0 +1,2 @@
+// Package eddypb has the messages and the gRPC stubs of the protobuf package eddy.v1.
+package eddypb
