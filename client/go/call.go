@@ -1,0 +1,162 @@
+package eddy
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"runtime"
+	"slices"
+
+	"eddy.example/eddy/eddypb"
+	"eddy.example/eddy/internal/transfer"
+	"eddy.example/eddy/tensor"
+)
+
+// A call is one request of the user's, with the transfers that its values need. One that names handles must be ended
+// once the server has answered.
+type call struct {
+	*connection
+	ctx context.Context
+	// The bytes of values that the request can still carry.
+	room int
+	// The user's handles, which the garbage collector must not free meanwhile.
+	held []*lease
+	// Handles that only this call needs.
+	temporary []*lease
+}
+
+func (c *connection) newCall(ctx context.Context) (*call, error) {
+	if err := c.check(ctx); err != nil {
+		return nil, err
+	}
+	return &call{connection: c, ctx: ctx, room: transfer.ChunkBytes}, nil
+}
+
+func (k *call) end() {
+	for _, l := range k.temporary {
+		l.drop()
+	}
+	runtime.KeepAlive(k.held)
+}
+
+// hold returns the handle of something of the user's.
+func (k *call) hold(l *lease) (string, error) {
+	if l == nil {
+		return "", errors.New("it is nil, or did not come from a client")
+	}
+	if l.conn != k.connection {
+		return "", errors.New("it belongs to another client")
+	}
+	k.held = append(k.held, l)
+	return l.handle, nil
+}
+
+// write returns the message of a value, after an upload if the request has no room for it. An error starts with kind and
+// name.
+func (k *call) write(value any, want tensor.Type, kind, name string) (*eddypb.Value, error) {
+	if resident, ok := value.(*Resident); ok {
+		handle, err := k.hold(resident.held())
+		if err != nil {
+			return nil, invalidf("%s %q: %w", kind, name, err)
+		}
+		return remoteValue(handle), nil
+	}
+	message, size, err := encodeValue(value, want)
+	if err != nil {
+		return nil, invalidf("%s %q: %w", kind, name, err)
+	}
+	return k.place(message, size, want)
+}
+
+func (k *call) place(message *eddypb.Value, size int, typ tensor.Type) (*eddypb.Value, error) {
+	// Protobuf limits how deeply messages nest.
+	const deepestInline = 32
+	// An upload would cost a tiny value more than it saves.
+	const alwaysInline = 1 << 10
+	if (size <= k.room || size <= alwaysInline) && typ.Depth <= deepestInline {
+		k.room -= size
+		return message, nil
+	}
+	resident, err := k.upload(message, typ)
+	if err != nil {
+		return nil, err
+	}
+	k.temporary = append(k.temporary, resident.lease)
+	return remoteValue(resident.lease.handle), nil
+}
+
+func remoteValue(handle string) *eddypb.Value {
+	return &eddypb.Value{Kind: &eddypb.Value_Remote{Remote: &eddypb.RemoteValue{Handle: handle}}}
+}
+
+// writeAll is write for each of a map. If types is nil, the server alone checks the names and the types.
+func (k *call) writeAll(values map[string]any, types map[string]tensor.Type, kind string) (map[string]*eddypb.Value, error) {
+	if len(values) == 0 {
+		return nil, nil
+	}
+	messages := make(map[string]*eddypb.Value, len(values))
+	for name, value := range values {
+		want, isKnown := types[name]
+		if types != nil && !isKnown {
+			return nil, invalidf("%s %q is unknown; there are %q", kind, name, slices.Sorted(maps.Keys(types)))
+		}
+		var err error
+		if messages[name], err = k.write(value, want, kind, name); err != nil {
+			return nil, err
+		}
+	}
+	return messages, nil
+}
+
+func (k *call) writeCotangents(cotangents []any, outputs []Port) ([]*eddypb.Value, error) {
+	if len(cotangents) != len(outputs) {
+		const need = "there must be a cotangent or nil for each of the %d outputs, but there are %d"
+		return nil, invalidf(need, len(outputs), len(cotangents))
+	}
+	messages := make([]*eddypb.Value, len(cotangents))
+	for i, value := range cotangents {
+		var err error
+		if value == nil {
+			messages[i] = &eddypb.Value{}
+		} else if messages[i], err = k.write(value, outputs[i].Type, "the cotangent of", outputs[i].Name); err != nil {
+			return nil, err
+		}
+	}
+	return messages, nil
+}
+
+// read returns results, and fetches those that came as handles unless they are to stay resident. If it fails, all the
+// handles are freed.
+func (k *call) read(messages []*eddypb.Value, resident bool) ([]any, error) {
+	values := make([]any, len(messages))
+	var leases []*lease
+	var failure error
+	for i, message := range messages {
+		var err error
+		if message.GetRemote() == nil {
+			values[i], err = decodeValue(message)
+		} else if r, cause := k.newResident(message.GetRemote()); cause != nil {
+			err = cause
+		} else {
+			values[i], leases = r, append(leases, r.lease)
+		}
+		if failure == nil {
+			failure = err
+		}
+	}
+	if resident && failure == nil {
+		return values, nil
+	}
+	for i, value := range values {
+		if r, ok := value.(*Resident); ok && failure == nil {
+			values[i], failure = k.download(r)
+		}
+	}
+	for _, l := range leases {
+		l.drop()
+	}
+	if failure != nil {
+		return nil, failure
+	}
+	return values, nil
+}

@@ -1,0 +1,128 @@
+// Package eddy is a client of Eddy, a server that runs and differentiates tensor programs, and trains them in jobs.
+//
+// [Dial] connects to a server, and [Start] runs a private one. Package graph builds the programs that [Client.Load] and
+// [Client.CreateJob] take. A client, and all that comes from it, is safe for concurrent use. The exported fields of what
+// it returns only describe; changing them changes nothing on the server.
+//
+// # Values
+//
+// An input is one of these:
+//
+//   - a tensor.Tensor of the input's dtype, or a slice of its elements, which is a vector;
+//   - a Go number or a bool, which takes the input's dtype and must fit it (where that is not known, an integer is i64
+//     and a float f32);
+//   - for an array, a [List] or any other slice of such values;
+//   - a [*Resident] of the same client.
+//
+// A call reads its inputs until it returns, and keeps no reference to them. A result is a tensor.Tensor, which [As] and
+// [Item] unwrap, or a [List], or with [KeepResident] a [*Resident]. Values of any size travel by themselves.
+//
+// # Handles
+//
+// A [Program], [Split], [Saved], [Resident] or [Snapshot] holds memory on the server under a lease, which the client
+// renews. Its Release method frees that at once. Otherwise it is freed some time after the garbage collector finds it
+// unused, or when the client is closed. The collector does not see how much the server holds, so release what is large.
+// Handles do not outlast the server; after a restart they give [ErrStaleHandle].
+//
+// # Errors
+//
+// Every error is an [*Error]. A call that finds the server unavailable is repeated as its [RetryPolicy] says, under the
+// same request id, so that it has its effect only once. When a context ends, the server stops the call too.
+package eddy
+
+import (
+	"context"
+	"time"
+
+	"eddy.example/eddy/eddypb"
+	"google.golang.org/grpc/codes"
+)
+
+// A Client is a connection to one server.
+type Client struct {
+	*connection
+}
+
+func (c *Client) begin(ctx context.Context) (*call, error) {
+	if c == nil || c.connection == nil {
+		return nil, notMade("client")
+	}
+	return c.newCall(ctx)
+}
+
+// Address returns that of the server.
+func (c *Client) Address() string {
+	if c == nil || c.connection == nil {
+		return ""
+	}
+	return c.address
+}
+
+// Info describes a server, and the caller's use of it.
+type Info struct {
+	Version string
+	// IRVersion is the newest version of programs that it reads.
+	IRVersion int
+	Device    string
+	Threads   int
+	// Lease is how long a handle lives without use or renewal.
+	Lease time.Duration
+	// MemoryUsed and MemoryLimit are the bytes of the account that the caller uses, which others may share.
+	MemoryUsed, MemoryLimit int64
+	// Handles is how many the caller holds.
+	Handles int64
+	// Durable says that it has a state folder, in which jobs, data sets and saved programs outlast it.
+	Durable bool
+}
+
+// Info describes the server, after freeing the handles that wait for that.
+func (c *Client) Info(ctx context.Context) (Info, error) {
+	if _, err := c.begin(ctx); err != nil {
+		return Info{}, err
+	}
+	if err := c.flush(ctx); err != nil {
+		return Info{}, err
+	}
+	return c.info(ctx)
+}
+
+func (c *connection) info(ctx context.Context) (Info, error) {
+	var info eddypb.ServerInfo
+	if err := c.invoke(ctx, eddypb.EddyService_GetServerInfo_FullMethodName, &eddypb.GetServerInfoRequest{}, &info); err != nil {
+		return Info{}, err
+	}
+	c.memoryLimit.Store(info.MemoryLimit)
+	c.durable.Store(info.Durable)
+	return Info{
+		Version:     info.Version,
+		IRVersion:   int(info.IrVersion),
+		Device:      info.Device,
+		Threads:     int(info.Threads),
+		Lease:       info.Lease.AsDuration(),
+		MemoryUsed:  info.MemoryUsed,
+		MemoryLimit: info.MemoryLimit,
+		Handles:     info.HandleCount,
+		Durable:     info.Durable,
+	}, nil
+}
+
+// Close frees all that the client holds, ends its calls with [ErrClosed], and stops a private server. Jobs, data sets
+// and saved programs stay. Handles that cannot be freed in a few seconds are left to expire. Repeats do nothing.
+func (c *Client) Close() error {
+	if c == nil || c.connection == nil {
+		return notMade("client")
+	}
+	var err error
+	c.closing.Do(func() {
+		close(c.closed)
+		c.stopKeeper()
+		c.conn.Close()
+		if c.private == nil {
+			return
+		}
+		if cause := c.private.Stop(c.private.patience); cause != nil {
+			err = errorf(codes.Unavailable, "", "the private server did not stop well: %w", cause)
+		}
+	})
+	return err
+}

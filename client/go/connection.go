@@ -1,0 +1,217 @@
+package eddy
+
+import (
+	"cmp"
+	"context"
+	cryptorand "crypto/rand"
+	"io"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"eddy.example/eddy/eddypb"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+)
+
+// A RetryPolicy says how a call is repeated while the server is unavailable. A field that is zero has its default.
+type RetryPolicy struct {
+	// Attempts counts the first too, so 1 means no repeats. By default it is 7, which bridges about 3 seconds.
+	Attempts int
+	// FirstPause, by default 100 ms, doubles after each attempt up to LongestPause, by default 2 s. Each pause is
+	// shortened at random, by up to half.
+	FirstPause, LongestPause time.Duration
+	// WatchPatience is how long [Job.Watch] waits for a server that is away. By default it is a minute.
+	WatchPatience time.Duration
+}
+
+func (p RetryPolicy) withDefaults() (RetryPolicy, error) {
+	if p.Attempts < 0 || min(p.FirstPause, p.LongestPause, p.WatchPatience) < 0 {
+		return p, invalidf("the retry policy %+v has a negative field", p)
+	}
+	p.Attempts = cmp.Or(p.Attempts, 7)
+	p.FirstPause = cmp.Or(p.FirstPause, 100*time.Millisecond)
+	p.LongestPause = cmp.Or(p.LongestPause, max(2*time.Second, p.FirstPause))
+	p.WatchPatience = cmp.Or(p.WatchPatience, time.Minute)
+	return p, nil
+}
+
+func (p RetryPolicy) pauseAfter(attempts int) time.Duration {
+	pause := p.LongestPause
+	if doublings := attempts - 1; p.FirstPause <= pause>>doublings {
+		pause = p.FirstPause << doublings
+	}
+	return pause - rand.N(pause/2+1)
+}
+
+// A connection is what a client and all that came from it share. Every request that it is given must be safe to repeat:
+// free of effects, or with a request id.
+type connection struct {
+	address string
+	conn    *grpc.ClientConn
+	service eddypb.EddyServiceClient
+	private *privateServer
+	policy  RetryPolicy
+	opened  time.Time
+	keeper  keeper
+	closing sync.Once
+	closed  chan struct{}
+	// As the server last reported them.
+	memoryLimit atomic.Int64
+	durable     atomic.Bool
+}
+
+func newRequestID() string { return cryptorand.Text() }
+
+func checkContext(ctx context.Context) error {
+	if ctx == nil {
+		return invalidf("the context is nil")
+	}
+	if ctx.Err() != nil {
+		return contextError(ctx)
+	}
+	return nil
+}
+
+// check returns why a call cannot go on, if it cannot.
+func (c *connection) check(ctx context.Context) error {
+	if c.isClosed() {
+		return ErrClosed
+	}
+	return checkContext(ctx)
+}
+
+func (c *connection) isClosed() bool {
+	select {
+	case <-c.closed:
+		return true
+	default:
+		return false
+	}
+}
+
+// invoke makes a call with one response.
+func (c *connection) invoke(ctx context.Context, method string, request, response proto.Message) error {
+	return c.retry(ctx, func() error { return blameRequest(request, c.conn.Invoke(ctx, method, request, response)) })
+}
+
+// invokeReleasing is invoke, after filling release, a field of the request, with the handles that wait to be freed.
+func (c *connection) invokeReleasing(
+	ctx context.Context, method string, request proto.Message, release *[]string, response proto.Message,
+) error {
+	*release = c.keeper.take()
+	err := c.invoke(ctx, method, request, response)
+	if err != nil {
+		c.keeper.putBack(*release)
+	}
+	return err
+}
+
+// blameRequest tells a request that cannot be written, as with a name that is not UTF-8, from a fault of the server's.
+func blameRequest(request proto.Message, err error) error {
+	if status.Code(err) == codes.Internal {
+		if _, cause := proto.Marshal(request); cause != nil {
+			return invalidf("the request cannot be written: %w", cause)
+		}
+	}
+	return err
+}
+
+// receive makes one attempt at a call with a stream of responses, which is cancelled if each returns an error.
+func receive[Response any](
+	ctx context.Context, c *connection, method string, request proto.Message, each func(*Response) error,
+) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := c.conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true}, method)
+	if err != nil {
+		return err
+	}
+	if err := stream.SendMsg(request); err != nil && err != io.EOF {
+		return blameRequest(request, err)
+	}
+	stream.CloseSend()
+	for {
+		response := new(Response)
+		if err := stream.RecvMsg(response); err == io.EOF {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if err := each(response); err != nil {
+			return err
+		}
+	}
+}
+
+// eachPage asks for pages, with a token that starts as given, until one returns no further token.
+func eachPage(token *string, page func() (next string, err error)) error {
+	for seen := map[string]bool{}; !seen[*token]; {
+		seen[*token] = true
+		next, err := page()
+		if err != nil || next == "" {
+			return err
+		}
+		*token = next
+	}
+	return malformedf("a list goes round in a circle")
+}
+
+// retry repeats an attempt that fails with an error of gRPC's that may pass. An *Error is final.
+func (c *connection) retry(ctx context.Context, attempt func() error) error {
+	for attempts := 1; ; attempts++ {
+		err := attempt()
+		if _, isFinal := err.(*Error); isFinal || err == nil {
+			return err
+		}
+		if err = c.translate(ctx, err); attempts >= c.policy.Attempts || !c.mayPass(err) {
+			return err
+		}
+		if err := c.pause(ctx, attempts, err); err != nil {
+			return err
+		}
+	}
+}
+
+// mayPass reports whether an error may only mean that the server is away for now.
+func (c *connection) mayPass(err error) bool {
+	return status.Code(err) == codes.Unavailable && (c.private == nil || c.private.Err() == nil)
+}
+
+func (c *connection) pause(ctx context.Context, attempts int, failure error) error {
+	select {
+	case <-time.After(c.policy.pauseAfter(attempts)):
+		return nil
+	case <-c.closed:
+		return ErrClosed
+	case <-ctx.Done():
+		err := contextError(ctx)
+		err.Message += " while " + status.Convert(failure).Message()
+		return err
+	}
+}
+
+// translate returns an error of gRPC's as an *Error.
+func (c *connection) translate(ctx context.Context, err error) error {
+	if _, isDone := err.(*Error); isDone {
+		return err
+	}
+	if c.isClosed() {
+		return ErrClosed
+	}
+	e := fromStatus(status.Convert(err))
+	if ctx.Err() != nil && sentinelByCode[e.Code] != nil {
+		return contextError(ctx)
+	}
+	// A server that is stopping cancels the calls that it has.
+	if e.Code != codes.Unavailable && e.Code != codes.Canceled {
+		return e
+	}
+	if c.private != nil && c.private.Err() != nil {
+		return errorf(codes.Unavailable, "", "the private %w", c.private.Err())
+	}
+	return errorf(codes.Unavailable, "", "the server at %s is unavailable: %s", c.address, e.Message)
+}

@@ -1,0 +1,331 @@
+package eddy
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"eddy.example/eddy/eddypb"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/proto"
+)
+
+// A Pipeline sends a job's contributions in order, without waiting for each other's answers.
+//
+// One that the server refuses fails alone. If the connection breaks, those that are unanswered are sent again; but if a
+// crash has undone one that was answered, they all fail with [ErrContributionsLost], and so does the pipeline.
+type Pipeline struct {
+	link *jobLink
+	// Has an element for each contribution that is unanswered, or about to be.
+	slots chan struct{}
+	// Signals that there is more to send, or that the pipeline is closed.
+	changed chan struct{}
+	// Closed once all is answered or has failed.
+	done chan struct{}
+
+	mu         sync.Mutex
+	unanswered []*Pending
+	// How many of those are on the current stream.
+	sent     int
+	failed   []*Pending
+	isClosed bool
+	// Why the pipeline as a whole has failed.
+	breakdown error
+}
+
+// A Pending is a contribution in a pipeline.
+type Pending struct {
+	// These two are dropped with the answer. The call holds the handles that the request names.
+	call  *call
+	offer offer
+
+	done    chan struct{}
+	answer  Contribution
+	err     error
+	wasSeen atomic.Bool
+}
+
+// Wait returns the answer. If the context ends first, the contribution goes on.
+func (p *Pending) Wait(ctx context.Context) (Contribution, error) {
+	if p == nil || p.done == nil {
+		return Contribution{}, notMade("pending contribution")
+	}
+	if err := checkContext(ctx); err != nil {
+		return Contribution{}, err
+	}
+	select {
+	case <-p.done:
+		p.wasSeen.Store(true)
+		return p.answer, p.err
+	case <-ctx.Done():
+		return Contribution{}, contextError(ctx)
+	}
+}
+
+// Pipeline starts one that has up to depth contributions unanswered. The caller must close it. If the context ends
+// first, those that are unanswered fail, though the job may have accepted some.
+func (j *Job) Pipeline(ctx context.Context, depth int) (*Pipeline, error) {
+	if _, err := j.begin(ctx); err != nil {
+		return nil, err
+	}
+	if depth < 1 {
+		return nil, invalidf("the depth of a pipeline must be at least 1, but is %d", depth)
+	}
+	p := &Pipeline{link: j.link, slots: make(chan struct{}, depth), changed: make(chan struct{}, 1), done: make(chan struct{})}
+	go func() { p.finish(p.run(ctx)) }()
+	return p, nil
+}
+
+// Contribute is [Job.Contribute], but blocks only while the pipeline is full. The context covers that wait and any
+// uploads. The batch may be changed once it returns.
+func (p *Pipeline) Contribute(ctx context.Context, batch map[string]any, options ...ContributeOption) (*Pending, error) {
+	return p.add(ctx, batchWriter(batch), options)
+}
+
+// ContributeGradients is to [Job.ContributeGradients] as [Pipeline.Contribute] is to [Job.Contribute].
+func (p *Pipeline) ContributeGradients(ctx context.Context, gradients map[string]any, options ...ContributeOption) (*Pending, error) {
+	return p.add(ctx, gradientWriter(gradients), options)
+}
+
+// Close waits for all answers. It returns the first error that [Pending.Wait] has not returned, or else that of the
+// pipeline as a whole.
+func (p *Pipeline) Close() error {
+	if p == nil || p.link == nil {
+		return notMade("pipeline")
+	}
+	p.mu.Lock()
+	p.isClosed = true
+	p.mu.Unlock()
+	p.signal()
+	<-p.done
+	for _, pending := range p.failed {
+		if !pending.wasSeen.Load() {
+			return pending.err
+		}
+	}
+	return p.breakdown
+}
+
+func (p *Pipeline) signal() {
+	select {
+	case p.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (p *Pipeline) add(ctx context.Context, write contentWriter, options []ContributeOption) (*Pending, error) {
+	if p == nil || p.link == nil {
+		return nil, notMade("pipeline")
+	}
+	k, err := p.link.conn.newCall(ctx)
+	if err != nil {
+		return nil, err
+	}
+	pending := &Pending{call: k, done: make(chan struct{})}
+	if pending.offer, err = p.link.offer(k, write, options); err == nil {
+		pending.offer.request, err = detach(pending.offer.request)
+	}
+	if err == nil {
+		err = p.enqueue(ctx, pending)
+	}
+	if err != nil {
+		k.end()
+		return nil, err
+	}
+	return pending, nil
+}
+
+// detach copies a request out of the caller's slices. One that cannot be written fails here, and not its whole stream.
+func detach(request *eddypb.ContributeRequest) (*eddypb.ContributeRequest, error) {
+	data, err := proto.Marshal(request)
+	own := &eddypb.ContributeRequest{}
+	if err == nil {
+		err = proto.Unmarshal(data, own)
+	}
+	if err != nil {
+		return nil, invalidf("the request cannot be written: %w", err)
+	}
+	return own, nil
+}
+
+func (p *Pipeline) enqueue(ctx context.Context, pending *Pending) error {
+	select {
+	case p.slots <- struct{}{}:
+	case <-p.done:
+	case <-ctx.Done():
+		return contextError(ctx)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.breakdown != nil {
+		return p.breakdown
+	}
+	if p.isClosed {
+		return errorf(codes.FailedPrecondition, "PIPELINE_CLOSED", "the pipeline is closed")
+	}
+	pending.offer.request.Release = p.link.conn.keeper.take()
+	p.unanswered = append(p.unanswered, pending)
+	p.signal()
+	return nil
+}
+
+// run opens streams for as long as there is something to send.
+func (p *Pipeline) run(ctx context.Context) error {
+	c := p.link.conn
+	for attempts := 0; ; {
+		p.mu.Lock()
+		isIdle, isClosed := len(p.unanswered) == 0, p.isClosed
+		p.sent = 0
+		p.mu.Unlock()
+		if isIdle && isClosed {
+			return nil
+		}
+		if isIdle {
+			select {
+			case <-p.changed:
+				attempts = 0
+				continue
+			case <-c.closed:
+				return ErrClosed
+			case <-ctx.Done():
+				return contextError(ctx)
+			}
+		}
+		answers, err := p.exchange(ctx)
+		if err == nil {
+			continue
+		}
+		if answers > 0 {
+			attempts = 0
+		}
+		attempts++
+		if err = c.translate(ctx, err); !c.mayPass(err) || attempts >= c.policy.Attempts && !p.isIdle() {
+			// Only now that nothing more is sent, since a request without a previous one would be accepted.
+			p.link.trail.heed(err)
+			return err
+		}
+		if err := c.pause(ctx, attempts, err); err != nil {
+			return err
+		}
+	}
+}
+
+func (p *Pipeline) isIdle() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.unanswered) == 0
+}
+
+type contributionStream = grpc.BidiStreamingClient[eddypb.ContributeRequest, eddypb.ContributeResponse]
+
+// exchange uses one stream to its end, and returns how many answers that brought.
+func (p *Pipeline) exchange(ctx context.Context) (answers int, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	var sender sync.WaitGroup
+	defer sender.Wait()
+	defer cancel()
+	stream, err := eddypb.NewTrainingServiceClient(p.link.conn.conn).StreamContribute(ctx)
+	if err != nil {
+		return 0, err
+	}
+	sender.Go(func() { p.send(ctx, stream) })
+	for ; ; answers++ {
+		response, err := stream.Recv()
+		if err == io.EOF && p.isIdle() {
+			return answers, nil
+		} else if err == io.EOF {
+			return answers, malformedf("a stream of contributions ended before they were answered")
+		} else if err != nil {
+			return answers, err
+		}
+		if err := p.answer(response); err != nil {
+			return answers, err
+		}
+	}
+}
+
+// send leaves its errors for Recv to find.
+func (p *Pipeline) send(ctx context.Context, stream contributionStream) {
+	for {
+		var next offer
+		p.mu.Lock()
+		if p.sent < len(p.unanswered) {
+			next = p.unanswered[p.sent].offer
+			p.sent++
+		}
+		isClosed := p.isClosed
+		p.mu.Unlock()
+
+		switch {
+		case next.request != nil:
+			if next.isTrailed {
+				next.request.Previous = p.link.trail.latest()
+			}
+			if stream.Send(next.request) != nil {
+				return
+			}
+		case isClosed:
+			stream.CloseSend()
+			return
+		default:
+			select {
+			case <-p.changed:
+			case <-ctx.Done():
+				return
+			}
+		}
+	}
+}
+
+// answer returns an error only if the whole pipeline must fail.
+func (p *Pipeline) answer(response *eddypb.ContributeResponse) error {
+	accepted, refusal := response.GetAccepted(), decodeError(response.GetError())
+	if errors.Is(refusal, ErrContributionsLost) {
+		return refusal
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.sent == 0 || accepted == nil && refusal == nil {
+		return malformedf("the answer to a contribution is empty, or was not asked for")
+	}
+	pending := p.unanswered[0]
+	p.unanswered[0] = nil
+	p.unanswered, p.sent = p.unanswered[1:], p.sent-1
+	if accepted != nil {
+		if pending.answer = decodeContribution(accepted); pending.offer.isTrailed {
+			p.link.trail.extend(accepted)
+		}
+	}
+	p.settle(pending, refusal)
+	<-p.slots
+	return nil
+}
+
+// settle needs the lock.
+func (p *Pipeline) settle(pending *Pending, err error) {
+	if pending.err = err; err != nil {
+		p.link.conn.keeper.putBack(pending.offer.request.Release)
+		if len(p.failed) == cap(p.failed) {
+			p.failed = slices.DeleteFunc(p.failed, func(old *Pending) bool { return old.wasSeen.Load() })
+		}
+		p.failed = append(p.failed, pending)
+	}
+	pending.call.end()
+	pending.call, pending.offer = nil, offer{}
+	close(pending.done)
+}
+
+func (p *Pipeline) finish(breakdown error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.breakdown, p.isClosed = breakdown, true
+	for _, pending := range p.unanswered {
+		p.settle(pending, breakdown)
+	}
+	p.unanswered = nil
+	close(p.done)
+}

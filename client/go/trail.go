@@ -1,0 +1,48 @@
+package eddy
+
+import (
+	"cmp"
+	"errors"
+	"strings"
+	"sync"
+
+	"eddy.example/eddy/eddypb"
+)
+
+// A trail lets a worker hear if a crash undoes its contributions, of those with ids of its own.
+type trail struct {
+	mu sync.Mutex
+	// The latest to be accepted, which each request names as its previous one. The message is never changed.
+	last *eddypb.Contribution
+}
+
+func (t *trail) latest() *eddypb.Contribution {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.last
+}
+
+// extend passes over the answer to a repeat of an old contribution.
+func (t *trail) extend(answer *eddypb.Contribution) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if cmp.Or(cmp.Compare(answer.Incarnation, t.last.GetIncarnation()), cmp.Compare(answer.Step, t.last.GetStep())) >= 0 {
+		t.last = answer
+	}
+}
+
+// heed is for the error of a call that named the latest. The worker hears of a loss only once.
+func (t *trail) heed(err error) {
+	if errors.Is(err, ErrContributionsLost) {
+		t.rewind("", nil)
+	}
+}
+
+// rewind notes that the worker knows the last to survive of those with a prefix.
+func (t *trail) rewind(prefix string, survivor *eddypb.Contribution) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if strings.HasPrefix(t.last.GetRequestId(), prefix) {
+		t.last = survivor
+	}
+}
