@@ -40,7 +40,8 @@ func (r *Result) Output(name string) any {
 // An Event is one of a stream's emits, or its end.
 //
 // Each loop over a stream makes the call anew, and leaving the loop cancels it. The last thing that a stream yields is
-// an event with a Result, or else an error. A stream is repeated for an unavailable server only before its first event.
+// an event with a Result, or else an error. A stream is repeated for an unavailable server only before its first event;
+// if the first attempt had finished and changed state, the repeat has its result but not its emits.
 type Event struct {
 	// Name and Value are those of an emit. The value is never resident.
 	Name  string
