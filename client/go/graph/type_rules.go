@@ -54,7 +54,9 @@ func scalar(op *typing) []tensor.Type {
 
 func same(op *typing) []tensor.Type {
 	scalar(op)
-	return op.operands[:1]
+	typ := op.operands[0]
+	typ.DType = op.dtype
+	return []tensor.Type{typ}
 }
 
 func effect(op *typing) []tensor.Type {
