@@ -121,7 +121,7 @@ func leadingDType(info opInfo, groups [][]Operand, settings attributes) tensor.D
 			continue
 		}
 		for _, given := range groups[i] {
-			if dtype, isNumber := numberDType(given); isNumber {
+			if dtype, isNumber := wire.NumberDType(given); isNumber {
 				ofNumbers = max(ofNumbers, dtype)
 			} else if dtype := dtypeOf(given); dtype != 0 {
 				return dtype

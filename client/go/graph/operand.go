@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"math"
-	"reflect"
 
 	"eddy.example/eddy/eddypb"
 	"eddy.example/eddy/internal/wire"
@@ -18,7 +16,7 @@ type Operand = any
 
 // Scalar adds a constant of this dtype.
 func (b *Builder) Scalar(dtype tensor.DType, number any) Value {
-	if _, isNumber := numberDType(number); !isNumber || !dtype.IsValid() {
+	if _, isNumber := wire.NumberDType(number); !isNumber || !dtype.IsValid() {
 		b.fail("constant", fmt.Errorf("cannot make a scalar of %v from %T", dtype, number))
 	}
 	return b.operand("constant", number, dtype)
@@ -91,23 +89,6 @@ func tensorAttribute(message *eddypb.Tensor) *eddypb.Attribute {
 	return &eddypb.Attribute{Kind: &eddypb.Attribute_TensorValue{TensorValue: message}}
 }
 
-// numberDType returns the dtype that a number or a bool has on its own.
-func numberDType(given Operand) (tensor.DType, bool) {
-	switch given.(type) {
-	case tensor.Float16, tensor.BFloat16:
-		// To reflect these are integers.
-		return 0, false
-	}
-	switch value := reflect.ValueOf(given); {
-	case value.Kind() == reflect.Bool:
-		return tensor.Bool, true
-	case value.CanInt(), value.CanUint():
-		return tensor.I64, true
-	default:
-		return tensor.F32, value.CanFloat()
-	}
-}
-
 // dtypeOf returns the dtype of an operand that is not a number, or 0.
 func dtypeOf(given Operand) tensor.DType {
 	if value, ok := given.(Value); ok {
@@ -126,55 +107,8 @@ func encodeConstant(given Operand, dtype tensor.DType) (*eddypb.Tensor, error) {
 		}
 		return message, err
 	}
-	own, isNumber := numberDType(given)
-	if !isNumber {
+	if _, isNumber := wire.NumberDType(given); !isNumber {
 		return nil, fmt.Errorf("an operand must be a Value, a tensor, a number or a bool, but is %T", given)
 	}
-	if !dtype.IsValid() {
-		dtype = own
-	}
-	message := &eddypb.Tensor{Dtype: eddypb.Dtype(dtype)}
-	whole, approximate, isWhole := readNumber(reflect.ValueOf(given))
-	limits := ranges[dtype]
-	switch {
-	case own == tensor.Bool && dtype != tensor.Bool:
-	case dtype.IsFloat() && !(math.Abs(approximate) >= limits.overflow && !math.IsInf(approximate, 0)):
-		message.Floats = []float64{approximate}
-		return message, nil
-	case !dtype.IsFloat() && isWhole && limits.least <= whole && whole <= limits.greatest:
-		message.Ints = []int64{whole}
-		return message, nil
-	}
-	return nil, fmt.Errorf("%v cannot hold %v", dtype, given)
-}
-
-var ranges = map[tensor.DType]struct {
-	least, greatest int64
-	// From here on a number rounds to infinity.
-	overflow float64
-}{
-	tensor.Bool: {greatest: 1},
-	tensor.I8:   {least: math.MinInt8, greatest: math.MaxInt8},
-	tensor.U8:   {greatest: math.MaxUint8},
-	tensor.I32:  {least: math.MinInt32, greatest: math.MaxInt32},
-	tensor.I64:  {least: math.MinInt64, greatest: math.MaxInt64},
-	tensor.F16:  {overflow: 0x1p16 - 0x1p4},
-	tensor.BF16: {overflow: 0x1p128 - 0x1p119},
-	tensor.F32:  {overflow: 0x1p128 - 0x1p103},
-	tensor.F64:  {overflow: math.Inf(1)},
-}
-
-func readNumber(value reflect.Value) (whole int64, approximate float64, isWhole bool) {
-	switch {
-	case value.CanInt():
-		return value.Int(), float64(value.Int()), true
-	case value.CanUint():
-		return int64(value.Uint()), float64(value.Uint()), value.Uint() <= math.MaxInt64
-	case value.CanFloat():
-		x := value.Float()
-		return int64(x), x, x == math.Trunc(x) && -0x1p63 <= x && x < 0x1p63
-	case value.Bool():
-		return 1, 1, true
-	}
-	return 0, 0, true
+	return wire.EncodeNumber(given, dtype)
 }
