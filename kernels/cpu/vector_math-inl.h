@@ -193,7 +193,9 @@ HWY_INLINE V Sine(V x) {
 
 template <typename V>
 HWY_INLINE V Cosine(V x) {
-  const V y = hn::Cos(hn::DFromV<V>(), x);
+  // The polynomial alone misses cos(0) = 1 by a bit.
+  const auto rounds_to_one = hn::Lt(hn::Abs(x), Splat<V>(kIsSingle<V> ? 0x1p-13 : 0x1p-27));
+  const V y = hn::IfThenElse(rounds_to_one, Splat<V>(1), hn::Cos(hn::DFromV<V>(), x));
   return Mended(x, y, IsGoodAngle(x, y), std::cos);
 }
 

@@ -168,3 +168,9 @@ def test_half_types_accumulate_in_f32(client, dtype):
         lambda x: (eddy.sum(x), x @ x, eddy.cumulative_sum(x)[-1], eddy.mean(x) * 4096), {"x": eddy.Spec(dtype, [None])}
     )
     assert [float(y) for y in client.load(program).run({"x": np.ones(4096, numpy_dtype(dtype))})] == [4096] * 4
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(("op", "at", "exact"), [("cos", 0, 1), ("sin", 0, 0), ("exp", 0, 1), ("log", 1, 0)])
+def test_a_function_is_exact_where_its_value_is_a_whole_number(client, op, at, exact, dtype):
+    assert run_on_tensors(client, op, dtype, [np.full(19, at, numpy_dtype(dtype))]).tolist() == [exact] * 19
