@@ -5,8 +5,9 @@
 namespace eddy::kernels {
 
 absl::Status Account::Refusal(int64_t bytes) const {
-  return Error(Reason::kMemoryLimit, "cannot allocate ", bytes, " bytes: ", used(), " of the memory limit of ", limit_,
-               " bytes are in use");
+  const bool is_quota = whole_ != nullptr && limit() < whole_->limit();
+  return Error(Reason::kMemoryLimit, "cannot allocate ", bytes, " bytes: ", used(), " of the ",
+               is_quota ? "tenant's memory quota" : "memory limit", " of ", limit(), " bytes are in use");
 }
 
 absl::StatusOr<Reservation> Reservation::Make(Account& account, int64_t bytes) {

@@ -14,24 +14,43 @@ namespace eddy::kernels {
 // A limit on bytes. Thread-safe and lock-free. It must outlive all that is charged to it.
 class Account {
  public:
+  // Whether its blocks are cleared of what another account left in them.
+  enum class Isolation { kNone, kCleared };
+
   explicit Account(int64_t limit) : limit_(limit) {}
+  // A tenant's share: what is charged to it is charged to `whole` too.
+  Account(int64_t limit, Account& whole, Isolation isolation) : whole_(&whole), isolation_(isolation), limit_(limit) {}
 
   absl::Status Charge(int64_t bytes) {
-    int64_t used = used_.load(std::memory_order_relaxed);
-    do {
-      if (bytes > limit_ - used) return Refusal(bytes);
-    } while (!used_.compare_exchange_weak(used, used + bytes, std::memory_order_relaxed));
-    return absl::OkStatus();
+    if (!Take(bytes)) return Refusal(bytes);
+    if (whole_ == nullptr || whole_->Take(bytes)) return absl::OkStatus();
+    used_.fetch_sub(bytes, std::memory_order_relaxed);
+    return whole_->Refusal(bytes);
   }
-  void Refund(int64_t bytes) { used_.fetch_sub(bytes, std::memory_order_relaxed); }
+  void Refund(int64_t bytes) {
+    used_.fetch_sub(bytes, std::memory_order_relaxed);
+    if (whole_ != nullptr) whole_->used_.fetch_sub(bytes, std::memory_order_relaxed);
+  }
 
   int64_t used() const { return used_.load(std::memory_order_relaxed); }
-  int64_t limit() const { return limit_; }
+  int64_t limit() const { return limit_.load(std::memory_order_relaxed); }
+  // What is charged already may then be above it.
+  void set_limit(int64_t limit) { limit_.store(limit, std::memory_order_relaxed); }
+  Isolation isolation() const { return isolation_; }
 
  private:
+  bool Take(int64_t bytes) {
+    int64_t before = used();
+    do {
+      if (bytes > limit() - before) return false;
+    } while (!used_.compare_exchange_weak(before, before + bytes, std::memory_order_relaxed));
+    return true;
+  }
   absl::Status Refusal(int64_t bytes) const;
 
-  const int64_t limit_;
+  Account* const whole_ = nullptr;
+  const Isolation isolation_ = Isolation::kNone;
+  std::atomic<int64_t> limit_;
   std::atomic<int64_t> used_ = 0;
 };
 

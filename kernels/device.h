@@ -36,7 +36,7 @@ inline constexpr size_t kMostFusedTensors = 48;
 class Stream {
  public:
   Stream(MemoryPool& memory, Account& account, RunControl& control)
-      : arena_(memory.Borrow()), account_(account), control_(control) {}
+      : arena_(memory.Borrow(account)), account_(account), control_(control) {}
   virtual ~Stream() = default;
 
   Account& account() const { return account_; }

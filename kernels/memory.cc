@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
+#include <cstring>
 
 #include "core/ir/error.h"
 
@@ -44,6 +45,11 @@ class HostMemory final : public MemorySource {
   void Free(void* address, int64_t bytes) override {
     if (bytes < kSmallestMapped) return std::free(address);
     munmap(address, bytes);
+  }
+
+  bool Clear(void* address, int64_t bytes, bool is_new) override {
+    if (!is_new || bytes < kSmallestMapped) std::memset(address, 0, bytes);
+    return true;
   }
 
  private:
@@ -137,6 +143,12 @@ absl::StatusOr<Buffer::Block*> Arena::ChargedBlock(int size_class, int64_t capac
     }
     block = new Buffer::Block{.address = address, .capacity = size.capacity, .size_class = size.index, .arena = this};
   }
+  if (account.isolation() == Account::Isolation::kCleared && block->account != &account &&
+      !source_->Clear(block->address, block->capacity, /*is_new=*/block->account == nullptr)) {
+    Destroy(block);
+    account.Refund(charge);
+    return absl::InternalError("the device could not clear a block of memory");
+  }
   block->account = &account;
   return block;
 }
@@ -173,13 +185,24 @@ void MemoryPool::ReturnArena::operator()(Arena* arena) const {
   arena->pool_.idle_.push_back(arena);
 }
 
-MemoryPool::Loan MemoryPool::Borrow() {
+MemoryPool::Loan MemoryPool::Borrow(const Account& account) {
+  // Up to so many accounts can take turns without clearing each other's blocks.
+  constexpr size_t kArenasToSpare = 8;
   absl::MutexLock lock(mutex_);
-  if (idle_.empty()) return Loan(arenas_.emplace_back(std::make_unique<Arena>(*this, new_source_())).get());
   // The arena that was used last is the likeliest to hold what the next run needs.
-  Loan loan(idle_.back());
-  idle_.pop_back();
-  return loan;
+  const auto own = std::find_if(idle_.rbegin(), idle_.rend(), [&](const Arena* arena) {
+    return account.isolation() == Account::Isolation::kNone || arena->borrower_ == &account;
+  });
+  Arena* arena = nullptr;
+  if (own == idle_.rend() && idle_.size() < kArenasToSpare) {
+    arena = arenas_.emplace_back(std::make_unique<Arena>(*this, new_source_())).get();
+  } else {
+    const auto chosen = own == idle_.rend() ? idle_.begin() : std::prev(own.base());
+    arena = *chosen;
+    idle_.erase(chosen);
+  }
+  arena->borrower_ = &account;
+  return Loan(arena);
 }
 
 // A source may wait for its device, so no borrower must have to wait for the source.

@@ -25,6 +25,9 @@ class MemorySource {
   // Aligned to 64 bytes; null if there is none.
   virtual void* Allocate(int64_t bytes) = 0;
   virtual void Free(void* address, int64_t bytes) = 0;
+  // Fills a block with zeros for the arena's borrower, and returns whether it could. It is new if nothing has used it
+  // since Allocate.
+  virtual bool Clear(void* address, int64_t bytes, bool is_new) = 0;
   // Gives back what it keeps for speed alone. Its arena is not on loan.
   virtual void Trim() {}
 };
@@ -125,7 +128,8 @@ class Buffer {
 
 // A cache of free blocks. One thread at a time allocates from it, for one account during a loan, which outlasts any
 // confinement that it allocates in. Its blocks come back to it from any thread.
-// A new buffer holds whatever was there before, so all of it that can be read must be written first.
+// A new buffer holds whatever was there before, so all of it that can be read must be written first. Should a kernel
+// fail to, an isolated account still sees only zeros, or what it has written itself.
 class Arena {
  public:
   Arena(MemoryPool& pool, std::unique_ptr<MemorySource> source) : pool_(pool), source_(std::move(source)) {}
@@ -157,6 +161,8 @@ class Arena {
   // Only the thread that allocates uses these.
   std::array<Buffer::Block*, kStashedClasses> stash_ = {};
   int64_t stashed_ = 0;
+  // Of its latest loan, and guarded by the pool's mutex.
+  const Account* borrower_ = nullptr;
 };
 
 // Lends arenas, and bounds the bytes that they all keep. Thread-safe. It must outlive its buffers.
@@ -172,7 +178,7 @@ class MemoryPool {
   MemoryPool(NewSource new_source, int64_t cache_limit)
       : new_source_(std::move(new_source)), cache_limit_(cache_limit) {}
 
-  Loan Borrow();
+  Loan Borrow(const Account& account);
   // Gives back to their sources what the arenas that are not on loan have cached.
   void Trim();
   int64_t cached_bytes() const { return cached_.load(std::memory_order_relaxed); }

@@ -53,6 +53,16 @@ std::pair<absl::StatusCode, std::string_view> CodeAndName(Reason reason) {
       return {Code::kInternal, "DISK_ERROR"};
     case Reason::kDamagedState:
       return {Code::kDataLoss, "DAMAGED_STATE"};
+    case Reason::kUnauthenticated:
+      return {Code::kUnauthenticated, "UNAUTHENTICATED"};
+    case Reason::kPermissionDenied:
+      return {Code::kPermissionDenied, "PERMISSION_DENIED"};
+    case Reason::kQuotaExceeded:
+      return {Code::kResourceExhausted, "QUOTA_EXCEEDED"};
+    case Reason::kTimeLimit:
+      return {Code::kResourceExhausted, "TIME_LIMIT"};
+    case Reason::kShuttingDown:
+      return {Code::kUnavailable, "SHUTTING_DOWN"};
   }
 }
 

@@ -36,6 +36,11 @@ enum class Reason {
   kDiskFull,
   kDiskError,
   kDamagedState,
+  kUnauthenticated,
+  kPermissionDenied,
+  kQuotaExceeded,
+  kTimeLimit,
+  kShuttingDown,
 };
 
 // Facts about an error are payloads under this prefix: "reason", "op", "file" and "line".

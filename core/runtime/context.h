@@ -16,7 +16,7 @@ class Context {
           kernels::RunControl& control)
       : device_(device),
         stream_(device.NewStream(account, control)),
-        host_(host_memory.Borrow()),
+        host_(host_memory.Borrow(account)),
         is_discrete_(device.is_discrete()) {}
 
   kernels::Device& device() const { return device_; }

@@ -63,6 +63,12 @@ void Lane::Free(void* address, int64_t) {
   }
 }
 
+bool Lane::Clear(void* address, int64_t bytes, bool is_new) {
+  // Work that is held back may still read a block that was used.
+  if (!is_new && !batch_.commands.empty()) unreported_ = Submit(Tier::kInterpreted);
+  return Enter().ok() && EDDY_CUDA(gpu_, cuMemsetD8Async, DevicePointer(address), 0, bytes, stream_).ok();
+}
+
 void Lane::FreeWhatWaits() {
   if (!some_wait_.load(std::memory_order_relaxed) || !gpu_.Enter().ok()) return;
   absl::MutexLock lock(mutex_);

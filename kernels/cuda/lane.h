@@ -49,6 +49,7 @@ class Lane final : public MemorySource {
 
   void* Allocate(int64_t bytes) override;
   void Free(void* address, int64_t bytes) override;
+  bool Clear(void* address, int64_t bytes, bool is_new) override;
   void Trim() override;
 
   void Begin();

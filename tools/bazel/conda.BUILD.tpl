@@ -11,6 +11,7 @@ USERS = {
     "highway": ["@//kernels/cpu:__subpackages__"],
     "llvm": ["@//kernels/cpu:__subpackages__"],
     "onednn": ["@//kernels/cpu:__subpackages__"],
+    "prometheus": ["@//server:__subpackages__"],
     "protobuf": ["@//proto:__pkg__", "@//core/wire:__pkg__", "@//server:__subpackages__"],
     "sqlite": ["@//server/state:__pkg__"],
 }

@@ -28,6 +28,7 @@ _PKG_CONFIG = {
 _LINK_FLAGS = {
     "grpc_reflection": ["-Wl,--push-state,--no-as-needed", "-lgrpc++_reflection", "-Wl,--pop-state"],
     "onednn": ["-ldnnl"],
+    "prometheus": ["-lprometheus-cpp-pull", "-lprometheus-cpp-core"],
 }
 
 def _link_flags(ctx, prefix, modules):
