@@ -6,6 +6,10 @@ PROGRAM = "eddy/v1/program.proto"
 
 OPTIMIZER = "eddy/v1/optimizer.proto"
 
+TENANTS = "eddy/v1/tenants.proto"
+
+SERVICE = "eddy/v1/service.proto"
+
 cc_proto(
     name = "tensor",
     src = TENSOR,
@@ -30,41 +34,45 @@ cc_proto(
     deps = [":program"],
 )
 
-# Each service has a library of its messages, and one for gRPC.
-[
-    cc_proto(
-        name = name + "_grpc" * grpc,
-        src = "eddy/v1/%s.proto" % name,
-        grpc = bool(grpc),
-        imports = imports + [
-            PROGRAM,
-            TENSOR,
-        ],
-        visibility = ["//server:__subpackages__"],
-        deps = [":" + name] if grpc else deps,
-    )
-    for name, imports, deps in [
-        (
-            "service",
-            [],
-            [":program"],
-        ),
-        (
-            "training",
-            [
-                OPTIMIZER,
-                "eddy/v1/service.proto",
-                "google/rpc/status.proto",
-            ],
-            [
-                ":optimizer",
-                ":rpc_status",
-                ":service",
-            ],
-        ),
-    ]
-    for grpc in (0, 1)
-]
+cc_proto(
+    name = "tenants",
+    src = TENANTS,
+    visibility = ["//server:__subpackages__"],
+)
+
+cc_proto(
+    name = "service",
+    src = SERVICE,
+    imports = [
+        PROGRAM,
+        TENANTS,
+        TENSOR,
+    ],
+    visibility = ["//server:__subpackages__"],
+    deps = [
+        ":program",
+        ":tenants",
+    ],
+)
+
+cc_proto(
+    name = "training",
+    src = "eddy/v1/training.proto",
+    imports = [
+        OPTIMIZER,
+        PROGRAM,
+        SERVICE,
+        TENANTS,
+        TENSOR,
+        "google/rpc/status.proto",
+    ],
+    visibility = ["//server:__subpackages__"],
+    deps = [
+        ":optimizer",
+        ":rpc_status",
+        ":service",
+    ],
+)
 
 cc_proto(
     name = "rpc_status",

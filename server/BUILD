@@ -1,22 +1,27 @@
-cc_library(
-    name = "scheduler",
-    srcs = ["scheduler.cc"],
-    hdrs = ["scheduler.h"],
-    deps = ["//kernels:device"],
-)
+package(default_visibility = ["//server:__subpackages__"])
 
 cc_library(
     name = "random_name",
     hdrs = ["random_name.h"],
-    visibility = ["//server:__subpackages__"],
     deps = ["@conda//:absl"],
+)
+
+cc_library(
+    name = "small_file",
+    hdrs = ["small_file.h"],
+    deps = ["@conda//:absl"],
+)
+
+cc_library(
+    name = "machine",
+    srcs = ["machine.cc"],
+    hdrs = ["machine.h"],
 )
 
 cc_library(
     name = "messages",
     srcs = ["messages.cc"],
     hdrs = ["messages.h"],
-    visibility = ["//server:__subpackages__"],
     deps = [
         "//core/ir",
         "//proto:rpc_status",
@@ -26,25 +31,15 @@ cc_library(
 cc_library(
     name = "resources",
     srcs = [
-        "handle_store.cc",
-        "replay_cache.cc",
         "resources.cc",
         "work.cc",
     ],
     hdrs = [
-        "handle_store.h",
-        "replay_cache.h",
         "resources.h",
         "version.h",
         "work.h",
     ],
-    visibility = ["//server:__subpackages__"],
-    deps = [
-        ":random_name",
-        ":scheduler",
-        "//core/engine",
-        "//core/training",
-    ],
+    deps = ["//server/tenancy"],
 )
 
 cc_library(
@@ -54,7 +49,6 @@ cc_library(
     deps = [
         "//server/jobs",
         "//server/named",
-        "@conda//:crypto",
     ],
 )
 
@@ -66,6 +60,8 @@ cc_library(
         "dataset_methods.cc",
         "execution_methods.cc",
         "holding_methods.cc",
+        "job_access.cc",
+        "job_access.h",
         "job_methods.cc",
         "pages.h",
         "profile_message.cc",
@@ -92,51 +88,24 @@ cc_library(
     ],
 )
 
-cc_library(
-    name = "grpc_server",
-    srcs = [
-        "dispatcher.cc",
-        "dispatcher.h",
-        "eddy_service.cc",
-        "grpc_server.cc",
-        "services.h",
-        "training_service.cc",
-    ],
-    hdrs = ["grpc_server.h"],
-    deps = [
-        ":messages",
-        ":methods",
-        "//core/wire",
-        "//proto:service_grpc",
-        "//proto:training_grpc",
-        "@conda//:grpc_reflection",
-    ],
-)
-
 cc_binary(
     name = "eddyd",
     srcs = [
         "devices.cc",
         "devices.h",
-        "machine.cc",
-        "machine.h",
         "main.cc",
+        "private_socket.cc",
+        "private_socket.h",
+        "settings.cc",
+        "settings.h",
     ],
     deps = [
-        ":grpc_server",
-        ":resources",
+        ":machine",
+        ":registry",
         "//kernels/cpu:device",
         "//kernels/cuda:device",
-    ],
-)
-
-cc_test(
-    name = "sharing_test",
-    size = "small",
-    srcs = ["sharing_test.cc"],
-    deps = [
-        ":resources",
-        ":scheduler",
-        "@conda//:gtest_main",
+        "//server/operation:log",
+        "//server/operation:metrics",
+        "//server/rpc",
     ],
 )

@@ -6,7 +6,7 @@
 namespace eddy::server {
 
 Call::~Call() {
-  for (const std::string& handle : made_) resources().handles.Release(owner_, handle);
+  for (const std::string& handle : made_) tenant().handles.Release(handle);
 }
 
 absl::StatusOr<Key> Call::KeyOf(std::string_view name) const {
@@ -14,34 +14,25 @@ absl::StatusOr<Key> Call::KeyOf(std::string_view name) const {
   if (name.empty() || name.size() > kLongestName)
     return Error(Reason::kInvalidInput, "a name must have from 1 to ", kLongestName, " bytes, but ", Quoted(name),
                  " has ", name.size());
-  return Registry::KeyOf(owner_, name);
-}
-
-absl::StatusOr<std::shared_ptr<const training::Weights>> Call::FindWeights(const v1::WeightSource& source) {
-  EDDY_RETURN_IF_ERROR(wire::RequireKnownFields(source));
-  if (source.has_snapshot()) {
-    EDDY_ASSIGN_OR_RETURN(const StoredSnapshot stored, Find<StoredSnapshot>(source.snapshot()));
-    return stored.weights;
-  }
-  EDDY_ASSIGN_OR_RETURN(const Job::Pointer job, FindJob(source.job()));
-  EDDY_ASSIGN_OR_RETURN(training::State state, job->Read(*this));
-  return std::make_shared<const training::Weights>(std::move(state.weights));
+  if (name.starts_with('@'))
+    return Error(Reason::kInvalidInput, "the name ", Quoted(name), " starts with '@', which marks another tenant's job");
+  return Key{tenant().name, std::string(name)};
 }
 
 absl::StatusOr<std::string> Call::Store(Stored stored) {
   // Any other call may use it from now on.
   EDDY_RETURN_IF_ERROR(Synchronize());
-  EDDY_ASSIGN_OR_RETURN(std::string handle, resources().handles.Add(owner_, std::move(stored), resources().account));
+  EDDY_ASSIGN_OR_RETURN(std::string handle, tenant().handles.Add(std::move(stored)));
   return made_.emplace_back(std::move(handle));
 }
 
 void Call::Release(const google::protobuf::RepeatedPtrField<std::string>& handles) {
-  for (const std::string& handle : handles) resources().handles.Release(owner_, handle);
+  for (const std::string& handle : handles) tenant().handles.Release(handle);
 }
 
 void Call::Commit() {
   made_.clear();
-  for (const std::string& handle : std::exchange(used_up_, {})) resources().handles.Release(owner_, handle);
+  for (const std::string& handle : std::exchange(used_up_, {})) tenant().handles.Release(handle);
 }
 
 absl::StatusOr<runtime::Value> Call::Decode(const v1::Value& value, const ir::Type& expected) {

@@ -23,26 +23,29 @@ inline constexpr int64_t kInlineBytes = kMaxResponseBytes / 4 * 3;
 // Used by one thread. The handles that it makes are released again unless it is committed.
 class Call : public Work {
  public:
-  Call(Resources& resources, Registry& registry, std::string owner, Liveness liveness)
-      : Work(resources, std::move(liveness)), registry_(registry), owner_(std::move(owner)) {}
+  // `guest_role` is what another tenant must have granted for this call to use its job. Without one, no grant will do.
+  Call(Resources& resources, Registry& registry, const Identity& caller, v1::Role guest_role, Liveness liveness)
+      : Work(resources, caller.tenant, std::move(liveness)),
+        registry_(registry),
+        role_(caller.role),
+        guest_role_(guest_role) {}
   ~Call();
 
   Registry& registry() const { return registry_; }
-  const std::string& owner() const { return owner_; }
+  v1::Role role() const { return role_; }
+  v1::Role guest_role() const { return guest_role_; }
 
-  // Of one of the caller's jobs, data sets or saved programs.
+  // Of one of the tenant's own jobs, data sets or saved programs.
   absl::StatusOr<Key> KeyOf(std::string_view name) const;
   template <typename T>
   absl::StatusOr<std::shared_ptr<T>> FindNamed(Catalog<T>& catalog, std::string_view name) {
     EDDY_ASSIGN_OR_RETURN(const Key key, KeyOf(name));
     return catalog.Find(key, *this);
   }
-  absl::StatusOr<Job::Pointer> FindJob(std::string_view name) { return FindNamed(registry_.jobs, name); }
-  absl::StatusOr<std::shared_ptr<const training::Weights>> FindWeights(const v1::WeightSource& source);
 
   template <typename T>
   absl::StatusOr<T> Find(std::string_view handle) {
-    return resources().handles.Find<T>(owner_, handle);
+    return tenant().handles.Find<T>(handle);
   }
   absl::StatusOr<std::string> Store(Stored stored);
   void Release(const google::protobuf::RepeatedPtrField<std::string>& handles);
@@ -68,7 +71,7 @@ class Call : public Work {
 
  private:
   Registry& registry_;
-  const std::string owner_;
+  const v1::Role role_, guest_role_;
   std::vector<std::string> made_, used_up_;
 };
 

@@ -2,6 +2,7 @@
 #include <map>
 
 #include "core/wire/types.h"
+#include "server/job_access.h"
 #include "server/named/checksum.h"
 #include "server/training_methods.h"
 
@@ -65,7 +66,7 @@ absl::Status Contribute(Call& call, const v1::ContributeRequest& request, v1::Co
   // Beyond these, a weight or a sum of weights would not fit an f32.
   constexpr double kLeastWeight = 1e-20, kGreatestWeight = 1e20;
   call.Release(request.release());
-  EDDY_ASSIGN_OR_RETURN(const Job::Pointer job, call.FindJob(request.job()));
+  EDDY_ASSIGN_OR_RETURN(const Job::Pointer job, FindJob(call, request.job()));
   if (!request.has_batch() && !request.has_gradients())
     return Error(Reason::kInvalidInput, "the request has neither a batch nor gradients");
   Offer offer = {.request_id = request.request_id(),
@@ -91,14 +92,14 @@ absl::Status Contribute(Call& call, const v1::ContributeRequest& request, v1::Co
 }
 
 absl::Status StepJob(Call& call, const v1::ChangeJobRequest& request, v1::Contribution& response) {
-  EDDY_ASSIGN_OR_RETURN(const Job::Pointer job, call.FindJob(request.name()));
+  EDDY_ASSIGN_OR_RETURN(const Job::Pointer job, FindJob(call, request.name()));
   EDDY_ASSIGN_OR_RETURN(response, job->Step(request.request_id(), request.previous(), call));
   return absl::OkStatus();
 }
 
 absl::Status FindContribution(Call& call, const v1::FindContributionRequest& request,
                               v1::FindContributionResponse& response) {
-  EDDY_ASSIGN_OR_RETURN(const Job::Pointer job, call.FindJob(request.job()));
+  EDDY_ASSIGN_OR_RETURN(const Job::Pointer job, FindJob(call, request.job()));
   if (const auto last = job->LastContribution(request.request_id_prefix())) *response.mutable_contribution() = *last;
   return absl::OkStatus();
 }

@@ -46,7 +46,8 @@ absl::Status CreateDataset(Call& call, const v1::CreateDatasetRequest& request, 
 }
 
 absl::Status GetDataset(Call& call, const v1::GetDatasetRequest& request, v1::Dataset& response) {
-  EDDY_ASSIGN_OR_RETURN(const auto listed, ListOne(call, call.registry().datasets, request.name()));
+  EDDY_ASSIGN_OR_RETURN(const Key key, call.KeyOf(request.name()));
+  EDDY_ASSIGN_OR_RETURN(const auto listed, call.registry().datasets.ListOne(key));
   response = listed.summary;
   return absl::OkStatus();
 }

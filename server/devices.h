@@ -1,15 +1,25 @@
-// The choice of a device, from the flags.
+// The choice of a device.
 #ifndef EDDY_SERVER_DEVICES_H_
 #define EDDY_SERVER_DEVICES_H_
 
 #include <functional>
 #include <memory>
+#include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "kernels/device.h"
-#include "server/resources.h"
+#include "server/tenancy/limits.h"
 
 namespace eddy::server {
+
+struct DeviceSettings {
+  // "auto", "cpu", "cuda" or "cuda:N".
+  std::string name;
+  std::vector<std::string> library_folders;
+  std::string kernel_cache;
+  bool allows_tf32 = false;
+};
 
 struct Devices {
   kernels::Device& chosen() const { return gpu != nullptr ? *gpu : *cpu; }
@@ -21,8 +31,8 @@ struct Devices {
   int64_t gpu_memory = 0;
 };
 
-// Says on standard error what it chose and why, unless that was the CPU by name. `on_fatal` is as cuda::Options has it.
-absl::StatusOr<Devices> DevicesFromFlags(const Limits& limits, std::function<void(const absl::Status&)> on_fatal);
+// Logs what it chose and why, unless that was the CPU by name. `on_fatal` is as cuda::Options has it.
+absl::StatusOr<Devices> OpenDevices(const DeviceSettings& settings, const Limits& limits, std::function<void(const absl::Status&)> on_fatal);
 
 }  // namespace eddy::server
 

@@ -1,6 +1,7 @@
 // Run, forward, backward, and value and gradient.
 #include <optional>
 
+#include "server/job_access.h"
 #include "server/methods.h"
 #include "server/profile_message.h"
 
@@ -27,7 +28,7 @@ class Execution {
                                         v1::Results& results) {
     EDDY_ASSIGN_OR_RETURN(engine::Values inputs, call_.DecodeInputs(request.inputs(), function));
     if (!request.has_weights()) return inputs;
-    EDDY_ASSIGN_OR_RETURN(const auto weights, call_.FindWeights(request.weights()));
+    EDDY_ASSIGN_OR_RETURN(const auto weights, FindWeights(call_, request.weights()));
     EDDY_RETURN_IF_ERROR(weights->Supply(function, inputs));
     results.set_step(weights->step);
     return inputs;

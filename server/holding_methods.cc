@@ -1,5 +1,6 @@
 // What a caller holds on the server: values in and out, leases, and the totals.
 #include "core/wire/pieces.h"
+#include "google/protobuf/util/time_util.h"
 #include "server/methods.h"
 #include "server/version.h"
 
@@ -7,9 +8,7 @@ namespace eddy::server {
 namespace {
 
 void EncodeLease(const Call& call, google::protobuf::Duration& out) {
-  const std::chrono::nanoseconds lease = call.resources().limits.lease;
-  out.set_seconds(lease / std::chrono::seconds(1));
-  out.set_nanos(static_cast<int32_t>((lease % std::chrono::seconds(1)).count()));
+  out = google::protobuf::util::TimeUtil::NanosecondsToDuration(absl::ToInt64Nanoseconds(call.resources().limits.lease));
 }
 
 }  // namespace
@@ -21,20 +20,23 @@ absl::Status GetServerInfo(Call& call, const v1::GetServerInfoRequest&, v1::Serv
   response.set_device(resources.device.name());
   response.set_threads(resources.limits.threads);
   EncodeLease(call, *response.mutable_lease());
-  response.set_memory_used(resources.account.used());
-  response.set_memory_limit(resources.account.limit());
-  response.set_handle_count(resources.handles.Count(call.owner()));
+  response.set_memory_used(call.tenant().memory.used());
+  response.set_memory_limit(call.tenant().memory.limit());
+  response.set_handle_count(call.tenant().handle_count.used());
   response.set_durable(call.registry().folder != nullptr);
+  response.set_tenant(call.tenant().name);
+  response.set_role(call.role());
+  *response.mutable_quotas() = call.tenant().quotas();
   return absl::OkStatus();
 }
 
-absl::Status Upload(Call& call, const v1::UploadRequest& first, const std::function<bool(v1::UploadRequest&)>& next,
+absl::Status Upload(Call& call, const v1::UploadRequest& first, const Next<v1::UploadRequest>& next,
                     v1::RemoteValue& response) {
   call.Release(first.release());
   wire::PieceReader reader(call.context());
-  for (const v1::Piece& piece : first.pieces()) EDDY_RETURN_IF_ERROR(reader.Add(piece));
-  for (v1::UploadRequest request; next(request);) {
-    for (const v1::Piece& piece : request.pieces()) EDDY_RETURN_IF_ERROR(reader.Add(piece));
+  for (const v1::UploadRequest* request = &first; request != nullptr;) {
+    for (const v1::Piece& piece : request->pieces()) EDDY_RETURN_IF_ERROR(reader.Add(piece));
+    EDDY_ASSIGN_OR_RETURN(request, next());
   }
   EDDY_ASSIGN_OR_RETURN(runtime::Value value, std::move(reader).Finish());
   return call.EncodeRemote(std::move(value), response);
@@ -51,7 +53,7 @@ absl::Status Download(Call& call, const v1::DownloadRequest& request, const Send
 
 absl::Status RenewLeases(Call& call, const v1::RenewLeasesRequest& request, v1::RenewLeasesResponse& response) {
   for (const std::string& handle : request.handles()) {
-    if (!call.resources().handles.Renew(call.owner(), handle)) response.add_unknown_handles(handle);
+    if (!call.tenant().handles.Renew(handle)) response.add_unknown_handles(handle);
   }
   EncodeLease(call, *response.mutable_lease());
   return absl::OkStatus();

@@ -2,16 +2,19 @@
 #include <algorithm>
 #include <limits>
 
+#include "server/job_access.h"
 #include "server/messages.h"
 #include "server/pages.h"
+#include "server/tenancy/roster.h"
 #include "server/training_methods.h"
 
 namespace eddy::server {
 namespace {
 
-void Describe(const Job& job, bool with_definition, v1::Job& out) {
-  out = job.Summarize();
+absl::Status Describe(const Call& call, std::string_view name, const Job& job, bool with_definition, v1::Job& out) {
+  EDDY_ASSIGN_OR_RETURN(out, AsSeenBy(call, name, job.Summarize()));
   if (with_definition) *out.mutable_definition() = job.course().Definition();
+  return absl::OkStatus();
 }
 
 // Of a job from what the request would have made; empty if there are none.
@@ -55,9 +58,22 @@ absl::StatusOr<Job::Pointer> MakeJob(Call& call, const Key& key, const v1::Creat
 
 // Does something to a job, and describes it afterwards.
 absl::Status Act(Call& call, std::string_view name, v1::Job& response, absl::FunctionRef<absl::Status(Job&)> act) {
-  EDDY_ASSIGN_OR_RETURN(const Job::Pointer job, call.FindJob(name));
+  EDDY_ASSIGN_OR_RETURN(const Job::Pointer job, FindJob(call, name));
   EDDY_RETURN_IF_ERROR(act(*job));
-  response = job->Summarize();
+  return Describe(call, name, *job, /*with_definition=*/false, response);
+}
+
+absl::Status ListSharedJobs(Call& call, const v1::ListJobsRequest& request, v1::ListJobsResponse& response) {
+  EDDY_ASSIGN_OR_RETURN(auto page, Page<v1::Job>::For(request, *response.mutable_jobs()));
+  const std::string& guest = call.tenant().name;
+  for (const auto& each : call.registry().jobs.List(KeyOfSharedName(request.page_token()), [](const Key&) { return true; })) {
+    if (!each.summary.shared_with().contains(guest)) continue;
+    const std::string name = SharedName(each.key);
+    absl::StatusOr<v1::Job> seen = AsSeenBy(call, name, SummaryOf(each));
+    if (!seen.ok() || page.Add(*std::move(seen))) continue;
+    response.set_next_page_token(name);
+    break;
+  }
   return absl::OkStatus();
 }
 
@@ -78,29 +94,28 @@ absl::Status CreateJob(Call& call, const v1::CreateJobRequest& request, v1::Job&
   EDDY_ASSIGN_OR_RETURN(const std::string differences, is_new ? "" : Differences(call, request, job->course()));
   if (!differences.empty())
     return Error(Reason::kNameTaken, "the job ", Quoted(key.name), " exists already, with another spec: ", differences);
-  Describe(*job, /*with_definition=*/true, response);
-  return absl::OkStatus();
+  return Describe(call, request.name(), *job, /*with_definition=*/true, response);
 }
 
 absl::Status GetJob(Call& call, const v1::GetJobRequest& request, v1::Job& response) {
-  if (const absl::StatusOr<Job::Pointer> job = call.FindJob(request.name()); job.ok()) {
-    Describe(**job, request.with_definition(), response);
-    return absl::OkStatus();
-  }
+  if (const absl::StatusOr<Job::Pointer> job = FindJob(call, request.name()); job.ok())
+    return Describe(call, request.name(), **job, request.with_definition(), response);
   EDDY_RETURN_IF_ERROR(call.liveness()());
-  EDDY_ASSIGN_OR_RETURN(const auto listed, ListOne(call, call.registry().jobs, request.name()));
-  response = SummaryOf(listed);
+  EDDY_ASSIGN_OR_RETURN(const Key key, KeyOfJob(call, request.name()));
+  EDDY_ASSIGN_OR_RETURN(const auto listed, call.registry().jobs.ListOne(key));
+  EDDY_ASSIGN_OR_RETURN(response, AsSeenBy(call, request.name(), SummaryOf(listed)));
   return absl::OkStatus();
 }
 
 absl::Status ListJobs(Call& call, const v1::ListJobsRequest& request, v1::ListJobsResponse& response) {
+  if (request.shared()) return ListSharedJobs(call, request, response);
   EDDY_ASSIGN_OR_RETURN(*response.mutable_next_page_token(),
                         ListNamed(call, call.registry().jobs, request, *response.mutable_jobs(), SummaryOf));
   return absl::OkStatus();
 }
 
 absl::Status DeleteJob(Call& call, const v1::DeleteJobRequest& request, v1::DeleteJobResponse&) {
-  EDDY_ASSIGN_OR_RETURN(const Key key, call.KeyOf(request.name()));
+  EDDY_ASSIGN_OR_RETURN(const Key key, KeyOfJob(call, request.name()));
   return call.registry().jobs.Delete(key, call);
 }
 
@@ -120,19 +135,31 @@ absl::Status CheckpointJob(Call& call, const v1::ChangeJobRequest& request, v1::
   return Act(call, request.name(), response, [&](Job& job) { return job.Checkpoint(request.previous(), call); });
 }
 
+absl::Status ShareJob(Call& call, const v1::ShareJobRequest& request, v1::Job& response) {
+  return Act(call, request.name(), response, [&](Job& job) {
+    EDDY_RETURN_IF_ERROR(CheckTenantName(request.tenant()));
+    if (request.tenant() == call.tenant().name)
+      return Error(Reason::kInvalidInput, "the job belongs to the tenant ", Quoted(request.tenant()), " already");
+    if (request.role() != v1::ROLE_UNSPECIFIED && request.role() != v1::ROLE_WATCH && request.role() != v1::ROLE_RUN)
+      return Error(Reason::kInvalidInput, "a job can be shared with the role watch or run");
+    return job.Share(request.tenant(), request.role(), call);
+  });
+}
+
 absl::Status WaitJob(Call& call, const v1::WaitJobRequest& request, v1::Job& response) {
   const std::optional<int64_t> step = request.has_step() ? std::optional(request.step()) : std::nullopt;
   return Act(call, request.name(), response, [&](Job& job) { return job.Wait(step, call); });
 }
 
 absl::Status WatchJob(Call& call, const v1::WatchJobRequest& request, const Send<v1::WatchJobResponse>& send) {
-  EDDY_ASSIGN_OR_RETURN(Job::Pointer job, call.FindJob(request.name()));
+  EDDY_ASSIGN_OR_RETURN(Job::Pointer job, FindJob(call, request.name()));
   const int64_t last = request.no_wait() ? job->Summarize().cursor() : std::numeric_limits<int64_t>::max();
   // A watcher that does not read must not keep a deleted job's memory.
   const std::weak_ptr<Job> watched = std::exchange(job, nullptr);
   for (int64_t after = std::max<int64_t>(request.after(), 0); after < last;) {
     if ((job = watched.lock()) == nullptr) return Job::Deleted(request.name());
-    EDDY_ASSIGN_OR_RETURN(const v1::WatchJobResponse page, std::exchange(job, nullptr)->EventsAfter(after, call));
+    EDDY_ASSIGN_OR_RETURN(const v1::WatchJobResponse page, job->EventsAfter(after, call));
+    EDDY_RETURN_IF_ERROR(AsSeenBy(call, request.name(), std::exchange(job, nullptr)->Summarize()).status());
     if (page.events().empty()) break;
     after = page.events().rbegin()->cursor();
     EDDY_RETURN_IF_ERROR(send(page));

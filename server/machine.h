@@ -10,6 +10,8 @@ namespace eddy::server {
 // Both respect a container's limits.
 int AvailableCores();
 int64_t AvailableMemory();
+// How many files and connections it may have open. The first call raises that as far as it can.
+int AvailableFiles();
 
 // Whether a host, as it is written in HOST:PORT, can be reached from this machine only.
 bool IsLoopback(std::string_view host);

@@ -34,6 +34,7 @@ google::protobuf::Timestamp EncodeTime(absl::Time time) {
 
 uint64_t Fingerprint(const google::protobuf::Message& message) {
   std::string bytes;
+  bytes.reserve(message.ByteSizeLong() + 64);
   {
     google::protobuf::io::StringOutputStream stream(&bytes);
     google::protobuf::io::CodedOutputStream coded(&stream);

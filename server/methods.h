@@ -13,6 +13,9 @@ namespace eddy::server {
 // Writes one message of a stream, and may block.
 template <typename Message>
 using Send = std::function<absl::Status(const Message&)>;
+// Reads one, which lasts until the next is read. It is null at the end.
+template <typename Message>
+using Next = std::function<absl::StatusOr<const Message*>()>;
 
 absl::Status LoadProgram(Call& call, const v1::LoadProgramRequest& request, v1::LoadedProgram& response);
 absl::Status GetProgram(Call& call, const v1::GetProgramRequest& request, v1::LoadedProgram& response);
@@ -38,8 +41,7 @@ absl::Status Execute(Call& call, const v1::ValueAndGradRequest& request, const S
                      v1::Results& results);
 
 absl::Status GetServerInfo(Call& call, const v1::GetServerInfoRequest& request, v1::ServerInfo& response);
-// `next` reads the messages after the first, and is false at their end.
-absl::Status Upload(Call& call, const v1::UploadRequest& first, const std::function<bool(v1::UploadRequest&)>& next,
+absl::Status Upload(Call& call, const v1::UploadRequest& first, const Next<v1::UploadRequest>& next,
                     v1::RemoteValue& response);
 absl::Status Download(Call& call, const v1::DownloadRequest& request, const Send<v1::DownloadResponse>& send);
 absl::Status RenewLeases(Call& call, const v1::RenewLeasesRequest& request, v1::RenewLeasesResponse& response);

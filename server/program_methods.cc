@@ -84,7 +84,7 @@ absl::Status ListPrograms(Call& call, const v1::ListProgramsRequest& request, v1
   EDDY_ASSIGN_OR_RETURN(const int page_size, PageSize(request.page_size()));
   EDDY_ASSIGN_OR_RETURN(int64_t last, ParsePageToken(request.page_token()));
   size_t bytes = 0;
-  for (const HandleStore::Listed& listed : call.resources().handles.ListPrograms(call.owner(), last, page_size + 1)) {
+  for (const HandleStore::Listed& listed : call.tenant().handles.ListPrograms(last, page_size + 1)) {
     v1::LoadedProgram described;
     Describe(listed.handle, listed.program, described);
     bytes += described.ByteSizeLong();

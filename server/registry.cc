@@ -1,18 +1,27 @@
 #include "server/registry.h"
 
-#include <openssl/sha.h>
-
 #include "absl/log/log.h"
-#include "absl/strings/escaping.h"
 
 namespace eddy::server {
+namespace {
+
+absl::Status AdmitJob(const Tenant& tenant, Quota::Usage usage) { return tenant.jobs.Admit(usage); }
+
+template <typename T>
+absl::Status AdmitName(const Tenant&, Quota::Usage usage) {
+  constexpr int64_t kMostNames = 4096;
+  if (usage.own <= kMostNames) return absl::OkStatus();
+  return Error(Reason::kQuotaExceeded, "a tenant may have at most ", kMostNames, " ", T::kKind, "s; delete some");
+}
+
+}  // namespace
 
 Registry::Registry(std::unique_ptr<StateFolder> opened)
     : folder(std::move(opened)),
       examples(folder.get()),
-      programs(folder.get(), [this](auto&&... item) { return NamedProgram::Load(*folder, item...); }),
-      datasets(folder.get(), [this](auto&&... item) { return NamedDataset::Load(examples, item...); }),
-      jobs(folder.get(), [this](auto&&... item) { return Job::Load(*folder, examples, item...); }) {}
+      programs(folder.get(), AdmitName<NamedProgram>, [this](auto&&... item) { return NamedProgram::Load(*folder, item...); }),
+      datasets(folder.get(), AdmitName<NamedDataset>, [this](auto&&... item) { return NamedDataset::Load(examples, item...); }),
+      jobs(folder.get(), AdmitJob, [this](auto&&... item) { return Job::Load(*folder, examples, item...); }) {}
 
 absl::StatusOr<std::unique_ptr<Registry>> Registry::Open(const std::filesystem::path& path, Resources& resources) {
   std::unique_ptr<StateFolder> folder;
@@ -35,19 +44,12 @@ Registry::~Registry() {
 
 void Registry::Resume(Resources& resources) {
   for (const Catalog<Job>::Listed& each : jobs.List({}, [](const Key&) { return true; })) {
-    if (each.summary.state() != v1::Job::STATE_RUNNING || is_closing_) continue;
-    Work work(resources, [this] { return is_closing_ ? absl::CancelledError() : absl::OkStatus(); });
+    Tenant& tenant = resources.tenants.Named(each.key.owner);
+    if (each.summary.state() != v1::Job::STATE_RUNNING || !tenant.is_active() || is_closing_) continue;
+    Work work(resources, tenant, [this] { return is_closing_ ? absl::CancelledError() : absl::OkStatus(); });
     if (const absl::Status status = jobs.Find(each.key, work).status(); !status.ok() && !is_closing_)
       LOG(ERROR) << status.message();
   }
-}
-
-Key Registry::KeyOf(std::string_view owner, std::string_view name) {
-  if (owner.empty()) return {"", std::string(name)};
-  unsigned char digest[SHA256_DIGEST_LENGTH];
-  SHA256(reinterpret_cast<const unsigned char*>(owner.data()), owner.size(), digest);
-  return {"sha256:" + absl::BytesToHexString({reinterpret_cast<const char*>(digest), sizeof(digest)}),
-          std::string(name)};
 }
 
 }  // namespace eddy::server

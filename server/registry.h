@@ -13,16 +13,13 @@
 
 namespace eddy::server {
 
-// Thread-safe. It resumes the folder's running jobs in the background, and saves all jobs when it is destroyed.
+// Thread-safe. It resumes the running jobs of listed tenants in the background, and saves all jobs when it is destroyed.
 class Registry {
  public:
   // Without a path, nothing outlasts it. The resources must outlive it.
   static absl::StatusOr<std::unique_ptr<Registry>> Open(const std::filesystem::path& path, Resources& resources);
   // No call may be under way.
   ~Registry();
-
-  // The name is not checked. A caller's credentials are never stored, so the key has only their digest.
-  static Key KeyOf(std::string_view owner, std::string_view name);
 
   // It may be null.
   const std::unique_ptr<StateFolder> folder;

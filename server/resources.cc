@@ -5,18 +5,15 @@
 namespace eddy::server {
 namespace {
 
-constexpr int64_t kReplayBytes = int64_t{64} << 20;
 constexpr std::chrono::seconds kIdleBeforeTrim{10};
 
 }  // namespace
 
-Resources::Resources(const Limits& limits, kernels::Device& device)
+Resources::Resources(const Limits& limits, kernels::Device& device, bool asks_for_credentials)
     : limits(limits),
-      account(limits.memory),
       device(device),
       host_memory(kernels::NewHostMemory, limits.memory_cache()),
-      handles(limits.lease),
-      replays(limits.lease, kReplayBytes),
+      tenants(limits, asks_for_credentials),
       scheduler(limits.threads),
       sweeper_([this] { Sweep(); }) {}
 
@@ -26,12 +23,14 @@ Resources::~Resources() {
 }
 
 void Resources::Sweep() {
-  const absl::Duration period = std::min(absl::Seconds(1), absl::FromChrono(limits.lease) / 4);
+  const absl::Duration period = std::min(absl::Seconds(1), limits.lease / 4);
   auto last_active = std::chrono::steady_clock::now();
   while (!closing_.WaitForNotificationWithTimeout(period)) {
     const auto now = std::chrono::steady_clock::now();
-    handles.Expire(now);
-    replays.Expire(now);
+    for (Tenant* tenant : tenants.All()) {
+      tenant->handles.Expire(now);
+      tenant->replays.Expire(now);
+    }
     if (active.exchange(false, std::memory_order_relaxed)) last_active = now;
     if (now - last_active < kIdleBeforeTrim) continue;
     device.memory().Trim();

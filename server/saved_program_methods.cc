@@ -7,6 +7,7 @@ namespace eddy::server {
 
 absl::Status SaveProgram(Call& call, const v1::SaveProgramRequest& request, v1::SavedProgram& response) {
   using IfTaken = Catalog<NamedProgram>::IfTaken;
+  if (request.overwrite()) EDDY_RETURN_IF_ERROR(RequireRole(call.role(), v1::ROLE_ADMIN, "to overwrite a program"));
   EDDY_ASSIGN_OR_RETURN(const Key key, call.KeyOf(request.name()));
   EDDY_ASSIGN_OR_RETURN(const StoredProgram stored, call.Find<StoredProgram>(request.program()));
   const auto make = [&](int64_t replaced) {

@@ -15,6 +15,7 @@ absl::Status PauseJob(Call& call, const v1::ChangeJobRequest& request, v1::Job& 
 absl::Status ResumeJob(Call& call, const v1::ChangeJobRequest& request, v1::Job& response);
 absl::Status CancelJob(Call& call, const v1::ChangeJobRequest& request, v1::Job& response);
 absl::Status CheckpointJob(Call& call, const v1::ChangeJobRequest& request, v1::Job& response);
+absl::Status ShareJob(Call& call, const v1::ShareJobRequest& request, v1::Job& response);
 absl::Status WaitJob(Call& call, const v1::WaitJobRequest& request, v1::Job& response);
 absl::Status FindContribution(Call& call, const v1::FindContributionRequest& request,
                               v1::FindContributionResponse& response);

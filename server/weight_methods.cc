@@ -1,4 +1,5 @@
 // Reading a job's weights, and its program.
+#include "server/job_access.h"
 #include "server/program_message.h"
 #include "server/training_methods.h"
 
@@ -10,7 +11,7 @@ using Named = std::vector<std::pair<std::string, runtime::Value>>;
 absl::StatusOr<Named> ReadAll(Call& call, const v1::GetWeightsRequest& request, v1::GetWeightsResponse& response) {
   Named all;
   if (!request.optimizer_state()) {
-    EDDY_ASSIGN_OR_RETURN(const auto weights, call.FindWeights(request.weights()));
+    EDDY_ASSIGN_OR_RETURN(const auto weights, FindWeights(call, request.weights()));
     for (size_t i = 0; i < weights->values.size(); ++i)
       all.emplace_back(weights->parameters->all()[i].name, weights->values[i]);
     response.set_step(weights->step);
@@ -18,7 +19,7 @@ absl::StatusOr<Named> ReadAll(Call& call, const v1::GetWeightsRequest& request, 
   }
   if (request.weights().has_snapshot())
     return Error(Reason::kInvalidInput, "a snapshot does not hold the optimiser's state");
-  EDDY_ASSIGN_OR_RETURN(const Job::Pointer job, call.FindJob(request.weights().job()));
+  EDDY_ASSIGN_OR_RETURN(const Job::Pointer job, FindJob(call, request.weights().job()));
   EDDY_ASSIGN_OR_RETURN(const training::State state, job->Read(call));
   for (size_t i = 0; i < state.slots.size(); ++i)
     all.emplace_back(job->course().trainer().optimizer().slots()[i].name, state.slots[i]);
@@ -32,7 +33,7 @@ absl::Status SnapshotJob(Call& call, const v1::SnapshotJobRequest& request, v1::
   call.Release(request.release());
   v1::WeightSource source;
   source.set_job(request.name());
-  EDDY_ASSIGN_OR_RETURN(const auto weights, call.FindWeights(source));
+  EDDY_ASSIGN_OR_RETURN(const auto weights, FindWeights(call, source));
   EDDY_ASSIGN_OR_RETURN(*response.mutable_handle(), call.Store(StoredSnapshot{weights}));
   response.set_step(weights->step);
   return absl::OkStatus();
@@ -63,7 +64,7 @@ absl::Status GetWeights(Call& call, const v1::GetWeightsRequest& request, v1::Ge
 }
 
 absl::Status OpenJobProgram(Call& call, const v1::OpenJobProgramRequest& request, v1::LoadedProgram& response) {
-  EDDY_ASSIGN_OR_RETURN(const Job::Pointer job, call.FindJob(request.name()));
+  EDDY_ASSIGN_OR_RETURN(const Job::Pointer job, FindJob(call, request.name()));
   return StoreProgram(call, {job->course().trainer().model().function(), request.name()}, response);
 }
 

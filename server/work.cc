@@ -5,14 +5,14 @@
 namespace eddy::server {
 
 Scheduler::Run& Work::run() {
-  if (!run_.has_value()) run_.emplace(resources_.scheduler, liveness_);
+  if (!run_.has_value()) run_.emplace(resources_.scheduler, tenant_.share, liveness_);
   return *run_;
 }
 
 runtime::Context& Work::context() {
   if (!context_.has_value()) {
     resources_.active.store(true, std::memory_order_relaxed);
-    context_.emplace(resources_.device, resources_.host_memory, resources_.account, run());
+    context_.emplace(resources_.device, resources_.host_memory, tenant_.memory, run());
     context_->stream().set_tier(tier_);
   }
   return *context_;

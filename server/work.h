@@ -1,4 +1,4 @@
-// One thread's use of the device and the cores, for a caller or for a job.
+// One thread's use of the device and the cores, for a caller or for a job, at one tenant's expense.
 #ifndef EDDY_SERVER_WORK_H_
 #define EDDY_SERVER_WORK_H_
 
@@ -13,15 +13,18 @@ namespace eddy::server {
 // Used by one thread. It must not hold a core while it waits for another thread, or for the disk.
 class Work {
  public:
-  Work(Resources& resources, Liveness liveness, kernels::Tier tier = kernels::Tier::kAutomatic)
-      : resources_(resources), liveness_(std::move(liveness)), tier_(tier) {}
+  Work(Resources& resources, Tenant& tenant, Liveness liveness, kernels::Tier tier = kernels::Tier::kAutomatic)
+      : resources_(resources), tenant_(tenant), liveness_(std::move(liveness)), tier_(tier) {}
 
   Resources& resources() const { return resources_; }
+  Tenant& tenant() const { return tenant_; }
   const Liveness& liveness() const { return liveness_; }
 
   // For moving values about. Computing also needs a core.
   runtime::Context& context();
-  absl::Status AcquireCore() { return run().Acquire(); }
+  absl::Status AcquireCore() { return run().Acquire(tenant_.run_time()); }
+  // For work on a program rather than by it, which has a time limit of its own.
+  absl::Status AcquireCoreToPrepare() { return run().Acquire(tenant_.load_time()); }
   void ReleaseCore() { run().Release(); }
   // Any other thread may then use the values that it has made.
   absl::Status Synchronize() { return context_.has_value() ? context_->stream().Synchronize() : absl::OkStatus(); }
@@ -34,6 +37,7 @@ class Work {
   Scheduler::Run& run();
 
   Resources& resources_;
+  Tenant& tenant_;
   const Liveness liveness_;
   const kernels::Tier tier_;
   std::optional<Scheduler::Run> run_;

@@ -5,6 +5,7 @@
 
 #include "absl/strings/strip.h"
 #include "server/jobs/ledger.h"
+#include "server/named/disk_quota.h"
 
 namespace eddy::server {
 namespace {
@@ -43,12 +44,12 @@ training::NamedValues WithPrefix(const Tensors& tensors, std::string_view prefix
 absl::StatusOr<std::unique_ptr<Archive>> Archive::Create(StateFolder& folder, const Key& key, const v1::JobSpec& spec,
                                                          const Course& course, Cut& cut, Work& work) {
   std::unique_ptr<Archive> archive(new Archive(folder, 0));
-  EDDY_ASSIGN_OR_RETURN(const StateFolder::Pin frozen,
-                        folder.Write(ParametersOf(cut.state.weights, /*frozen=*/true), work.context()));
+  EDDY_ASSIGN_OR_RETURN(const NewFile frozen, WriteWithinQuota(folder, ParametersOf(cut.state.weights, /*frozen=*/true),
+                                                               spec.ByteSizeLong(), work));
   EDDY_RETURN_IF_ERROR(archive->Save(course, cut, work, [&](StateFolder::Transaction& change) {
     const int64_t id = archive->id_ = change.AddItem(kKind, key, "");
     change.Put(id, kDefinition, 0, spec.SerializeAsString());
-    change.Attach(id, kFrozen, *frozen);
+    change.Attach(id, kFrozen, *frozen.pin);
     if (course.data().training != nullptr) change.Attach(id, kTraining, *course.data().training->file);
     if (course.data().evaluation != nullptr) change.Attach(id, kEvaluation, *course.data().evaluation->file);
   }));
@@ -63,13 +64,17 @@ absl::Status Archive::Save(const Course& course, Cut& cut, Work& work,
                            absl::FunctionRef<void(StateFolder::Transaction&)> first) {
   v1::Job& status = cut.status;
   std::vector<Checkpoint> kept = checkpoints_;
-  StateFolder::Pin file;
+  NewFile file;
   if (kept.empty() || kept.back().step < status.step()) {
     Tensors tensors = ParametersOf(cut.state.weights, /*frozen=*/false);
     const std::vector<training::Slot>& slots = course.trainer().optimizer().slots();
     for (size_t i = 0; i < slots.size(); ++i)
       tensors[absl::StrCat(kOptimizer, slots[i].name)] = std::get<runtime::Tensor>(cut.state.slots[i]);
-    EDDY_ASSIGN_OR_RETURN(file, folder_.Write(tensors, work.context()));
+    size_t record_bytes = status.ByteSizeLong();
+    for (const auto* entries : {&cut.contributions, &cut.events}) {
+      for (const StateFolder::Entry& each : *entries) record_bytes += each.bytes.size();
+    }
+    EDDY_ASSIGN_OR_RETURN(file, WriteWithinQuota(folder_, tensors, record_bytes, work));
     kept.push_back({status.step(), status.contribution_count()});
   }
   const size_t dropped = kept.size() - std::min(kept.size(), course.settings().checkpoints.keep);
@@ -82,7 +87,7 @@ absl::Status Archive::Save(const Course& course, Cut& cut, Work& work,
   EDDY_RETURN_IF_ERROR(folder_.Change([&](StateFolder::Transaction& change) {
     first(change);
     change.SetSummary(id_, summary);
-    if (file != nullptr) change.Attach(id_, RoleOf(status.step()), *file);
+    if (file.pin != nullptr) change.Attach(id_, RoleOf(status.step()), *file.pin);
     for (size_t i = 0; i < dropped; ++i) change.Detach(id_, RoleOf(checkpoints_[i].step));
     change.KeepOnly(id_, kCheckpoints, kept[0].step, status.step());
     change.KeepOnly(id_, kContributions, kept[0].contribution_count - Ledger::kWindow + 1, status.contribution_count());
@@ -93,6 +98,13 @@ absl::Status Archive::Save(const Course& course, Cut& cut, Work& work,
   }));
   checkpoints_ = std::move(kept);
   return absl::OkStatus();
+}
+
+absl::Status Archive::SaveGuests(const v1::Job& status) {
+  EDDY_ASSIGN_OR_RETURN(const std::string stored, folder_.SummaryOf(id_));
+  EDDY_ASSIGN_OR_RETURN(v1::Job summary, ParseRecord<v1::Job>(stored, "the job"));
+  *summary.mutable_shared_with() = status.shared_with();
+  return folder_.Change([&](StateFolder::Transaction& change) { change.SetSummary(id_, summary.SerializeAsString()); });
 }
 
 // Sets the cut's status too.
@@ -131,7 +143,7 @@ absl::StatusOr<Archive::Restored> Archive::Restore(StateFolder& folder, ExampleR
   EDDY_ASSIGN_OR_RETURN(cut.contributions, folder.Entries(id, kContributions));
   EDDY_ASSIGN_OR_RETURN(cut.events, folder.Entries(id, kEvents));
 
-  EDDY_RETURN_IF_ERROR(work.AcquireCore());
+  EDDY_RETURN_IF_ERROR(work.AcquireCoreToPrepare());
   const training::NamedValues parameters = WithPrefix(tensors, kParameter);
   EDDY_ASSIGN_OR_RETURN(restored.course, Course::Make(spec, parameters, std::move(data), work.context()));
   EDDY_ASSIGN_OR_RETURN(

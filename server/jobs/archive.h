@@ -42,6 +42,8 @@ class Archive {
   // Writes a checkpoint, and drops the oldest. If the newest has that step already, it is brought up to date. Sets the
   // cut's `checkpoint_steps`. The cut must be no older than the last.
   absl::Status Save(const Course& course, Cut& cut, Work& work);
+  // Puts the `shared_with` of this status into the item's summary.
+  absl::Status SaveGuests(const v1::Job& status);
 
  private:
   struct Checkpoint {

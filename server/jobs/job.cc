@@ -10,14 +10,15 @@
 
 namespace eddy::server {
 
-Job::Job(Resources& resources, std::unique_ptr<Course> course, v1::Job status, training::State state)
-    : resources_(resources),
+Job::Job(const Work& owners, std::unique_ptr<Course> course, v1::Job status, training::State state)
+    : resources_(owners.resources()),
+      tenant_(owners.tenant()),
       course_(std::move(course)),
       status_(std::move(status)),
       state_(std::move(state)),
       rounds_(course_->settings().rounds, status_.step()),
-      ledger_(resources.account),
-      events_(resources.account, course_->settings().history,
+      ledger_(tenant_.memory),
+      events_(tenant_.memory, course_->settings().history,
               google::protobuf::util::TimeUtil::TimestampToMicroseconds(status_.create_time())) {}
 
 absl::StatusOr<Job::Pointer> Job::Create(const Key& key, const v1::JobSpec& spec, Start start, StateFolder* folder,
@@ -33,7 +34,7 @@ absl::StatusOr<Job::Pointer> Job::Create(const Key& key, const v1::JobSpec& spec
   status.set_name(key.name);
   status.set_total_steps(course->total_steps());
   *status.mutable_create_time() = EncodeTime(absl::Now());
-  const Pointer job(new Job(work.resources(), std::move(course), std::move(status), std::move(state)));
+  const Pointer job(new Job(work, std::move(course), std::move(status), std::move(state)));
   absl::MutexLock lock(job->mutex_);
   // They wait for the lock. Once the job is on disk, nothing may fail.
   EDDY_RETURN_IF_ERROR(job->StartThreads());
@@ -52,7 +53,7 @@ absl::StatusOr<Job::Pointer> Job::Load(StateFolder& folder, ExampleReader& examp
                                        Work& work) {
   EDDY_ASSIGN_OR_RETURN(Archive::Restored restored, Archive::Restore(folder, examples, id, work));
   Cut& cut = restored.cut;
-  const Pointer job(new Job(work.resources(), std::move(restored.course), cut.status, std::move(cut.state)));
+  const Pointer job(new Job(work, std::move(restored.course), cut.status, std::move(cut.state)));
   job->id_ = id;
   job->archive_ = std::move(restored.archive);
   absl::MutexLock lock(job->mutex_);
@@ -72,7 +73,8 @@ absl::StatusOr<Job::Pointer> Job::Load(StateFolder& folder, ExampleReader& examp
     event.mutable_restore();
     job->Log(std::move(event));
   }
-  // The summary has the last wish for the job, which an older checkpoint may lack. Steps that are lost are done again.
+  // The summary has the last wishes for the job, which an older checkpoint may lack. Steps that are lost are done again.
+  *job->status_.mutable_shared_with() = summary.shared_with();
   const bool is_held = summary.state() == v1::Job::STATE_PAUSED || summary.state() == v1::Job::STATE_CANCELLED;
   if (summary.state() != job->status_.state()) job->SetState(is_held ? summary.state() : v1::Job::STATE_RUNNING);
   job->is_over_ = job->has_ended();
@@ -183,7 +185,26 @@ absl::Status Job::ChangeState(v1::Job::State wanted, Work& work) {
     }
     SetState(wanted);
   }
-  return WithContext(SaveNow(work), "the job has changed its state, but would forget that in a crash");
+  return WithContext(SaveNow(work.liveness()), "the job has changed its state, but would forget that in a crash");
+}
+
+absl::Status Job::Share(const std::string& tenant, v1::Role role, Work& work) {
+  constexpr size_t kMostGuests = 256;
+  absl::MutexLock lock(mutex_);
+  EDDY_RETURN_IF_ERROR(Await(work, [] { return true; }));
+  auto& guests = *status_.mutable_shared_with();
+  if (role == v1::ROLE_UNSPECIFIED) {
+    guests.erase(tenant);
+  } else if (guests.size() < kMostGuests || guests.contains(tenant)) {
+    guests[tenant] = role;
+  } else {
+    return Error(Reason::kLimitExceeded, "a job can be shared with at most ", kMostGuests, " tenants");
+  }
+  v1::JobEvent event;
+  event.mutable_sharing();
+  Log(std::move(event));
+  if (id_ == 0) return absl::OkStatus();
+  return WithContext(SaveGuests(), "the job's sharing has changed, but would go back in a crash");
 }
 
 }  // namespace eddy::server

@@ -4,7 +4,6 @@
 
 #include <atomic>
 #include <functional>
-#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
@@ -40,6 +39,8 @@ struct Offer {
 // writes checkpoints. All work on copies of the state, which share its tensors, so the lock is held only to take a copy
 // or to put a whole step in place.
 //
+// Whoever asks for it, what it computes and stores is at the expense of the tenant whose work made or loaded it.
+//
 // Thread-safe. No method may be called with a core held.
 class Job {
  public:
@@ -72,6 +73,8 @@ class Job {
   absl::StatusOr<v1::WatchJobResponse> EventsAfter(int64_t cursor, Work& work);
   // To paused, running or cancelled.
   absl::Status ChangeState(v1::Job::State wanted, Work& work);
+  // Without a role, that tenant may no longer use it.
+  absl::Status Share(const std::string& tenant, v1::Role role, Work& work);
   // Ends its threads. Calls that wait, and later ones, are told that it is deleted.
   void Close();
   static absl::Status Deleted(std::string_view name) {
@@ -90,7 +93,7 @@ class Job {
 
  private:
 #define EDDY_LOCKED ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_)
-  Job(Resources& resources, std::unique_ptr<Course> course, v1::Job status, training::State state);
+  Job(const Work& owners, std::unique_ptr<Course> course, v1::Job status, training::State state);
   absl::Status StartThreads();
   void StopThreads();
 
@@ -126,21 +129,22 @@ class Job {
 
   absl::StatusOr<Cut> MakeCut() const EDDY_LOCKED;
   // Without a state folder these do nothing. The first lets go of the lock while it writes.
-  absl::Status SaveNow(Work& work) EDDY_LOCKED;
+  absl::Status SaveNow(const Liveness& liveness) EDDY_LOCKED;
   void SaveSoon() EDDY_LOCKED;
-  absl::Status Save(Cut cut, Work& work) ABSL_LOCKS_EXCLUDED(mutex_);
+  absl::Status Save(Cut cut, const Liveness& liveness) ABSL_LOCKS_EXCLUDED(mutex_);
   void SaveInBackground();
+  // Needs no checkpoint, so it works for a tenant whose disk quota is used up. It lets go of the lock too.
+  absl::Status SaveGuests() EDDY_LOCKED;
   // For work that goes on until the job is deleted.
   Liveness UntilDeleted() const;
 #undef EDDY_LOCKED
 
   Resources& resources_;
+  Tenant& tenant_;
   const std::unique_ptr<Course> course_;
   // Null without a state folder.
   std::unique_ptr<Archive> archive_ ABSL_PT_GUARDED_BY(save_mutex_);
   int64_t id_ = 0;
-  // For what the last part of a step needs for a moment, which must not be refused.
-  kernels::Account unlimited_{std::numeric_limits<int64_t>::max()};
 
   absl::Mutex save_mutex_ ABSL_ACQUIRED_BEFORE(mutex_);
   mutable absl::Mutex mutex_;
@@ -168,7 +172,8 @@ class Job {
   int64_t bad_batches_in_a_row_ ABSL_GUARDED_BY(mutex_) = 0;
   bool is_stopping_ ABSL_GUARDED_BY(mutex_) = false;
 
-  // These change under the lock, and are also read without it, by work that may have to stop.
+  // These are also read without the lock, by work that may have to stop. Such work sets the first if its tenant has
+  // been suspended; otherwise they change under the lock.
   std::atomic<bool> is_interrupted_ = false, is_over_ = false, is_deleted_ = false;
   std::thread trainer_, saver_;
 };

@@ -16,18 +16,21 @@ absl::StatusOr<Cut> Job::MakeCut() const {
              events_.journal().Copy(saved_.cursor, events_.cursor()), events_.oldest()};
 }
 
-absl::Status Job::Save(Cut cut, Work& work) {
+absl::Status Job::Save(Cut cut, const Liveness& liveness) {
   absl::MutexLock saving(save_mutex_);
   absl::MutexLock lock(mutex_);
   // Every change has an event.
   if (cut.status.cursor() <= saved_.cursor) return absl::OkStatus();
+  // SaveGuests may have written newer ones since the cut.
+  *cut.status.mutable_shared_with() = status_.shared_with();
   absl::Status status;
   {
     const Unlocked unlocked(mutex_);
+    Work work(resources_, tenant_, liveness);
     status = archive_->Save(*course_, cut, work);
     cut.state = {};
   }
-  EDDY_RETURN_IF_ERROR(status.ok() ? status : work.liveness()());
+  EDDY_RETURN_IF_ERROR(status.ok() ? status : liveness());
   const int64_t step = cut.status.step();
   v1::JobEvent event;
   event.set_step(step);
@@ -50,11 +53,17 @@ absl::Status Job::Save(Cut cut, Work& work) {
   return status;
 }
 
-absl::Status Job::SaveNow(Work& work) {
+absl::Status Job::SaveNow(const Liveness& liveness) {
   if (id_ == 0) return absl::OkStatus();
   EDDY_ASSIGN_OR_RETURN(Cut cut, MakeCut());
   const Unlocked unlocked(mutex_);
-  return Save(std::move(cut), work);
+  return Save(std::move(cut), liveness);
+}
+
+absl::Status Job::SaveGuests() {
+  const Unlocked unlocked(mutex_);
+  absl::MutexLock saving(save_mutex_);
+  return archive_->SaveGuests(Summarize());
 }
 
 void Job::SaveSoon() {
@@ -78,8 +87,7 @@ void Job::SaveInBackground() {
     }
     Cut cut = *std::exchange(to_save_, std::nullopt);
     const Unlocked unlocked(mutex_);
-    Work work(resources_, UntilDeleted());
-    Save(std::move(cut), work).IgnoreError();
+    Save(std::move(cut), UntilDeleted()).IgnoreError();
   }
 }
 
@@ -90,18 +98,17 @@ absl::Status Job::Checkpoint(const v1::Contribution& previous, Work& work) {
   absl::MutexLock lock(mutex_);
   EDDY_RETURN_IF_ERROR(CheckSurvives(previous));
   EDDY_RETURN_IF_ERROR(AwaitCompleteRounds(work));
-  return SaveNow(work);
+  return SaveNow(work.liveness());
 }
 
 void Job::Shelve() {
   // Rounds that are complete get a moment for their steps.
   const absl::Time deadline = absl::Now() + absl::Seconds(1);
-  Work briefly(resources_, [&] { return absl::Now() < deadline ? absl::OkStatus() : absl::DeadlineExceededError(""); });
+  Work briefly(resources_, tenant_, [&] { return absl::Now() < deadline ? absl::OkStatus() : absl::DeadlineExceededError(""); });
   if (id_ != 0) Read(briefly).IgnoreError();
   StopThreads();
-  Work work(resources_, UntilDeleted());
   absl::MutexLock lock(mutex_);
-  SaveNow(work).IgnoreError();
+  SaveNow(UntilDeleted()).IgnoreError();
 }
 
 }  // namespace eddy::server

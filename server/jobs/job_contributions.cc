@@ -79,7 +79,7 @@ absl::StatusOr<training::Contribution> Job::Compute(const Offer& offer, Rounds::
       training::Weights weights = offer.is_batch ? state_->weights : training::Weights();
       const Unlocked unlocked(mutex_);
       Work own(
-          resources_, [&] { return is_over_ ? absl::AbortedError("the job has ended") : work.liveness()(); },
+          resources_, tenant_, [&] { return is_over_ ? absl::AbortedError("the job has ended") : work.liveness()(); },
           kernels::Tier::kCompiled);
       const absl::Status status = own.AcquireCore();
       result = status.ok() ? offer.compute(weights, course_->KeyOf(step, distinction.value()), own.context()) : status;

@@ -48,8 +48,9 @@ bool Job::is_evaluation_due() const {
 void Job::Train() {
   absl::MutexLock lock(mutex_);
   while (!is_stopping_) {
-    if (!is_running()) {
-      changed_.Wait(&mutex_);
+    if (!is_running() || !tenant_.is_active()) {
+      // Nobody tells it when its tenant is listed again.
+      changed_.WaitWithTimeout(&mutex_, is_running() ? absl::Milliseconds(250) : absl::InfiniteDuration());
       continue;
     }
     rounds_.CloseIfLate(absl::Now());
@@ -72,8 +73,11 @@ void Job::Train() {
 }
 
 Work Job::NewWork() {
-  return {resources_, [this] { return is_interrupted_ ? absl::AbortedError("the job has stopped") : absl::OkStatus(); },
-          kernels::Tier::kCompiled};
+  const auto liveness = [this] {
+    if (!tenant_.is_active()) is_interrupted_ = true;
+    return is_interrupted_ ? absl::AbortedError("the job has stopped") : absl::OkStatus();
+  };
+  return {resources_, tenant_, liveness, kernels::Tier::kCompiled};
 }
 
 absl::Status Job::Evaluate() {
@@ -148,10 +152,10 @@ absl::Status Job::Commit(training::Update update, const training::Tally& tally, 
   kernels::RunControl uninterrupted;
   const training::Optimizer& optimizer = course_->trainer().optimizer();
   {
-    runtime::Context charged(resources_.device, resources_.host_memory, resources_.account, uninterrupted);
+    runtime::Context charged(resources_.device, resources_.host_memory, tenant_.memory, uninterrupted);
     EDDY_RETURN_IF_ERROR(optimizer.Unshare(*state_, charged));
   }
-  runtime::Context context(resources_.device, resources_.host_memory, unlimited_, uninterrupted);
+  runtime::Context context(resources_.device, resources_.host_memory, tenant_.overdraft, uninterrupted);
   if (const absl::Status status = optimizer.Apply(std::move(update), *state_, context); !status.ok()) {
     state_ = WithContext(status, "the job's weights are lost, but for its checkpoints");
     return state_.status();
@@ -172,8 +176,7 @@ void Job::Fail(const absl::Status& error) {
 
 // Whoever hears of the job's success can count on its weights being on disk, unless its status says why they are not.
 void Job::Finish() {
-  Work work(resources_, UntilDeleted());
-  SaveNow(work).IgnoreError();
+  SaveNow(UntilDeleted()).IgnoreError();
   if (is_interrupted_) return;
   SetState(v1::Job::STATE_SUCCEEDED);
   SaveSoon();

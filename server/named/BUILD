@@ -2,12 +2,14 @@ cc_library(
     name = "named",
     srcs = [
         "checksum.cc",
+        "disk_quota.cc",
         "named_dataset.cc",
         "named_program.cc",
     ],
     hdrs = [
         "catalog.h",
         "checksum.h",
+        "disk_quota.h",
         "named_dataset.h",
         "named_program.h",
     ],

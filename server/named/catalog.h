@@ -18,7 +18,7 @@ namespace eddy::server {
 
 using Key = StateFolder::Key;
 
-// What is in the state folder is read when it is first used. Thread-safe.
+// What is in the state folder is read when it is first used. Any `work` is that of the key's owner. Thread-safe.
 //
 // A T has a constant `kKind`, a message type `Summary`, `Summary Summarize() const`, `int64_t id() const`, which is its
 // item in the folder, and `void Close()`, for when it has been deleted.
@@ -28,8 +28,8 @@ class Catalog {
   using Pointer = std::shared_ptr<T>;
   using Summary = typename T::Summary;
   using Loader = std::function<absl::StatusOr<Pointer>(int64_t id, const Summary& summary, Work& work)>;
-
-  static constexpr size_t kMostNames = 4096;
+  // Says whether a tenant, and the server, may have so many.
+  using Admission = std::function<absl::Status(const Tenant& tenant, Quota::Usage usage)>;
 
   struct Listed {
     Key key;
@@ -39,7 +39,8 @@ class Catalog {
   };
 
   // The folder may be null.
-  Catalog(StateFolder* folder, Loader load) : folder_(folder), load_(std::move(load)) {}
+  Catalog(StateFolder* folder, Admission admit, Loader load)
+      : folder_(folder), admit_(std::move(admit)), load_(std::move(load)) {}
 
   absl::Status Open() {
     if (folder_ == nullptr) return absl::OkStatus();
@@ -84,9 +85,7 @@ class Catalog {
         result = entry.thing;
         return absl::OkStatus();
       }
-      if (!entry.exists() && Count() > kMostNames)
-        return Error(Reason::kLimitExceeded, "the server has ", kMostNames, " of the kind ", T::kKind,
-                     " already; delete some");
+      if (!entry.exists()) EDDY_RETURN_IF_ERROR(admit_(work.tenant(), Count(key.owner)));
       EDDY_ASSIGN_OR_RETURN(result, make(entry.id));
       entry = {.id = result->id(), .thing = result};
       return absl::OkStatus();
@@ -114,6 +113,13 @@ class Catalog {
     return listed;
   }
 
+  // What is known of one without reading it.
+  absl::StatusOr<Listed> ListOne(const Key& wanted) {
+    std::vector<Listed> listed = List(wanted, [&](const Key& key) { return key == wanted; });
+    if (listed.empty()) return Missing(wanted);
+    return std::move(listed[0]);
+  }
+
   std::vector<Pointer> InMemory() {
     std::vector<Pointer> things;
     for (auto& [key, entry] : Some({}, [](const Key&) { return true; })) {
@@ -139,9 +145,11 @@ class Catalog {
     bool is_claimed = false;
   };
 
-  size_t Count() {
+  // With those that are being made.
+  Quota::Usage Count(const std::string& owner) {
     absl::MutexLock lock(mutex_);
-    return entries_.size();
+    return {std::distance(entries_.lower_bound({owner, ""}), entries_.lower_bound({owner + '\0', ""})),
+            std::ssize(entries_)};
   }
 
   std::vector<std::pair<Key, Entry>> Some(const Key& first, absl::FunctionRef<bool(const Key&)> wants) {
@@ -184,6 +192,7 @@ class Catalog {
   }
 
   StateFolder* const folder_;
+  const Admission admit_;
   const Loader load_;
   absl::Mutex mutex_;
   absl::CondVar released_;

@@ -3,6 +3,7 @@
 #include "absl/strings/strip.h"
 #include "core/wire/types.h"
 #include "server/named/checksum.h"
+#include "server/named/disk_quota.h"
 
 namespace eddy::server {
 namespace {
@@ -68,16 +69,17 @@ absl::StatusOr<v1::Dataset> NamedDataset::Describe(const std::string& name, cons
 absl::StatusOr<NamedDataset::Pointer> NamedDataset::Create(const Key& key, training::Dataset data, Summary summary,
                                                            StateFolder* folder, Work& work) {
   auto named = std::make_shared<NamedDataset>();
-  StateFolder::Pin file;
+  EDDY_RETURN_IF_ERROR(named->Keep(std::move(summary), work));
+  NewFile file;
   if (folder != nullptr) {
-    EDDY_ASSIGN_OR_RETURN(file, folder->Write(TensorsOf(data), work.context()));
+    const std::string record = named->summary_.SerializeAsString();
+    EDDY_ASSIGN_OR_RETURN(file, WriteWithinQuota(*folder, TensorsOf(data), record.size(), work));
     EDDY_RETURN_IF_ERROR(folder->Change([&](StateFolder::Transaction& change) {
-      named->id_ = change.AddItem(kKind, key, summary.SerializeAsString());
-      change.Attach(named->id_, kRole, *file);
+      named->id_ = change.AddItem(kKind, key, record);
+      change.Attach(named->id_, kRole, *file.pin);
     }));
   }
-  named->examples_ = std::make_shared<const Examples>(std::move(data), std::move(file));
-  named->summary_ = std::move(summary);
+  named->examples_ = std::make_shared<const Examples>(std::move(data), std::move(file.pin));
   return named;
 }
 
@@ -88,8 +90,15 @@ absl::StatusOr<NamedDataset::Pointer> NamedDataset::Load(ExampleReader& reader, 
   if (named->examples_ == nullptr)
     return Error(Reason::kDamagedState, "the state folder's database has lost the name of its file");
   named->id_ = id;
-  named->summary_ = summary;
+  EDDY_RETURN_IF_ERROR(named->Keep(summary, work));
   return named;
+}
+
+absl::Status NamedDataset::Keep(Summary summary, Work& work) {
+  summary_ = std::move(summary);
+  // The examples have the columns' names too.
+  EDDY_ASSIGN_OR_RETURN(reservation_, kernels::Reservation::Make(work.tenant().memory, 2 * summary_.SpaceUsedLong()));
+  return absl::OkStatus();
 }
 
 }  // namespace eddy::server

@@ -52,6 +52,9 @@ class NamedDataset {
   void Close() {}
 
  private:
+  absl::Status Keep(Summary summary, Work& work);
+
+  kernels::Reservation reservation_;
   std::shared_ptr<const Examples> examples_;
   int64_t id_ = 0;
   Summary summary_;

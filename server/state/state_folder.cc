@@ -32,6 +32,21 @@ constexpr const char* kSchema[] = {
     "CREATE INDEX files_by_name ON files (name)",
 };
 
+// Keeps the sum of each item's entries in memory, since they are too many to add up for each checkpoint.
+constexpr const char* kTally[] = {
+    "PRAGMA temp_store = MEMORY",
+    // Otherwise a row that is replaced fires no trigger.
+    "PRAGMA recursive_triggers = ON",
+    "CREATE TEMP TABLE tally (item INTEGER PRIMARY KEY, bytes INTEGER NOT NULL)",
+    "INSERT INTO tally SELECT id, (SELECT ifnull(sum(length(bytes)), 0) FROM entries WHERE item = id) FROM items",
+    "CREATE TEMP TRIGGER added AFTER INSERT ON items BEGIN INSERT INTO tally VALUES (new.id, 0); END",
+    "CREATE TEMP TRIGGER removed AFTER DELETE ON items BEGIN DELETE FROM tally WHERE item = old.id; END",
+    "CREATE TEMP TRIGGER grown AFTER INSERT ON entries BEGIN "
+    "UPDATE tally SET bytes = bytes + length(new.bytes) WHERE item = new.item; END",
+    "CREATE TEMP TRIGGER shrunk AFTER DELETE ON entries BEGIN "
+    "UPDATE tally SET bytes = bytes - length(old.bytes) WHERE item = old.item; END",
+};
+
 bool IsOurs(std::string_view name) {
   return absl::ConsumeSuffix(&name, kSuffix) && name.size() == kRandomNameLength &&
          std::ranges::all_of(name, absl::ascii_isxdigit);
@@ -153,6 +168,7 @@ absl::Status StateFolder::Prepare() {
   for (const std::string& name : files) CollectIfUnused(name);
   database_->Execute("DELETE FROM files WHERE item NOT IN (SELECT id FROM items)").IgnoreError();
   database_->Execute("DELETE FROM entries WHERE item NOT IN (SELECT id FROM items)").IgnoreError();
+  for (const char* statement : kTally) EDDY_RETURN_IF_ERROR(database_->Execute(statement));
   return absl::OkStatus();
 }
 
@@ -181,6 +197,19 @@ absl::Status StateFolder::Change(absl::FunctionRef<void(Transaction&)> change) {
   return absl::OkStatus();
 }
 
+absl::StatusOr<absl::flat_hash_map<std::string, int64_t>> StateFolder::BytesHeld() {
+  absl::MutexLock lock(mutex_);
+  EDDY_ASSIGN_OR_RETURN(
+      const Database::Rows rows,
+      database_->Query("SELECT owner, sum(bytes) FROM ("
+                       "SELECT owner, max(bytes) AS bytes FROM files JOIN items ON item = id GROUP BY files.name "
+                       "UNION ALL SELECT owner, bytes + length(summary) FROM tally JOIN items ON item = id"
+                       ") GROUP BY owner"));
+  absl::flat_hash_map<std::string, int64_t> bytes;
+  for (const auto& row : rows) bytes[row[0].bytes] = row[1].number;
+  return bytes;
+}
+
 absl::StatusOr<std::vector<StateFolder::Item>> StateFolder::Items(std::string_view kind) {
   absl::MutexLock lock(mutex_);
   EDDY_ASSIGN_OR_RETURN(Database::Rows rows,
@@ -188,6 +217,13 @@ absl::StatusOr<std::vector<StateFolder::Item>> StateFolder::Items(std::string_vi
   std::vector<Item> items;
   for (auto& row : rows) items.push_back({row[0].number, {row[1].bytes, row[2].bytes}, std::move(row[3].bytes)});
   return items;
+}
+
+absl::StatusOr<std::string> StateFolder::SummaryOf(int64_t item) {
+  absl::MutexLock lock(mutex_);
+  EDDY_ASSIGN_OR_RETURN(Database::Rows rows, database_->Query("SELECT summary FROM items WHERE id = ?", {item}));
+  if (rows.empty()) return Error(Reason::kNoSuchName, "it has been deleted");
+  return std::move(rows[0][0].bytes);
 }
 
 absl::StatusOr<std::vector<StateFolder::Entry>> StateFolder::Entries(int64_t item, std::string_view log) {

@@ -89,7 +89,10 @@ class StateFolder {
   // All of it is synced, or none of it happens.
   absl::Status Change(absl::FunctionRef<void(Transaction&)> change);
 
+  // By owner: the bytes of its files, each counted once, and of its summaries and entries.
+  absl::StatusOr<absl::flat_hash_map<std::string, int64_t>> BytesHeld();
   absl::StatusOr<std::vector<Item>> Items(std::string_view kind);
+  absl::StatusOr<std::string> SummaryOf(int64_t item);
   // In order.
   absl::StatusOr<std::vector<Entry>> Entries(int64_t item, std::string_view log);
   // For a log with one entry.

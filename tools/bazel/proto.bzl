@@ -2,24 +2,22 @@
 
 load("@conda//:prefix.bzl", "PREFIX")
 
-def cc_proto(name, src, imports = [], deps = [], grpc = False, visibility = None):
-    """Compiles one .proto file, whose imports are relative to the calling package.
+def cc_proto(name, src, imports = [], deps = [], visibility = None):
+    """Compiles the messages of one .proto file, whose imports are relative to the calling package.
 
     Args:
       name: the library.
       src: the .proto file.
       imports: the .proto files that it imports, directly or not.
       deps: their libraries.
-      grpc: whether to build its services rather than its messages.
       visibility: who may use the library.
     """
-    stem = src.removesuffix(".proto") + (".grpc.pb" if grpc else ".pb")
-    output = "--plugin=protoc-gen-grpc=%s/bin/grpc_cpp_plugin --grpc_out" % PREFIX if grpc else "--cpp_out"
+    stem = src.removesuffix(".proto") + ".pb"
     native.genrule(
         name = name + "_sources",
         srcs = [src] + imports,
         outs = [stem + ".h", stem + ".cc"],
-        cmd = "%s/bin/protoc -I%s %s=$(RULEDIR) $(location %s)" % (PREFIX, native.package_name(), output, src),
+        cmd = "%s/bin/protoc -I%s --cpp_out=$(RULEDIR) $(location %s)" % (PREFIX, native.package_name(), src),
     )
     native.cc_library(
         name = name,
@@ -27,6 +25,6 @@ def cc_proto(name, src, imports = [], deps = [], grpc = False, visibility = None
         hdrs = [stem + ".h"],
         copts = ["-w"],
         includes = ["."],
-        deps = deps + ["@conda//:grpc" if grpc else "@conda//:protobuf"],
+        deps = deps + ["@conda//:protobuf"],
         visibility = visibility,
     )

@@ -226,13 +226,18 @@ type ServerInfo struct {
 	Threads   int32  `protobuf:"varint,4,opt,name=threads,proto3" json:"threads,omitempty"`
 	// How long a handle lives after its last use or renewal.
 	Lease *durationpb.Duration `protobuf:"bytes,5,opt,name=lease,proto3" json:"lease,omitempty"`
-	// The bytes that are charged to the account that the caller uses, which others may share, and that account's limit.
+	// The bytes that are charged to the caller's tenant, and the most that may be.
 	MemoryUsed  int64 `protobuf:"varint,6,opt,name=memory_used,json=memoryUsed,proto3" json:"memory_used,omitempty"`
 	MemoryLimit int64 `protobuf:"varint,7,opt,name=memory_limit,json=memoryLimit,proto3" json:"memory_limit,omitempty"`
-	// How many handles the caller holds.
+	// How many handles that tenant holds.
 	HandleCount int64 `protobuf:"varint,8,opt,name=handle_count,json=handleCount,proto3" json:"handle_count,omitempty"`
 	// Whether it has a state folder, in which jobs, data sets and saved programs outlast it.
-	Durable       bool `protobuf:"varint,9,opt,name=durable,proto3" json:"durable,omitempty"`
+	Durable bool `protobuf:"varint,9,opt,name=durable,proto3" json:"durable,omitempty"`
+	// Who the caller is. On a server that asks for no credentials, all are the tenant "default", as its admins.
+	Tenant string `protobuf:"bytes,10,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Role   Role   `protobuf:"varint,11,opt,name=role,proto3,enum=eddy.v1.Role" json:"role,omitempty"`
+	// One that is not set has no limit.
+	Quotas        *Quotas `protobuf:"bytes,12,opt,name=quotas,proto3" json:"quotas,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -328,6 +333,27 @@ func (x *ServerInfo) GetDurable() bool {
 		return x.Durable
 	}
 	return false
+}
+
+func (x *ServerInfo) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *ServerInfo) GetRole() Role {
+	if x != nil {
+		return x.Role
+	}
+	return Role_ROLE_UNSPECIFIED
+}
+
+func (x *ServerInfo) GetQuotas() *Quotas {
+	if x != nil {
+		return x.Quotas
+	}
+	return nil
 }
 
 // An input or an output.
@@ -3088,8 +3114,8 @@ var File_eddy_v1_service_proto protoreflect.FileDescriptor
 
 const file_eddy_v1_service_proto_rawDesc = "" +
 	"\n" +
-	"\x15eddy/v1/service.proto\x12\aeddy.v1\x1a\x15eddy/v1/program.proto\x1a\x14eddy/v1/tensor.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x16\n" +
-	"\x14GetServerInfoRequest\"\xa9\x02\n" +
+	"\x15eddy/v1/service.proto\x12\aeddy.v1\x1a\x15eddy/v1/program.proto\x1a\x15eddy/v1/tenants.proto\x1a\x14eddy/v1/tensor.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x16\n" +
+	"\x14GetServerInfoRequest\"\x8d\x03\n" +
 	"\n" +
 	"ServerInfo\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x1d\n" +
@@ -3102,7 +3128,11 @@ const file_eddy_v1_service_proto_rawDesc = "" +
 	"memoryUsed\x12!\n" +
 	"\fmemory_limit\x18\a \x01(\x03R\vmemoryLimit\x12!\n" +
 	"\fhandle_count\x18\b \x01(\x03R\vhandleCount\x12\x18\n" +
-	"\adurable\x18\t \x01(\bR\adurable\"B\n" +
+	"\adurable\x18\t \x01(\bR\adurable\x12\x16\n" +
+	"\x06tenant\x18\n" +
+	" \x01(\tR\x06tenant\x12!\n" +
+	"\x04role\x18\v \x01(\x0e2\r.eddy.v1.RoleR\x04role\x12'\n" +
+	"\x06quotas\x18\f \x01(\v2\x0f.eddy.v1.QuotasR\x06quotas\"B\n" +
 	"\tNamedType\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12!\n" +
 	"\x04type\x18\x02 \x01(\v2\r.eddy.v1.TypeR\x04type\"\xda\x02\n" +
@@ -3424,111 +3454,115 @@ var file_eddy_v1_service_proto_goTypes = []any{
 	(*Profile_Row)(nil),                // 49: eddy.v1.Profile.Row
 	(*Profile_Span)(nil),               // 50: eddy.v1.Profile.Span
 	(*durationpb.Duration)(nil),        // 51: google.protobuf.Duration
-	(*Type)(nil),                       // 52: eddy.v1.Type
-	(*Program)(nil),                    // 53: eddy.v1.Program
-	(*timestamppb.Timestamp)(nil),      // 54: google.protobuf.Timestamp
-	(*Value)(nil),                      // 55: eddy.v1.Value
-	(*Piece)(nil),                      // 56: eddy.v1.Piece
-	(*RemoteValue)(nil),                // 57: eddy.v1.RemoteValue
+	(Role)(0),                          // 52: eddy.v1.Role
+	(*Quotas)(nil),                     // 53: eddy.v1.Quotas
+	(*Type)(nil),                       // 54: eddy.v1.Type
+	(*Program)(nil),                    // 55: eddy.v1.Program
+	(*timestamppb.Timestamp)(nil),      // 56: google.protobuf.Timestamp
+	(*Value)(nil),                      // 57: eddy.v1.Value
+	(*Piece)(nil),                      // 58: eddy.v1.Piece
+	(*RemoteValue)(nil),                // 59: eddy.v1.RemoteValue
 }
 var file_eddy_v1_service_proto_depIdxs = []int32{
 	51, // 0: eddy.v1.ServerInfo.lease:type_name -> google.protobuf.Duration
-	52, // 1: eddy.v1.NamedType.type:type_name -> eddy.v1.Type
-	53, // 2: eddy.v1.LoadProgramRequest.program:type_name -> eddy.v1.Program
-	45, // 3: eddy.v1.LoadProgramRequest.parameters:type_name -> eddy.v1.LoadProgramRequest.ParametersEntry
-	5,  // 4: eddy.v1.LoadedProgram.inputs:type_name -> eddy.v1.NamedType
-	5,  // 5: eddy.v1.LoadedProgram.outputs:type_name -> eddy.v1.NamedType
-	7,  // 6: eddy.v1.ListProgramsResponse.programs:type_name -> eddy.v1.LoadedProgram
-	0,  // 7: eddy.v1.ExportProgramRequest.format:type_name -> eddy.v1.ExportProgramRequest.Format
-	54, // 8: eddy.v1.SavedProgram.save_time:type_name -> google.protobuf.Timestamp
-	16, // 9: eddy.v1.ListSavedProgramsResponse.programs:type_name -> eddy.v1.SavedProgram
-	26, // 10: eddy.v1.Split.saved_values:type_name -> eddy.v1.SavedValue
-	26, // 11: eddy.v1.ListSavedValuesResponse.saved_values:type_name -> eddy.v1.SavedValue
-	52, // 12: eddy.v1.SavedValue.type:type_name -> eddy.v1.Type
-	1,  // 13: eddy.v1.SavedValue.role:type_name -> eddy.v1.SavedValue.Role
-	2,  // 14: eddy.v1.CallOptions.tier:type_name -> eddy.v1.CallOptions.Tier
-	46, // 15: eddy.v1.RunRequest.inputs:type_name -> eddy.v1.RunRequest.InputsEntry
-	27, // 16: eddy.v1.RunRequest.options:type_name -> eddy.v1.CallOptions
-	28, // 17: eddy.v1.RunRequest.weights:type_name -> eddy.v1.WeightSource
-	47, // 18: eddy.v1.ForwardRequest.inputs:type_name -> eddy.v1.ForwardRequest.InputsEntry
-	27, // 19: eddy.v1.ForwardRequest.options:type_name -> eddy.v1.CallOptions
-	28, // 20: eddy.v1.ForwardRequest.weights:type_name -> eddy.v1.WeightSource
-	55, // 21: eddy.v1.BackwardRequest.cotangents:type_name -> eddy.v1.Value
-	27, // 22: eddy.v1.BackwardRequest.options:type_name -> eddy.v1.CallOptions
-	48, // 23: eddy.v1.ValueAndGradRequest.inputs:type_name -> eddy.v1.ValueAndGradRequest.InputsEntry
-	55, // 24: eddy.v1.ValueAndGradRequest.cotangents:type_name -> eddy.v1.Value
-	27, // 25: eddy.v1.ValueAndGradRequest.options:type_name -> eddy.v1.CallOptions
-	28, // 26: eddy.v1.ValueAndGradRequest.weights:type_name -> eddy.v1.WeightSource
-	55, // 27: eddy.v1.Results.outputs:type_name -> eddy.v1.Value
-	55, // 28: eddy.v1.Results.gradients:type_name -> eddy.v1.Value
-	33, // 29: eddy.v1.Results.saved:type_name -> eddy.v1.SavedState
-	55, // 30: eddy.v1.Results.gradient_indices:type_name -> eddy.v1.Value
-	35, // 31: eddy.v1.Results.profile:type_name -> eddy.v1.Profile
-	49, // 32: eddy.v1.Profile.rows:type_name -> eddy.v1.Profile.Row
-	50, // 33: eddy.v1.Profile.spans:type_name -> eddy.v1.Profile.Span
-	55, // 34: eddy.v1.Emit.value:type_name -> eddy.v1.Value
-	36, // 35: eddy.v1.Event.emit:type_name -> eddy.v1.Emit
-	34, // 36: eddy.v1.Event.results:type_name -> eddy.v1.Results
-	56, // 37: eddy.v1.UploadRequest.pieces:type_name -> eddy.v1.Piece
-	56, // 38: eddy.v1.DownloadResponse.pieces:type_name -> eddy.v1.Piece
-	51, // 39: eddy.v1.RenewLeasesResponse.lease:type_name -> google.protobuf.Duration
-	55, // 40: eddy.v1.LoadProgramRequest.ParametersEntry.value:type_name -> eddy.v1.Value
-	55, // 41: eddy.v1.RunRequest.InputsEntry.value:type_name -> eddy.v1.Value
-	55, // 42: eddy.v1.ForwardRequest.InputsEntry.value:type_name -> eddy.v1.Value
-	55, // 43: eddy.v1.ValueAndGradRequest.InputsEntry.value:type_name -> eddy.v1.Value
-	3,  // 44: eddy.v1.EddyService.GetServerInfo:input_type -> eddy.v1.GetServerInfoRequest
-	6,  // 45: eddy.v1.EddyService.LoadProgram:input_type -> eddy.v1.LoadProgramRequest
-	8,  // 46: eddy.v1.EddyService.GetProgram:input_type -> eddy.v1.GetProgramRequest
-	9,  // 47: eddy.v1.EddyService.ListPrograms:input_type -> eddy.v1.ListProgramsRequest
-	11, // 48: eddy.v1.EddyService.DeleteProgram:input_type -> eddy.v1.DeleteProgramRequest
-	13, // 49: eddy.v1.EddyService.ExportProgram:input_type -> eddy.v1.ExportProgramRequest
-	15, // 50: eddy.v1.EddyService.SaveProgram:input_type -> eddy.v1.SaveProgramRequest
-	17, // 51: eddy.v1.EddyService.OpenSavedProgram:input_type -> eddy.v1.OpenSavedProgramRequest
-	18, // 52: eddy.v1.EddyService.ListSavedPrograms:input_type -> eddy.v1.ListSavedProgramsRequest
-	20, // 53: eddy.v1.EddyService.DeleteSavedProgram:input_type -> eddy.v1.DeleteSavedProgramRequest
-	22, // 54: eddy.v1.EddyService.SplitProgram:input_type -> eddy.v1.SplitProgramRequest
-	24, // 55: eddy.v1.EddyService.ListSavedValues:input_type -> eddy.v1.ListSavedValuesRequest
-	29, // 56: eddy.v1.EddyService.Run:input_type -> eddy.v1.RunRequest
-	29, // 57: eddy.v1.EddyService.StreamRun:input_type -> eddy.v1.RunRequest
-	30, // 58: eddy.v1.EddyService.Forward:input_type -> eddy.v1.ForwardRequest
-	30, // 59: eddy.v1.EddyService.StreamForward:input_type -> eddy.v1.ForwardRequest
-	31, // 60: eddy.v1.EddyService.Backward:input_type -> eddy.v1.BackwardRequest
-	31, // 61: eddy.v1.EddyService.StreamBackward:input_type -> eddy.v1.BackwardRequest
-	32, // 62: eddy.v1.EddyService.ValueAndGrad:input_type -> eddy.v1.ValueAndGradRequest
-	32, // 63: eddy.v1.EddyService.StreamValueAndGrad:input_type -> eddy.v1.ValueAndGradRequest
-	38, // 64: eddy.v1.EddyService.Upload:input_type -> eddy.v1.UploadRequest
-	39, // 65: eddy.v1.EddyService.Download:input_type -> eddy.v1.DownloadRequest
-	41, // 66: eddy.v1.EddyService.RenewLeases:input_type -> eddy.v1.RenewLeasesRequest
-	43, // 67: eddy.v1.EddyService.Release:input_type -> eddy.v1.ReleaseRequest
-	4,  // 68: eddy.v1.EddyService.GetServerInfo:output_type -> eddy.v1.ServerInfo
-	7,  // 69: eddy.v1.EddyService.LoadProgram:output_type -> eddy.v1.LoadedProgram
-	7,  // 70: eddy.v1.EddyService.GetProgram:output_type -> eddy.v1.LoadedProgram
-	10, // 71: eddy.v1.EddyService.ListPrograms:output_type -> eddy.v1.ListProgramsResponse
-	12, // 72: eddy.v1.EddyService.DeleteProgram:output_type -> eddy.v1.DeleteProgramResponse
-	14, // 73: eddy.v1.EddyService.ExportProgram:output_type -> eddy.v1.ExportProgramResponse
-	16, // 74: eddy.v1.EddyService.SaveProgram:output_type -> eddy.v1.SavedProgram
-	7,  // 75: eddy.v1.EddyService.OpenSavedProgram:output_type -> eddy.v1.LoadedProgram
-	19, // 76: eddy.v1.EddyService.ListSavedPrograms:output_type -> eddy.v1.ListSavedProgramsResponse
-	21, // 77: eddy.v1.EddyService.DeleteSavedProgram:output_type -> eddy.v1.DeleteSavedProgramResponse
-	23, // 78: eddy.v1.EddyService.SplitProgram:output_type -> eddy.v1.Split
-	25, // 79: eddy.v1.EddyService.ListSavedValues:output_type -> eddy.v1.ListSavedValuesResponse
-	34, // 80: eddy.v1.EddyService.Run:output_type -> eddy.v1.Results
-	37, // 81: eddy.v1.EddyService.StreamRun:output_type -> eddy.v1.Event
-	34, // 82: eddy.v1.EddyService.Forward:output_type -> eddy.v1.Results
-	37, // 83: eddy.v1.EddyService.StreamForward:output_type -> eddy.v1.Event
-	34, // 84: eddy.v1.EddyService.Backward:output_type -> eddy.v1.Results
-	37, // 85: eddy.v1.EddyService.StreamBackward:output_type -> eddy.v1.Event
-	34, // 86: eddy.v1.EddyService.ValueAndGrad:output_type -> eddy.v1.Results
-	37, // 87: eddy.v1.EddyService.StreamValueAndGrad:output_type -> eddy.v1.Event
-	57, // 88: eddy.v1.EddyService.Upload:output_type -> eddy.v1.RemoteValue
-	40, // 89: eddy.v1.EddyService.Download:output_type -> eddy.v1.DownloadResponse
-	42, // 90: eddy.v1.EddyService.RenewLeases:output_type -> eddy.v1.RenewLeasesResponse
-	44, // 91: eddy.v1.EddyService.Release:output_type -> eddy.v1.ReleaseResponse
-	68, // [68:92] is the sub-list for method output_type
-	44, // [44:68] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	52, // 1: eddy.v1.ServerInfo.role:type_name -> eddy.v1.Role
+	53, // 2: eddy.v1.ServerInfo.quotas:type_name -> eddy.v1.Quotas
+	54, // 3: eddy.v1.NamedType.type:type_name -> eddy.v1.Type
+	55, // 4: eddy.v1.LoadProgramRequest.program:type_name -> eddy.v1.Program
+	45, // 5: eddy.v1.LoadProgramRequest.parameters:type_name -> eddy.v1.LoadProgramRequest.ParametersEntry
+	5,  // 6: eddy.v1.LoadedProgram.inputs:type_name -> eddy.v1.NamedType
+	5,  // 7: eddy.v1.LoadedProgram.outputs:type_name -> eddy.v1.NamedType
+	7,  // 8: eddy.v1.ListProgramsResponse.programs:type_name -> eddy.v1.LoadedProgram
+	0,  // 9: eddy.v1.ExportProgramRequest.format:type_name -> eddy.v1.ExportProgramRequest.Format
+	56, // 10: eddy.v1.SavedProgram.save_time:type_name -> google.protobuf.Timestamp
+	16, // 11: eddy.v1.ListSavedProgramsResponse.programs:type_name -> eddy.v1.SavedProgram
+	26, // 12: eddy.v1.Split.saved_values:type_name -> eddy.v1.SavedValue
+	26, // 13: eddy.v1.ListSavedValuesResponse.saved_values:type_name -> eddy.v1.SavedValue
+	54, // 14: eddy.v1.SavedValue.type:type_name -> eddy.v1.Type
+	1,  // 15: eddy.v1.SavedValue.role:type_name -> eddy.v1.SavedValue.Role
+	2,  // 16: eddy.v1.CallOptions.tier:type_name -> eddy.v1.CallOptions.Tier
+	46, // 17: eddy.v1.RunRequest.inputs:type_name -> eddy.v1.RunRequest.InputsEntry
+	27, // 18: eddy.v1.RunRequest.options:type_name -> eddy.v1.CallOptions
+	28, // 19: eddy.v1.RunRequest.weights:type_name -> eddy.v1.WeightSource
+	47, // 20: eddy.v1.ForwardRequest.inputs:type_name -> eddy.v1.ForwardRequest.InputsEntry
+	27, // 21: eddy.v1.ForwardRequest.options:type_name -> eddy.v1.CallOptions
+	28, // 22: eddy.v1.ForwardRequest.weights:type_name -> eddy.v1.WeightSource
+	57, // 23: eddy.v1.BackwardRequest.cotangents:type_name -> eddy.v1.Value
+	27, // 24: eddy.v1.BackwardRequest.options:type_name -> eddy.v1.CallOptions
+	48, // 25: eddy.v1.ValueAndGradRequest.inputs:type_name -> eddy.v1.ValueAndGradRequest.InputsEntry
+	57, // 26: eddy.v1.ValueAndGradRequest.cotangents:type_name -> eddy.v1.Value
+	27, // 27: eddy.v1.ValueAndGradRequest.options:type_name -> eddy.v1.CallOptions
+	28, // 28: eddy.v1.ValueAndGradRequest.weights:type_name -> eddy.v1.WeightSource
+	57, // 29: eddy.v1.Results.outputs:type_name -> eddy.v1.Value
+	57, // 30: eddy.v1.Results.gradients:type_name -> eddy.v1.Value
+	33, // 31: eddy.v1.Results.saved:type_name -> eddy.v1.SavedState
+	57, // 32: eddy.v1.Results.gradient_indices:type_name -> eddy.v1.Value
+	35, // 33: eddy.v1.Results.profile:type_name -> eddy.v1.Profile
+	49, // 34: eddy.v1.Profile.rows:type_name -> eddy.v1.Profile.Row
+	50, // 35: eddy.v1.Profile.spans:type_name -> eddy.v1.Profile.Span
+	57, // 36: eddy.v1.Emit.value:type_name -> eddy.v1.Value
+	36, // 37: eddy.v1.Event.emit:type_name -> eddy.v1.Emit
+	34, // 38: eddy.v1.Event.results:type_name -> eddy.v1.Results
+	58, // 39: eddy.v1.UploadRequest.pieces:type_name -> eddy.v1.Piece
+	58, // 40: eddy.v1.DownloadResponse.pieces:type_name -> eddy.v1.Piece
+	51, // 41: eddy.v1.RenewLeasesResponse.lease:type_name -> google.protobuf.Duration
+	57, // 42: eddy.v1.LoadProgramRequest.ParametersEntry.value:type_name -> eddy.v1.Value
+	57, // 43: eddy.v1.RunRequest.InputsEntry.value:type_name -> eddy.v1.Value
+	57, // 44: eddy.v1.ForwardRequest.InputsEntry.value:type_name -> eddy.v1.Value
+	57, // 45: eddy.v1.ValueAndGradRequest.InputsEntry.value:type_name -> eddy.v1.Value
+	3,  // 46: eddy.v1.EddyService.GetServerInfo:input_type -> eddy.v1.GetServerInfoRequest
+	6,  // 47: eddy.v1.EddyService.LoadProgram:input_type -> eddy.v1.LoadProgramRequest
+	8,  // 48: eddy.v1.EddyService.GetProgram:input_type -> eddy.v1.GetProgramRequest
+	9,  // 49: eddy.v1.EddyService.ListPrograms:input_type -> eddy.v1.ListProgramsRequest
+	11, // 50: eddy.v1.EddyService.DeleteProgram:input_type -> eddy.v1.DeleteProgramRequest
+	13, // 51: eddy.v1.EddyService.ExportProgram:input_type -> eddy.v1.ExportProgramRequest
+	15, // 52: eddy.v1.EddyService.SaveProgram:input_type -> eddy.v1.SaveProgramRequest
+	17, // 53: eddy.v1.EddyService.OpenSavedProgram:input_type -> eddy.v1.OpenSavedProgramRequest
+	18, // 54: eddy.v1.EddyService.ListSavedPrograms:input_type -> eddy.v1.ListSavedProgramsRequest
+	20, // 55: eddy.v1.EddyService.DeleteSavedProgram:input_type -> eddy.v1.DeleteSavedProgramRequest
+	22, // 56: eddy.v1.EddyService.SplitProgram:input_type -> eddy.v1.SplitProgramRequest
+	24, // 57: eddy.v1.EddyService.ListSavedValues:input_type -> eddy.v1.ListSavedValuesRequest
+	29, // 58: eddy.v1.EddyService.Run:input_type -> eddy.v1.RunRequest
+	29, // 59: eddy.v1.EddyService.StreamRun:input_type -> eddy.v1.RunRequest
+	30, // 60: eddy.v1.EddyService.Forward:input_type -> eddy.v1.ForwardRequest
+	30, // 61: eddy.v1.EddyService.StreamForward:input_type -> eddy.v1.ForwardRequest
+	31, // 62: eddy.v1.EddyService.Backward:input_type -> eddy.v1.BackwardRequest
+	31, // 63: eddy.v1.EddyService.StreamBackward:input_type -> eddy.v1.BackwardRequest
+	32, // 64: eddy.v1.EddyService.ValueAndGrad:input_type -> eddy.v1.ValueAndGradRequest
+	32, // 65: eddy.v1.EddyService.StreamValueAndGrad:input_type -> eddy.v1.ValueAndGradRequest
+	38, // 66: eddy.v1.EddyService.Upload:input_type -> eddy.v1.UploadRequest
+	39, // 67: eddy.v1.EddyService.Download:input_type -> eddy.v1.DownloadRequest
+	41, // 68: eddy.v1.EddyService.RenewLeases:input_type -> eddy.v1.RenewLeasesRequest
+	43, // 69: eddy.v1.EddyService.Release:input_type -> eddy.v1.ReleaseRequest
+	4,  // 70: eddy.v1.EddyService.GetServerInfo:output_type -> eddy.v1.ServerInfo
+	7,  // 71: eddy.v1.EddyService.LoadProgram:output_type -> eddy.v1.LoadedProgram
+	7,  // 72: eddy.v1.EddyService.GetProgram:output_type -> eddy.v1.LoadedProgram
+	10, // 73: eddy.v1.EddyService.ListPrograms:output_type -> eddy.v1.ListProgramsResponse
+	12, // 74: eddy.v1.EddyService.DeleteProgram:output_type -> eddy.v1.DeleteProgramResponse
+	14, // 75: eddy.v1.EddyService.ExportProgram:output_type -> eddy.v1.ExportProgramResponse
+	16, // 76: eddy.v1.EddyService.SaveProgram:output_type -> eddy.v1.SavedProgram
+	7,  // 77: eddy.v1.EddyService.OpenSavedProgram:output_type -> eddy.v1.LoadedProgram
+	19, // 78: eddy.v1.EddyService.ListSavedPrograms:output_type -> eddy.v1.ListSavedProgramsResponse
+	21, // 79: eddy.v1.EddyService.DeleteSavedProgram:output_type -> eddy.v1.DeleteSavedProgramResponse
+	23, // 80: eddy.v1.EddyService.SplitProgram:output_type -> eddy.v1.Split
+	25, // 81: eddy.v1.EddyService.ListSavedValues:output_type -> eddy.v1.ListSavedValuesResponse
+	34, // 82: eddy.v1.EddyService.Run:output_type -> eddy.v1.Results
+	37, // 83: eddy.v1.EddyService.StreamRun:output_type -> eddy.v1.Event
+	34, // 84: eddy.v1.EddyService.Forward:output_type -> eddy.v1.Results
+	37, // 85: eddy.v1.EddyService.StreamForward:output_type -> eddy.v1.Event
+	34, // 86: eddy.v1.EddyService.Backward:output_type -> eddy.v1.Results
+	37, // 87: eddy.v1.EddyService.StreamBackward:output_type -> eddy.v1.Event
+	34, // 88: eddy.v1.EddyService.ValueAndGrad:output_type -> eddy.v1.Results
+	37, // 89: eddy.v1.EddyService.StreamValueAndGrad:output_type -> eddy.v1.Event
+	59, // 90: eddy.v1.EddyService.Upload:output_type -> eddy.v1.RemoteValue
+	40, // 91: eddy.v1.EddyService.Download:output_type -> eddy.v1.DownloadResponse
+	42, // 92: eddy.v1.EddyService.RenewLeases:output_type -> eddy.v1.RenewLeasesResponse
+	44, // 93: eddy.v1.EddyService.Release:output_type -> eddy.v1.ReleaseResponse
+	70, // [70:94] is the sub-list for method output_type
+	46, // [46:70] is the sub-list for method input_type
+	46, // [46:46] is the sub-list for extension type_name
+	46, // [46:46] is the sub-list for extension extendee
+	0,  // [0:46] is the sub-list for field type_name
 }
 
 func init() { file_eddy_v1_service_proto_init() }
@@ -3537,6 +3571,7 @@ func file_eddy_v1_service_proto_init() {
 		return
 	}
 	file_eddy_v1_program_proto_init()
+	file_eddy_v1_tenants_proto_init()
 	file_eddy_v1_tensor_proto_init()
 	file_eddy_v1_service_proto_msgTypes[3].OneofWrappers = []any{
 		(*LoadProgramRequest_Program)(nil),

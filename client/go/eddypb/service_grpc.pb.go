@@ -53,7 +53,7 @@ const (
 //
 // Runs and differentiates tensor programs.
 //
-// Programs, splits, saved states and remote values are named by handles. A handle belongs to the caller that got it,
+// Programs, splits, saved states and remote values are named by handles. A handle belongs to the tenant that got it,
 // and expires unless it is used or renewed within its lease.
 //
 // No response passes gRPC's default limit of 4 MiB: a result that does not fit comes as a remote value.
@@ -414,7 +414,7 @@ func (c *eddyServiceClient) Release(ctx context.Context, in *ReleaseRequest, opt
 //
 // Runs and differentiates tensor programs.
 //
-// Programs, splits, saved states and remote values are named by handles. A handle belongs to the caller that got it,
+// Programs, splits, saved states and remote values are named by handles. A handle belongs to the tenant that got it,
 // and expires unless it is used or renewed within its lease.
 //
 // No response passes gRPC's default limit of 4 MiB: a result that does not fit comes as a remote value.

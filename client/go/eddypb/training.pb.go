@@ -293,7 +293,9 @@ type Job struct {
 	Cursor     int64                  `protobuf:"varint,12,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	CreateTime *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
 	// Set by CreateJob, and by GetJob on request.
-	Definition    *Job_Definition `protobuf:"bytes,14,opt,name=definition,proto3" json:"definition,omitempty"`
+	Definition *Job_Definition `protobuf:"bytes,14,opt,name=definition,proto3" json:"definition,omitempty"`
+	// The other tenants that may use it. Each of those sees only itself here.
+	SharedWith    map[string]Role `protobuf:"bytes,15,rep,name=shared_with,json=sharedWith,proto3" json:"shared_with,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value,enum=eddy.v1.Role"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -422,6 +424,13 @@ func (x *Job) GetCreateTime() *timestamppb.Timestamp {
 func (x *Job) GetDefinition() *Job_Definition {
 	if x != nil {
 		return x.Definition
+	}
+	return nil
+}
+
+func (x *Job) GetSharedWith() map[string]Role {
+	if x != nil {
+		return x.SharedWith
 	}
 	return nil
 }
@@ -765,8 +774,10 @@ func (x *GetJobRequest) GetWithDefinition() bool {
 type ListJobsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// At most 1000; 100 if it is not set.
-	PageSize      int32  `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageSize  int32  `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Those that other tenants have shared with the caller's, instead of its own.
+	Shared        bool `protobuf:"varint,3,opt,name=shared,proto3" json:"shared,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -813,6 +824,13 @@ func (x *ListJobsRequest) GetPageToken() string {
 		return x.PageToken
 	}
 	return ""
+}
+
+func (x *ListJobsRequest) GetShared() bool {
+	if x != nil {
+		return x.Shared
+	}
+	return false
 }
 
 type ListJobsResponse struct {
@@ -1018,6 +1036,76 @@ func (x *ChangeJobRequest) GetPrevious() *Contribution {
 	return nil
 }
 
+type ShareJobRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Name   string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Tenant string                 `protobuf:"bytes,2,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	// With ROLE_WATCH it may get, wait for and watch the job. With ROLE_RUN it may also feed it, and read its weights and
+	// its program. Without a role it may do nothing.
+	Role          Role   `protobuf:"varint,3,opt,name=role,proto3,enum=eddy.v1.Role" json:"role,omitempty"`
+	RequestId     string `protobuf:"bytes,4,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ShareJobRequest) Reset() {
+	*x = ShareJobRequest{}
+	mi := &file_eddy_v1_training_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ShareJobRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ShareJobRequest) ProtoMessage() {}
+
+func (x *ShareJobRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_eddy_v1_training_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ShareJobRequest.ProtoReflect.Descriptor instead.
+func (*ShareJobRequest) Descriptor() ([]byte, []int) {
+	return file_eddy_v1_training_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *ShareJobRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ShareJobRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *ShareJobRequest) GetRole() Role {
+	if x != nil {
+		return x.Role
+	}
+	return Role_ROLE_UNSPECIFIED
+}
+
+func (x *ShareJobRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
 type ContributeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Job   string                 `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
@@ -1043,7 +1131,7 @@ type ContributeRequest struct {
 
 func (x *ContributeRequest) Reset() {
 	*x = ContributeRequest{}
-	mi := &file_eddy_v1_training_proto_msgTypes[11]
+	mi := &file_eddy_v1_training_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1055,7 +1143,7 @@ func (x *ContributeRequest) String() string {
 func (*ContributeRequest) ProtoMessage() {}
 
 func (x *ContributeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_training_proto_msgTypes[11]
+	mi := &file_eddy_v1_training_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1068,7 +1156,7 @@ func (x *ContributeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContributeRequest.ProtoReflect.Descriptor instead.
 func (*ContributeRequest) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_training_proto_rawDescGZIP(), []int{11}
+	return file_eddy_v1_training_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ContributeRequest) GetJob() string {
@@ -1172,7 +1260,7 @@ type Contribution struct {
 
 func (x *Contribution) Reset() {
 	*x = Contribution{}
-	mi := &file_eddy_v1_training_proto_msgTypes[12]
+	mi := &file_eddy_v1_training_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1184,7 +1272,7 @@ func (x *Contribution) String() string {
 func (*Contribution) ProtoMessage() {}
 
 func (x *Contribution) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_training_proto_msgTypes[12]
+	mi := &file_eddy_v1_training_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1197,7 +1285,7 @@ func (x *Contribution) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Contribution.ProtoReflect.Descriptor instead.
 func (*Contribution) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_training_proto_rawDescGZIP(), []int{12}
+	return file_eddy_v1_training_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Contribution) GetRequestId() string {
@@ -1255,7 +1343,7 @@ type ContributeResponse struct {
 
 func (x *ContributeResponse) Reset() {
 	*x = ContributeResponse{}
-	mi := &file_eddy_v1_training_proto_msgTypes[13]
+	mi := &file_eddy_v1_training_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1267,7 +1355,7 @@ func (x *ContributeResponse) String() string {
 func (*ContributeResponse) ProtoMessage() {}
 
 func (x *ContributeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_training_proto_msgTypes[13]
+	mi := &file_eddy_v1_training_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1280,7 +1368,7 @@ func (x *ContributeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContributeResponse.ProtoReflect.Descriptor instead.
 func (*ContributeResponse) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_training_proto_rawDescGZIP(), []int{13}
+	return file_eddy_v1_training_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ContributeResponse) GetOutcome() isContributeResponse_Outcome {
@@ -1334,7 +1422,7 @@ type FindContributionRequest struct {
 
 func (x *FindContributionRequest) Reset() {
 	*x = FindContributionRequest{}
-	mi := &file_eddy_v1_training_proto_msgTypes[14]
+	mi := &file_eddy_v1_training_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1346,7 +1434,7 @@ func (x *FindContributionRequest) String() string {
 func (*FindContributionRequest) ProtoMessage() {}
 
 func (x *FindContributionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_training_proto_msgTypes[14]
+	mi := &file_eddy_v1_training_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1359,7 +1447,7 @@ func (x *FindContributionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindContributionRequest.ProtoReflect.Descriptor instead.
 func (*FindContributionRequest) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_training_proto_rawDescGZIP(), []int{14}
+	return file_eddy_v1_training_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *FindContributionRequest) GetJob() string {
@@ -1386,7 +1474,7 @@ type FindContributionResponse struct {
 
 func (x *FindContributionResponse) Reset() {
 	*x = FindContributionResponse{}
-	mi := &file_eddy_v1_training_proto_msgTypes[15]
+	mi := &file_eddy_v1_training_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1398,7 +1486,7 @@ func (x *FindContributionResponse) String() string {
 func (*FindContributionResponse) ProtoMessage() {}
 
 func (x *FindContributionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_training_proto_msgTypes[15]
+	mi := &file_eddy_v1_training_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1411,7 +1499,7 @@ func (x *FindContributionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindContributionResponse.ProtoReflect.Descriptor instead.
 func (*FindContributionResponse) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_training_proto_rawDescGZIP(), []int{15}
+	return file_eddy_v1_training_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *FindContributionResponse) GetContribution() *Contribution {
@@ -1432,7 +1520,7 @@ type WaitJobRequest struct {
 
 func (x *WaitJobRequest) Reset() {
 	*x = WaitJobRequest{}
-	mi := &file_eddy_v1_training_proto_msgTypes[16]
+	mi := &file_eddy_v1_training_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1444,7 +1532,7 @@ func (x *WaitJobRequest) String() string {
 func (*WaitJobRequest) ProtoMessage() {}
 
 func (x *WaitJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_training_proto_msgTypes[16]
+	mi := &file_eddy_v1_training_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1457,7 +1545,7 @@ func (x *WaitJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitJobRequest.ProtoReflect.Descriptor instead.
 func (*WaitJobRequest) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_training_proto_rawDescGZIP(), []int{16}
+	return file_eddy_v1_training_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *WaitJobRequest) GetName() string {
@@ -1487,7 +1575,7 @@ type WatchJobRequest struct {
 
 func (x *WatchJobRequest) Reset() {
 	*x = WatchJobRequest{}
-	mi := &file_eddy_v1_training_proto_msgTypes[17]
+	mi := &file_eddy_v1_training_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1499,7 +1587,7 @@ func (x *WatchJobRequest) String() string {
 func (*WatchJobRequest) ProtoMessage() {}
 
 func (x *WatchJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_training_proto_msgTypes[17]
+	mi := &file_eddy_v1_training_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1512,7 +1600,7 @@ func (x *WatchJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchJobRequest.ProtoReflect.Descriptor instead.
 func (*WatchJobRequest) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_training_proto_rawDescGZIP(), []int{17}
+	return file_eddy_v1_training_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *WatchJobRequest) GetName() string {
@@ -1545,7 +1633,7 @@ type WatchJobResponse struct {
 
 func (x *WatchJobResponse) Reset() {
 	*x = WatchJobResponse{}
-	mi := &file_eddy_v1_training_proto_msgTypes[18]
+	mi := &file_eddy_v1_training_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1557,7 +1645,7 @@ func (x *WatchJobResponse) String() string {
 func (*WatchJobResponse) ProtoMessage() {}
 
 func (x *WatchJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_training_proto_msgTypes[18]
+	mi := &file_eddy_v1_training_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1570,7 +1658,7 @@ func (x *WatchJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchJobResponse.ProtoReflect.Descriptor instead.
 func (*WatchJobResponse) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_training_proto_rawDescGZIP(), []int{18}
+	return file_eddy_v1_training_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *WatchJobResponse) GetEvents() []*JobEvent {
@@ -1596,6 +1684,7 @@ type JobEvent struct {
 	//	*JobEvent_Checkpoint_
 	//	*JobEvent_Restore_
 	//	*JobEvent_Gap_
+	//	*JobEvent_Sharing_
 	Kind          isJobEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1603,7 +1692,7 @@ type JobEvent struct {
 
 func (x *JobEvent) Reset() {
 	*x = JobEvent{}
-	mi := &file_eddy_v1_training_proto_msgTypes[19]
+	mi := &file_eddy_v1_training_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1615,7 +1704,7 @@ func (x *JobEvent) String() string {
 func (*JobEvent) ProtoMessage() {}
 
 func (x *JobEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_training_proto_msgTypes[19]
+	mi := &file_eddy_v1_training_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1628,7 +1717,7 @@ func (x *JobEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobEvent.ProtoReflect.Descriptor instead.
 func (*JobEvent) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_training_proto_rawDescGZIP(), []int{19}
+	return file_eddy_v1_training_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *JobEvent) GetCursor() int64 {
@@ -1722,6 +1811,15 @@ func (x *JobEvent) GetGap() *JobEvent_Gap {
 	return nil
 }
 
+func (x *JobEvent) GetSharing() *JobEvent_Sharing {
+	if x != nil {
+		if x, ok := x.Kind.(*JobEvent_Sharing_); ok {
+			return x.Sharing
+		}
+	}
+	return nil
+}
+
 type isJobEvent_Kind interface {
 	isJobEvent_Kind()
 }
@@ -1754,6 +1852,10 @@ type JobEvent_Gap_ struct {
 	Gap *JobEvent_Gap `protobuf:"bytes,10,opt,name=gap,proto3,oneof"`
 }
 
+type JobEvent_Sharing_ struct {
+	Sharing *JobEvent_Sharing `protobuf:"bytes,11,opt,name=sharing,proto3,oneof"`
+}
+
 func (*JobEvent_Report) isJobEvent_Kind() {}
 
 func (*JobEvent_Evaluation) isJobEvent_Kind() {}
@@ -1768,6 +1870,8 @@ func (*JobEvent_Restore_) isJobEvent_Kind() {}
 
 func (*JobEvent_Gap_) isJobEvent_Kind() {}
 
+func (*JobEvent_Sharing_) isJobEvent_Kind() {}
+
 type SnapshotJobRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1779,7 +1883,7 @@ type SnapshotJobRequest struct {
 
 func (x *SnapshotJobRequest) Reset() {
 	*x = SnapshotJobRequest{}
-	mi := &file_eddy_v1_training_proto_msgTypes[20]
+	mi := &file_eddy_v1_training_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1791,7 +1895,7 @@ func (x *SnapshotJobRequest) String() string {
 func (*SnapshotJobRequest) ProtoMessage() {}
 
 func (x *SnapshotJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_training_proto_msgTypes[20]
+	mi := &file_eddy_v1_training_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1804,7 +1908,7 @@ func (x *SnapshotJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotJobRequest.ProtoReflect.Descriptor instead.
 func (*SnapshotJobRequest) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_training_proto_rawDescGZIP(), []int{20}
+	return file_eddy_v1_training_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SnapshotJobRequest) GetName() string {
@@ -1838,7 +1942,7 @@ type Snapshot struct {
 
 func (x *Snapshot) Reset() {
 	*x = Snapshot{}
-	mi := &file_eddy_v1_training_proto_msgTypes[21]
+	mi := &file_eddy_v1_training_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1850,7 +1954,7 @@ func (x *Snapshot) String() string {
 func (*Snapshot) ProtoMessage() {}
 
 func (x *Snapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_training_proto_msgTypes[21]
+	mi := &file_eddy_v1_training_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1863,7 +1967,7 @@ func (x *Snapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Snapshot.ProtoReflect.Descriptor instead.
 func (*Snapshot) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_training_proto_rawDescGZIP(), []int{21}
+	return file_eddy_v1_training_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Snapshot) GetHandle() string {
@@ -1895,7 +1999,7 @@ type GetWeightsRequest struct {
 
 func (x *GetWeightsRequest) Reset() {
 	*x = GetWeightsRequest{}
-	mi := &file_eddy_v1_training_proto_msgTypes[22]
+	mi := &file_eddy_v1_training_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1907,7 +2011,7 @@ func (x *GetWeightsRequest) String() string {
 func (*GetWeightsRequest) ProtoMessage() {}
 
 func (x *GetWeightsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_training_proto_msgTypes[22]
+	mi := &file_eddy_v1_training_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1920,7 +2024,7 @@ func (x *GetWeightsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetWeightsRequest.ProtoReflect.Descriptor instead.
 func (*GetWeightsRequest) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_training_proto_rawDescGZIP(), []int{22}
+	return file_eddy_v1_training_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *GetWeightsRequest) GetWeights() *WeightSource {
@@ -1962,7 +2066,7 @@ type GetWeightsResponse struct {
 
 func (x *GetWeightsResponse) Reset() {
 	*x = GetWeightsResponse{}
-	mi := &file_eddy_v1_training_proto_msgTypes[23]
+	mi := &file_eddy_v1_training_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1974,7 +2078,7 @@ func (x *GetWeightsResponse) String() string {
 func (*GetWeightsResponse) ProtoMessage() {}
 
 func (x *GetWeightsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_training_proto_msgTypes[23]
+	mi := &file_eddy_v1_training_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1987,7 +2091,7 @@ func (x *GetWeightsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetWeightsResponse.ProtoReflect.Descriptor instead.
 func (*GetWeightsResponse) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_training_proto_rawDescGZIP(), []int{23}
+	return file_eddy_v1_training_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *GetWeightsResponse) GetStep() int64 {
@@ -2021,7 +2125,7 @@ type OpenJobProgramRequest struct {
 
 func (x *OpenJobProgramRequest) Reset() {
 	*x = OpenJobProgramRequest{}
-	mi := &file_eddy_v1_training_proto_msgTypes[24]
+	mi := &file_eddy_v1_training_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2033,7 +2137,7 @@ func (x *OpenJobProgramRequest) String() string {
 func (*OpenJobProgramRequest) ProtoMessage() {}
 
 func (x *OpenJobProgramRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_training_proto_msgTypes[24]
+	mi := &file_eddy_v1_training_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2046,7 +2150,7 @@ func (x *OpenJobProgramRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenJobProgramRequest.ProtoReflect.Descriptor instead.
 func (*OpenJobProgramRequest) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_training_proto_rawDescGZIP(), []int{24}
+	return file_eddy_v1_training_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *OpenJobProgramRequest) GetName() string {
@@ -2078,7 +2182,7 @@ type Column struct {
 
 func (x *Column) Reset() {
 	*x = Column{}
-	mi := &file_eddy_v1_training_proto_msgTypes[25]
+	mi := &file_eddy_v1_training_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2090,7 +2194,7 @@ func (x *Column) String() string {
 func (*Column) ProtoMessage() {}
 
 func (x *Column) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_training_proto_msgTypes[25]
+	mi := &file_eddy_v1_training_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2103,7 +2207,7 @@ func (x *Column) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Column.ProtoReflect.Descriptor instead.
 func (*Column) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_training_proto_rawDescGZIP(), []int{25}
+	return file_eddy_v1_training_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Column) GetValues() *Value {
@@ -2135,7 +2239,7 @@ type Dataset struct {
 
 func (x *Dataset) Reset() {
 	*x = Dataset{}
-	mi := &file_eddy_v1_training_proto_msgTypes[26]
+	mi := &file_eddy_v1_training_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2147,7 +2251,7 @@ func (x *Dataset) String() string {
 func (*Dataset) ProtoMessage() {}
 
 func (x *Dataset) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_training_proto_msgTypes[26]
+	mi := &file_eddy_v1_training_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2160,7 +2264,7 @@ func (x *Dataset) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dataset.ProtoReflect.Descriptor instead.
 func (*Dataset) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_training_proto_rawDescGZIP(), []int{26}
+	return file_eddy_v1_training_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Dataset) GetName() string {
@@ -2212,7 +2316,7 @@ type CreateDatasetRequest struct {
 
 func (x *CreateDatasetRequest) Reset() {
 	*x = CreateDatasetRequest{}
-	mi := &file_eddy_v1_training_proto_msgTypes[27]
+	mi := &file_eddy_v1_training_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2224,7 +2328,7 @@ func (x *CreateDatasetRequest) String() string {
 func (*CreateDatasetRequest) ProtoMessage() {}
 
 func (x *CreateDatasetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_training_proto_msgTypes[27]
+	mi := &file_eddy_v1_training_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2237,7 +2341,7 @@ func (x *CreateDatasetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateDatasetRequest.ProtoReflect.Descriptor instead.
 func (*CreateDatasetRequest) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_training_proto_rawDescGZIP(), []int{27}
+	return file_eddy_v1_training_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *CreateDatasetRequest) GetName() string {
@@ -2284,7 +2388,7 @@ type GetDatasetRequest struct {
 
 func (x *GetDatasetRequest) Reset() {
 	*x = GetDatasetRequest{}
-	mi := &file_eddy_v1_training_proto_msgTypes[28]
+	mi := &file_eddy_v1_training_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2296,7 +2400,7 @@ func (x *GetDatasetRequest) String() string {
 func (*GetDatasetRequest) ProtoMessage() {}
 
 func (x *GetDatasetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_training_proto_msgTypes[28]
+	mi := &file_eddy_v1_training_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2309,7 +2413,7 @@ func (x *GetDatasetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetDatasetRequest.ProtoReflect.Descriptor instead.
 func (*GetDatasetRequest) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_training_proto_rawDescGZIP(), []int{28}
+	return file_eddy_v1_training_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *GetDatasetRequest) GetName() string {
@@ -2330,7 +2434,7 @@ type ListDatasetsRequest struct {
 
 func (x *ListDatasetsRequest) Reset() {
 	*x = ListDatasetsRequest{}
-	mi := &file_eddy_v1_training_proto_msgTypes[29]
+	mi := &file_eddy_v1_training_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2342,7 +2446,7 @@ func (x *ListDatasetsRequest) String() string {
 func (*ListDatasetsRequest) ProtoMessage() {}
 
 func (x *ListDatasetsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_training_proto_msgTypes[29]
+	mi := &file_eddy_v1_training_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2355,7 +2459,7 @@ func (x *ListDatasetsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDatasetsRequest.ProtoReflect.Descriptor instead.
 func (*ListDatasetsRequest) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_training_proto_rawDescGZIP(), []int{29}
+	return file_eddy_v1_training_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ListDatasetsRequest) GetPageSize() int32 {
@@ -2384,7 +2488,7 @@ type ListDatasetsResponse struct {
 
 func (x *ListDatasetsResponse) Reset() {
 	*x = ListDatasetsResponse{}
-	mi := &file_eddy_v1_training_proto_msgTypes[30]
+	mi := &file_eddy_v1_training_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2396,7 +2500,7 @@ func (x *ListDatasetsResponse) String() string {
 func (*ListDatasetsResponse) ProtoMessage() {}
 
 func (x *ListDatasetsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_training_proto_msgTypes[30]
+	mi := &file_eddy_v1_training_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2409,7 +2513,7 @@ func (x *ListDatasetsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDatasetsResponse.ProtoReflect.Descriptor instead.
 func (*ListDatasetsResponse) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_training_proto_rawDescGZIP(), []int{30}
+	return file_eddy_v1_training_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ListDatasetsResponse) GetDatasets() []*Dataset {
@@ -2436,7 +2540,7 @@ type DeleteDatasetRequest struct {
 
 func (x *DeleteDatasetRequest) Reset() {
 	*x = DeleteDatasetRequest{}
-	mi := &file_eddy_v1_training_proto_msgTypes[31]
+	mi := &file_eddy_v1_training_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2448,7 +2552,7 @@ func (x *DeleteDatasetRequest) String() string {
 func (*DeleteDatasetRequest) ProtoMessage() {}
 
 func (x *DeleteDatasetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_training_proto_msgTypes[31]
+	mi := &file_eddy_v1_training_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2461,7 +2565,7 @@ func (x *DeleteDatasetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteDatasetRequest.ProtoReflect.Descriptor instead.
 func (*DeleteDatasetRequest) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_training_proto_rawDescGZIP(), []int{31}
+	return file_eddy_v1_training_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *DeleteDatasetRequest) GetName() string {
@@ -2486,7 +2590,7 @@ type DeleteDatasetResponse struct {
 
 func (x *DeleteDatasetResponse) Reset() {
 	*x = DeleteDatasetResponse{}
-	mi := &file_eddy_v1_training_proto_msgTypes[32]
+	mi := &file_eddy_v1_training_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2498,7 +2602,7 @@ func (x *DeleteDatasetResponse) String() string {
 func (*DeleteDatasetResponse) ProtoMessage() {}
 
 func (x *DeleteDatasetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_training_proto_msgTypes[32]
+	mi := &file_eddy_v1_training_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2511,7 +2615,7 @@ func (x *DeleteDatasetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteDatasetResponse.ProtoReflect.Descriptor instead.
 func (*DeleteDatasetResponse) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_training_proto_rawDescGZIP(), []int{32}
+	return file_eddy_v1_training_proto_rawDescGZIP(), []int{33}
 }
 
 // The job makes its own batches, and takes no contributions. A batch weighs as many as its examples.
@@ -2531,7 +2635,7 @@ type JobSpec_Feed struct {
 
 func (x *JobSpec_Feed) Reset() {
 	*x = JobSpec_Feed{}
-	mi := &file_eddy_v1_training_proto_msgTypes[33]
+	mi := &file_eddy_v1_training_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2543,7 +2647,7 @@ func (x *JobSpec_Feed) String() string {
 func (*JobSpec_Feed) ProtoMessage() {}
 
 func (x *JobSpec_Feed) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_training_proto_msgTypes[33]
+	mi := &file_eddy_v1_training_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2610,7 +2714,7 @@ type JobSpec_Evaluation struct {
 
 func (x *JobSpec_Evaluation) Reset() {
 	*x = JobSpec_Evaluation{}
-	mi := &file_eddy_v1_training_proto_msgTypes[34]
+	mi := &file_eddy_v1_training_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2622,7 +2726,7 @@ func (x *JobSpec_Evaluation) String() string {
 func (*JobSpec_Evaluation) ProtoMessage() {}
 
 func (x *JobSpec_Evaluation) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_training_proto_msgTypes[34]
+	mi := &file_eddy_v1_training_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2681,7 +2785,7 @@ type JobSpec_Checkpoints struct {
 
 func (x *JobSpec_Checkpoints) Reset() {
 	*x = JobSpec_Checkpoints{}
-	mi := &file_eddy_v1_training_proto_msgTypes[35]
+	mi := &file_eddy_v1_training_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2693,7 +2797,7 @@ func (x *JobSpec_Checkpoints) String() string {
 func (*JobSpec_Checkpoints) ProtoMessage() {}
 
 func (x *JobSpec_Checkpoints) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_training_proto_msgTypes[35]
+	mi := &file_eddy_v1_training_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2746,7 +2850,7 @@ type Job_Definition struct {
 
 func (x *Job_Definition) Reset() {
 	*x = Job_Definition{}
-	mi := &file_eddy_v1_training_proto_msgTypes[37]
+	mi := &file_eddy_v1_training_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2758,7 +2862,7 @@ func (x *Job_Definition) String() string {
 func (*Job_Definition) ProtoMessage() {}
 
 func (x *Job_Definition) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_training_proto_msgTypes[37]
+	mi := &file_eddy_v1_training_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2812,7 +2916,7 @@ type ContributeRequest_Batch struct {
 
 func (x *ContributeRequest_Batch) Reset() {
 	*x = ContributeRequest_Batch{}
-	mi := &file_eddy_v1_training_proto_msgTypes[42]
+	mi := &file_eddy_v1_training_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2824,7 +2928,7 @@ func (x *ContributeRequest_Batch) String() string {
 func (*ContributeRequest_Batch) ProtoMessage() {}
 
 func (x *ContributeRequest_Batch) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_training_proto_msgTypes[42]
+	mi := &file_eddy_v1_training_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2837,7 +2941,7 @@ func (x *ContributeRequest_Batch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContributeRequest_Batch.ProtoReflect.Descriptor instead.
 func (*ContributeRequest_Batch) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_training_proto_rawDescGZIP(), []int{11, 0}
+	return file_eddy_v1_training_proto_rawDescGZIP(), []int{12, 0}
 }
 
 func (x *ContributeRequest_Batch) GetInputs() map[string]*Value {
@@ -2863,7 +2967,7 @@ type ContributeRequest_Gradients struct {
 
 func (x *ContributeRequest_Gradients) Reset() {
 	*x = ContributeRequest_Gradients{}
-	mi := &file_eddy_v1_training_proto_msgTypes[43]
+	mi := &file_eddy_v1_training_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2875,7 +2979,7 @@ func (x *ContributeRequest_Gradients) String() string {
 func (*ContributeRequest_Gradients) ProtoMessage() {}
 
 func (x *ContributeRequest_Gradients) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_training_proto_msgTypes[43]
+	mi := &file_eddy_v1_training_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2888,7 +2992,7 @@ func (x *ContributeRequest_Gradients) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContributeRequest_Gradients.ProtoReflect.Descriptor instead.
 func (*ContributeRequest_Gradients) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_training_proto_rawDescGZIP(), []int{11, 1}
+	return file_eddy_v1_training_proto_rawDescGZIP(), []int{12, 1}
 }
 
 func (x *ContributeRequest_Gradients) GetValues() map[string]*Value {
@@ -2936,7 +3040,7 @@ type JobEvent_StateChange struct {
 
 func (x *JobEvent_StateChange) Reset() {
 	*x = JobEvent_StateChange{}
-	mi := &file_eddy_v1_training_proto_msgTypes[48]
+	mi := &file_eddy_v1_training_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2948,7 +3052,7 @@ func (x *JobEvent_StateChange) String() string {
 func (*JobEvent_StateChange) ProtoMessage() {}
 
 func (x *JobEvent_StateChange) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_training_proto_msgTypes[48]
+	mi := &file_eddy_v1_training_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2961,7 +3065,7 @@ func (x *JobEvent_StateChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobEvent_StateChange.ProtoReflect.Descriptor instead.
 func (*JobEvent_StateChange) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_training_proto_rawDescGZIP(), []int{19, 0}
+	return file_eddy_v1_training_proto_rawDescGZIP(), []int{20, 0}
 }
 
 func (x *JobEvent_StateChange) GetState() Job_State {
@@ -2989,7 +3093,7 @@ type JobEvent_Rejection struct {
 
 func (x *JobEvent_Rejection) Reset() {
 	*x = JobEvent_Rejection{}
-	mi := &file_eddy_v1_training_proto_msgTypes[49]
+	mi := &file_eddy_v1_training_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3001,7 +3105,7 @@ func (x *JobEvent_Rejection) String() string {
 func (*JobEvent_Rejection) ProtoMessage() {}
 
 func (x *JobEvent_Rejection) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_training_proto_msgTypes[49]
+	mi := &file_eddy_v1_training_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3014,7 +3118,7 @@ func (x *JobEvent_Rejection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobEvent_Rejection.ProtoReflect.Descriptor instead.
 func (*JobEvent_Rejection) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_training_proto_rawDescGZIP(), []int{19, 1}
+	return file_eddy_v1_training_proto_rawDescGZIP(), []int{20, 1}
 }
 
 func (x *JobEvent_Rejection) GetRequestId() string {
@@ -3041,7 +3145,7 @@ type JobEvent_Checkpoint struct {
 
 func (x *JobEvent_Checkpoint) Reset() {
 	*x = JobEvent_Checkpoint{}
-	mi := &file_eddy_v1_training_proto_msgTypes[50]
+	mi := &file_eddy_v1_training_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3053,7 +3157,7 @@ func (x *JobEvent_Checkpoint) String() string {
 func (*JobEvent_Checkpoint) ProtoMessage() {}
 
 func (x *JobEvent_Checkpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_training_proto_msgTypes[50]
+	mi := &file_eddy_v1_training_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3066,7 +3170,7 @@ func (x *JobEvent_Checkpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobEvent_Checkpoint.ProtoReflect.Descriptor instead.
 func (*JobEvent_Checkpoint) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_training_proto_rawDescGZIP(), []int{19, 2}
+	return file_eddy_v1_training_proto_rawDescGZIP(), []int{20, 2}
 }
 
 func (x *JobEvent_Checkpoint) GetError() *status.Status {
@@ -3085,7 +3189,7 @@ type JobEvent_Restore struct {
 
 func (x *JobEvent_Restore) Reset() {
 	*x = JobEvent_Restore{}
-	mi := &file_eddy_v1_training_proto_msgTypes[51]
+	mi := &file_eddy_v1_training_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3097,7 +3201,7 @@ func (x *JobEvent_Restore) String() string {
 func (*JobEvent_Restore) ProtoMessage() {}
 
 func (x *JobEvent_Restore) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_training_proto_msgTypes[51]
+	mi := &file_eddy_v1_training_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3110,7 +3214,7 @@ func (x *JobEvent_Restore) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobEvent_Restore.ProtoReflect.Descriptor instead.
 func (*JobEvent_Restore) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_training_proto_rawDescGZIP(), []int{19, 3}
+	return file_eddy_v1_training_proto_rawDescGZIP(), []int{20, 3}
 }
 
 // Events that the watcher has not seen are no longer kept.
@@ -3122,7 +3226,7 @@ type JobEvent_Gap struct {
 
 func (x *JobEvent_Gap) Reset() {
 	*x = JobEvent_Gap{}
-	mi := &file_eddy_v1_training_proto_msgTypes[52]
+	mi := &file_eddy_v1_training_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3134,7 +3238,7 @@ func (x *JobEvent_Gap) String() string {
 func (*JobEvent_Gap) ProtoMessage() {}
 
 func (x *JobEvent_Gap) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_training_proto_msgTypes[52]
+	mi := &file_eddy_v1_training_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3147,14 +3251,51 @@ func (x *JobEvent_Gap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobEvent_Gap.ProtoReflect.Descriptor instead.
 func (*JobEvent_Gap) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_training_proto_rawDescGZIP(), []int{19, 4}
+	return file_eddy_v1_training_proto_rawDescGZIP(), []int{20, 4}
+}
+
+// The job's `shared_with` has changed.
+type JobEvent_Sharing struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JobEvent_Sharing) Reset() {
+	*x = JobEvent_Sharing{}
+	mi := &file_eddy_v1_training_proto_msgTypes[55]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JobEvent_Sharing) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JobEvent_Sharing) ProtoMessage() {}
+
+func (x *JobEvent_Sharing) ProtoReflect() protoreflect.Message {
+	mi := &file_eddy_v1_training_proto_msgTypes[55]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JobEvent_Sharing.ProtoReflect.Descriptor instead.
+func (*JobEvent_Sharing) Descriptor() ([]byte, []int) {
+	return file_eddy_v1_training_proto_rawDescGZIP(), []int{20, 5}
 }
 
 var File_eddy_v1_training_proto protoreflect.FileDescriptor
 
 const file_eddy_v1_training_proto_rawDesc = "" +
 	"\n" +
-	"\x16eddy/v1/training.proto\x12\aeddy.v1\x1a\x17eddy/v1/optimizer.proto\x1a\x15eddy/v1/program.proto\x1a\x15eddy/v1/service.proto\x1a\x14eddy/v1/tensor.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17google/rpc/status.proto\"\xa9\t\n" +
+	"\x16eddy/v1/training.proto\x12\aeddy.v1\x1a\x17eddy/v1/optimizer.proto\x1a\x15eddy/v1/program.proto\x1a\x15eddy/v1/service.proto\x1a\x15eddy/v1/tenants.proto\x1a\x14eddy/v1/tensor.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17google/rpc/status.proto\"\xa9\t\n" +
 	"\aJobSpec\x12*\n" +
 	"\aprogram\x18\x01 \x01(\v2\x10.eddy.v1.ProgramR\aprogram\x120\n" +
 	"\toptimizer\x18\x02 \x01(\v2\x12.eddy.v1.OptimizerR\toptimizer\x12\x16\n" +
@@ -3201,7 +3342,7 @@ const file_eddy_v1_training_proto_rawDesc = "" +
 	"StateEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x10\n" +
-	"\x0e_memory_budget\"\x94\a\n" +
+	"\x0e_memory_budget\"\xa1\b\n" +
 	"\x03Job\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x12.eddy.v1.Job.StateR\x05state\x12(\n" +
@@ -3221,7 +3362,9 @@ const file_eddy_v1_training_proto_rawDesc = "" +
 	"createTime\x127\n" +
 	"\n" +
 	"definition\x18\x0e \x01(\v2\x17.eddy.v1.Job.DefinitionR\n" +
-	"definition\x1a\xac\x01\n" +
+	"definition\x12=\n" +
+	"\vshared_with\x18\x0f \x03(\v2\x1c.eddy.v1.Job.SharedWithEntryR\n" +
+	"sharedWith\x1a\xac\x01\n" +
 	"\n" +
 	"Definition\x12$\n" +
 	"\x04spec\x18\x01 \x01(\v2\x10.eddy.v1.JobSpecR\x04spec\x12*\n" +
@@ -3229,7 +3372,10 @@ const file_eddy_v1_training_proto_rawDesc = "" +
 	"\n" +
 	"parameters\x18\x03 \x03(\v2\x12.eddy.v1.NamedTypeR\n" +
 	"parameters\x12\x18\n" +
-	"\atrained\x18\x04 \x03(\tR\atrained\"\x7f\n" +
+	"\atrained\x18\x04 \x03(\tR\atrained\x1aL\n" +
+	"\x0fSharedWithEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12#\n" +
+	"\x05value\x18\x02 \x01(\x0e2\r.eddy.v1.RoleR\x05value:\x028\x01\"\x7f\n" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSTATE_RUNNING\x10\x01\x12\x10\n" +
@@ -3280,11 +3426,12 @@ const file_eddy_v1_training_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x0e.eddy.v1.ValueR\x05value:\x028\x01\"L\n" +
 	"\rGetJobRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12'\n" +
-	"\x0fwith_definition\x18\x02 \x01(\bR\x0ewithDefinition\"M\n" +
+	"\x0fwith_definition\x18\x02 \x01(\bR\x0ewithDefinition\"e\n" +
 	"\x0fListJobsRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x02 \x01(\tR\tpageToken\"\\\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\x12\x16\n" +
+	"\x06shared\x18\x03 \x01(\bR\x06shared\"\\\n" +
 	"\x10ListJobsResponse\x12 \n" +
 	"\x04jobs\x18\x01 \x03(\v2\f.eddy.v1.JobR\x04jobs\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"E\n" +
@@ -3297,7 +3444,13 @@ const file_eddy_v1_training_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x02 \x01(\tR\trequestId\x121\n" +
-	"\bprevious\x18\x03 \x01(\v2\x15.eddy.v1.ContributionR\bprevious\"\x88\b\n" +
+	"\bprevious\x18\x03 \x01(\v2\x15.eddy.v1.ContributionR\bprevious\"\x7f\n" +
+	"\x0fShareJobRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12!\n" +
+	"\x04role\x18\x03 \x01(\x0e2\r.eddy.v1.RoleR\x04role\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x04 \x01(\tR\trequestId\"\x88\b\n" +
 	"\x11ContributeRequest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x128\n" +
 	"\x05batch\x18\x02 \x01(\v2 .eddy.v1.ContributeRequest.BatchH\x00R\x05batch\x12D\n" +
@@ -3361,7 +3514,7 @@ const file_eddy_v1_training_proto_rawDesc = "" +
 	"\x05after\x18\x02 \x01(\x03R\x05after\x12\x17\n" +
 	"\ano_wait\x18\x03 \x01(\bR\x06noWait\"=\n" +
 	"\x10WatchJobResponse\x12)\n" +
-	"\x06events\x18\x01 \x03(\v2\x11.eddy.v1.JobEventR\x06events\"\x80\x06\n" +
+	"\x06events\x18\x01 \x03(\v2\x11.eddy.v1.JobEventR\x06events\"\xc2\x06\n" +
 	"\bJobEvent\x12\x16\n" +
 	"\x06cursor\x18\x01 \x01(\x03R\x06cursor\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
@@ -3377,7 +3530,8 @@ const file_eddy_v1_training_proto_rawDesc = "" +
 	"checkpoint\x125\n" +
 	"\arestore\x18\t \x01(\v2\x19.eddy.v1.JobEvent.RestoreH\x00R\arestore\x12)\n" +
 	"\x03gap\x18\n" +
-	" \x01(\v2\x15.eddy.v1.JobEvent.GapH\x00R\x03gap\x1aa\n" +
+	" \x01(\v2\x15.eddy.v1.JobEvent.GapH\x00R\x03gap\x125\n" +
+	"\asharing\x18\v \x01(\v2\x19.eddy.v1.JobEvent.SharingH\x00R\asharing\x1aa\n" +
 	"\vStateChange\x12(\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x12.eddy.v1.Job.StateR\x05state\x12(\n" +
 	"\x05error\x18\x02 \x01(\v2\x12.google.rpc.StatusR\x05error\x1aT\n" +
@@ -3389,7 +3543,8 @@ const file_eddy_v1_training_proto_rawDesc = "" +
 	"Checkpoint\x12(\n" +
 	"\x05error\x18\x01 \x01(\v2\x12.google.rpc.StatusR\x05error\x1a\t\n" +
 	"\aRestore\x1a\x05\n" +
-	"\x03GapB\x06\n" +
+	"\x03Gap\x1a\t\n" +
+	"\aSharingB\x06\n" +
 	"\x04kind\"a\n" +
 	"\x12SnapshotJobRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
@@ -3444,8 +3599,7 @@ const file_eddy_v1_training_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x02 \x01(\tR\trequestId\"\x17\n" +
-	"\x15DeleteDatasetResponse2\xdf\n" +
-	"\n" +
+	"\x15DeleteDatasetResponse2\x93\v\n" +
 	"\x0fTrainingService\x124\n" +
 	"\tCreateJob\x12\x19.eddy.v1.CreateJobRequest\x1a\f.eddy.v1.Job\x12.\n" +
 	"\x06GetJob\x12\x16.eddy.v1.GetJobRequest\x1a\f.eddy.v1.Job\x12?\n" +
@@ -3454,7 +3608,8 @@ const file_eddy_v1_training_proto_rawDesc = "" +
 	"\bPauseJob\x12\x19.eddy.v1.ChangeJobRequest\x1a\f.eddy.v1.Job\x124\n" +
 	"\tResumeJob\x12\x19.eddy.v1.ChangeJobRequest\x1a\f.eddy.v1.Job\x124\n" +
 	"\tCancelJob\x12\x19.eddy.v1.ChangeJobRequest\x1a\f.eddy.v1.Job\x128\n" +
-	"\rCheckpointJob\x12\x19.eddy.v1.ChangeJobRequest\x1a\f.eddy.v1.Job\x12?\n" +
+	"\rCheckpointJob\x12\x19.eddy.v1.ChangeJobRequest\x1a\f.eddy.v1.Job\x122\n" +
+	"\bShareJob\x12\x18.eddy.v1.ShareJobRequest\x1a\f.eddy.v1.Job\x12?\n" +
 	"\n" +
 	"Contribute\x12\x1a.eddy.v1.ContributeRequest\x1a\x15.eddy.v1.Contribution\x12O\n" +
 	"\x10StreamContribute\x12\x1a.eddy.v1.ContributeRequest\x1a\x1b.eddy.v1.ContributeResponse(\x010\x01\x12;\n" +
@@ -3485,7 +3640,7 @@ func file_eddy_v1_training_proto_rawDescGZIP() []byte {
 }
 
 var file_eddy_v1_training_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_eddy_v1_training_proto_msgTypes = make([]protoimpl.MessageInfo, 54)
+var file_eddy_v1_training_proto_msgTypes = make([]protoimpl.MessageInfo, 57)
 var file_eddy_v1_training_proto_goTypes = []any{
 	(Job_State)(0),                      // 0: eddy.v1.Job.State
 	(*JobSpec)(nil),                     // 1: eddy.v1.JobSpec
@@ -3499,172 +3654,182 @@ var file_eddy_v1_training_proto_goTypes = []any{
 	(*DeleteJobRequest)(nil),            // 9: eddy.v1.DeleteJobRequest
 	(*DeleteJobResponse)(nil),           // 10: eddy.v1.DeleteJobResponse
 	(*ChangeJobRequest)(nil),            // 11: eddy.v1.ChangeJobRequest
-	(*ContributeRequest)(nil),           // 12: eddy.v1.ContributeRequest
-	(*Contribution)(nil),                // 13: eddy.v1.Contribution
-	(*ContributeResponse)(nil),          // 14: eddy.v1.ContributeResponse
-	(*FindContributionRequest)(nil),     // 15: eddy.v1.FindContributionRequest
-	(*FindContributionResponse)(nil),    // 16: eddy.v1.FindContributionResponse
-	(*WaitJobRequest)(nil),              // 17: eddy.v1.WaitJobRequest
-	(*WatchJobRequest)(nil),             // 18: eddy.v1.WatchJobRequest
-	(*WatchJobResponse)(nil),            // 19: eddy.v1.WatchJobResponse
-	(*JobEvent)(nil),                    // 20: eddy.v1.JobEvent
-	(*SnapshotJobRequest)(nil),          // 21: eddy.v1.SnapshotJobRequest
-	(*Snapshot)(nil),                    // 22: eddy.v1.Snapshot
-	(*GetWeightsRequest)(nil),           // 23: eddy.v1.GetWeightsRequest
-	(*GetWeightsResponse)(nil),          // 24: eddy.v1.GetWeightsResponse
-	(*OpenJobProgramRequest)(nil),       // 25: eddy.v1.OpenJobProgramRequest
-	(*Column)(nil),                      // 26: eddy.v1.Column
-	(*Dataset)(nil),                     // 27: eddy.v1.Dataset
-	(*CreateDatasetRequest)(nil),        // 28: eddy.v1.CreateDatasetRequest
-	(*GetDatasetRequest)(nil),           // 29: eddy.v1.GetDatasetRequest
-	(*ListDatasetsRequest)(nil),         // 30: eddy.v1.ListDatasetsRequest
-	(*ListDatasetsResponse)(nil),        // 31: eddy.v1.ListDatasetsResponse
-	(*DeleteDatasetRequest)(nil),        // 32: eddy.v1.DeleteDatasetRequest
-	(*DeleteDatasetResponse)(nil),       // 33: eddy.v1.DeleteDatasetResponse
-	(*JobSpec_Feed)(nil),                // 34: eddy.v1.JobSpec.Feed
-	(*JobSpec_Evaluation)(nil),          // 35: eddy.v1.JobSpec.Evaluation
-	(*JobSpec_Checkpoints)(nil),         // 36: eddy.v1.JobSpec.Checkpoints
-	nil,                                 // 37: eddy.v1.JobSpec.StateEntry
-	(*Job_Definition)(nil),              // 38: eddy.v1.Job.Definition
-	nil,                                 // 39: eddy.v1.StepReport.MetricsEntry
-	nil,                                 // 40: eddy.v1.EvaluationReport.MetricsEntry
-	nil,                                 // 41: eddy.v1.CreateJobRequest.ParametersEntry
-	nil,                                 // 42: eddy.v1.CreateJobRequest.OptimizerStateEntry
-	(*ContributeRequest_Batch)(nil),     // 43: eddy.v1.ContributeRequest.Batch
-	(*ContributeRequest_Gradients)(nil), // 44: eddy.v1.ContributeRequest.Gradients
-	nil,                                 // 45: eddy.v1.ContributeRequest.Batch.InputsEntry
-	nil,                                 // 46: eddy.v1.ContributeRequest.Gradients.ValuesEntry
-	nil,                                 // 47: eddy.v1.ContributeRequest.Gradients.IndicesEntry
-	nil,                                 // 48: eddy.v1.ContributeRequest.Gradients.MetricsEntry
-	(*JobEvent_StateChange)(nil),        // 49: eddy.v1.JobEvent.StateChange
-	(*JobEvent_Rejection)(nil),          // 50: eddy.v1.JobEvent.Rejection
-	(*JobEvent_Checkpoint)(nil),         // 51: eddy.v1.JobEvent.Checkpoint
-	(*JobEvent_Restore)(nil),            // 52: eddy.v1.JobEvent.Restore
-	(*JobEvent_Gap)(nil),                // 53: eddy.v1.JobEvent.Gap
-	nil,                                 // 54: eddy.v1.CreateDatasetRequest.ColumnsEntry
-	(*Program)(nil),                     // 55: eddy.v1.Program
-	(*Optimizer)(nil),                   // 56: eddy.v1.Optimizer
-	(*durationpb.Duration)(nil),         // 57: google.protobuf.Duration
-	(*status.Status)(nil),               // 58: google.rpc.Status
-	(*timestamppb.Timestamp)(nil),       // 59: google.protobuf.Timestamp
-	(*WeightSource)(nil),                // 60: eddy.v1.WeightSource
-	(*CallOptions)(nil),                 // 61: eddy.v1.CallOptions
-	(*Value)(nil),                       // 62: eddy.v1.Value
-	(*NamedType)(nil),                   // 63: eddy.v1.NamedType
-	(*LoadedProgram)(nil),               // 64: eddy.v1.LoadedProgram
+	(*ShareJobRequest)(nil),             // 12: eddy.v1.ShareJobRequest
+	(*ContributeRequest)(nil),           // 13: eddy.v1.ContributeRequest
+	(*Contribution)(nil),                // 14: eddy.v1.Contribution
+	(*ContributeResponse)(nil),          // 15: eddy.v1.ContributeResponse
+	(*FindContributionRequest)(nil),     // 16: eddy.v1.FindContributionRequest
+	(*FindContributionResponse)(nil),    // 17: eddy.v1.FindContributionResponse
+	(*WaitJobRequest)(nil),              // 18: eddy.v1.WaitJobRequest
+	(*WatchJobRequest)(nil),             // 19: eddy.v1.WatchJobRequest
+	(*WatchJobResponse)(nil),            // 20: eddy.v1.WatchJobResponse
+	(*JobEvent)(nil),                    // 21: eddy.v1.JobEvent
+	(*SnapshotJobRequest)(nil),          // 22: eddy.v1.SnapshotJobRequest
+	(*Snapshot)(nil),                    // 23: eddy.v1.Snapshot
+	(*GetWeightsRequest)(nil),           // 24: eddy.v1.GetWeightsRequest
+	(*GetWeightsResponse)(nil),          // 25: eddy.v1.GetWeightsResponse
+	(*OpenJobProgramRequest)(nil),       // 26: eddy.v1.OpenJobProgramRequest
+	(*Column)(nil),                      // 27: eddy.v1.Column
+	(*Dataset)(nil),                     // 28: eddy.v1.Dataset
+	(*CreateDatasetRequest)(nil),        // 29: eddy.v1.CreateDatasetRequest
+	(*GetDatasetRequest)(nil),           // 30: eddy.v1.GetDatasetRequest
+	(*ListDatasetsRequest)(nil),         // 31: eddy.v1.ListDatasetsRequest
+	(*ListDatasetsResponse)(nil),        // 32: eddy.v1.ListDatasetsResponse
+	(*DeleteDatasetRequest)(nil),        // 33: eddy.v1.DeleteDatasetRequest
+	(*DeleteDatasetResponse)(nil),       // 34: eddy.v1.DeleteDatasetResponse
+	(*JobSpec_Feed)(nil),                // 35: eddy.v1.JobSpec.Feed
+	(*JobSpec_Evaluation)(nil),          // 36: eddy.v1.JobSpec.Evaluation
+	(*JobSpec_Checkpoints)(nil),         // 37: eddy.v1.JobSpec.Checkpoints
+	nil,                                 // 38: eddy.v1.JobSpec.StateEntry
+	(*Job_Definition)(nil),              // 39: eddy.v1.Job.Definition
+	nil,                                 // 40: eddy.v1.Job.SharedWithEntry
+	nil,                                 // 41: eddy.v1.StepReport.MetricsEntry
+	nil,                                 // 42: eddy.v1.EvaluationReport.MetricsEntry
+	nil,                                 // 43: eddy.v1.CreateJobRequest.ParametersEntry
+	nil,                                 // 44: eddy.v1.CreateJobRequest.OptimizerStateEntry
+	(*ContributeRequest_Batch)(nil),     // 45: eddy.v1.ContributeRequest.Batch
+	(*ContributeRequest_Gradients)(nil), // 46: eddy.v1.ContributeRequest.Gradients
+	nil,                                 // 47: eddy.v1.ContributeRequest.Batch.InputsEntry
+	nil,                                 // 48: eddy.v1.ContributeRequest.Gradients.ValuesEntry
+	nil,                                 // 49: eddy.v1.ContributeRequest.Gradients.IndicesEntry
+	nil,                                 // 50: eddy.v1.ContributeRequest.Gradients.MetricsEntry
+	(*JobEvent_StateChange)(nil),        // 51: eddy.v1.JobEvent.StateChange
+	(*JobEvent_Rejection)(nil),          // 52: eddy.v1.JobEvent.Rejection
+	(*JobEvent_Checkpoint)(nil),         // 53: eddy.v1.JobEvent.Checkpoint
+	(*JobEvent_Restore)(nil),            // 54: eddy.v1.JobEvent.Restore
+	(*JobEvent_Gap)(nil),                // 55: eddy.v1.JobEvent.Gap
+	(*JobEvent_Sharing)(nil),            // 56: eddy.v1.JobEvent.Sharing
+	nil,                                 // 57: eddy.v1.CreateDatasetRequest.ColumnsEntry
+	(*Program)(nil),                     // 58: eddy.v1.Program
+	(*Optimizer)(nil),                   // 59: eddy.v1.Optimizer
+	(*durationpb.Duration)(nil),         // 60: google.protobuf.Duration
+	(*status.Status)(nil),               // 61: google.rpc.Status
+	(*timestamppb.Timestamp)(nil),       // 62: google.protobuf.Timestamp
+	(Role)(0),                           // 63: eddy.v1.Role
+	(*WeightSource)(nil),                // 64: eddy.v1.WeightSource
+	(*CallOptions)(nil),                 // 65: eddy.v1.CallOptions
+	(*Value)(nil),                       // 66: eddy.v1.Value
+	(*NamedType)(nil),                   // 67: eddy.v1.NamedType
+	(*LoadedProgram)(nil),               // 68: eddy.v1.LoadedProgram
 }
 var file_eddy_v1_training_proto_depIdxs = []int32{
-	55, // 0: eddy.v1.JobSpec.program:type_name -> eddy.v1.Program
-	56, // 1: eddy.v1.JobSpec.optimizer:type_name -> eddy.v1.Optimizer
-	37, // 2: eddy.v1.JobSpec.state:type_name -> eddy.v1.JobSpec.StateEntry
-	57, // 3: eddy.v1.JobSpec.round_timeout:type_name -> google.protobuf.Duration
-	34, // 4: eddy.v1.JobSpec.feed:type_name -> eddy.v1.JobSpec.Feed
-	35, // 5: eddy.v1.JobSpec.evaluation:type_name -> eddy.v1.JobSpec.Evaluation
-	36, // 6: eddy.v1.JobSpec.checkpoints:type_name -> eddy.v1.JobSpec.Checkpoints
+	58, // 0: eddy.v1.JobSpec.program:type_name -> eddy.v1.Program
+	59, // 1: eddy.v1.JobSpec.optimizer:type_name -> eddy.v1.Optimizer
+	38, // 2: eddy.v1.JobSpec.state:type_name -> eddy.v1.JobSpec.StateEntry
+	60, // 3: eddy.v1.JobSpec.round_timeout:type_name -> google.protobuf.Duration
+	35, // 4: eddy.v1.JobSpec.feed:type_name -> eddy.v1.JobSpec.Feed
+	36, // 5: eddy.v1.JobSpec.evaluation:type_name -> eddy.v1.JobSpec.Evaluation
+	37, // 6: eddy.v1.JobSpec.checkpoints:type_name -> eddy.v1.JobSpec.Checkpoints
 	0,  // 7: eddy.v1.Job.state:type_name -> eddy.v1.Job.State
-	58, // 8: eddy.v1.Job.error:type_name -> google.rpc.Status
+	61, // 8: eddy.v1.Job.error:type_name -> google.rpc.Status
 	3,  // 9: eddy.v1.Job.last_step:type_name -> eddy.v1.StepReport
 	4,  // 10: eddy.v1.Job.last_evaluation:type_name -> eddy.v1.EvaluationReport
-	58, // 11: eddy.v1.Job.checkpoint_error:type_name -> google.rpc.Status
-	59, // 12: eddy.v1.Job.create_time:type_name -> google.protobuf.Timestamp
-	38, // 13: eddy.v1.Job.definition:type_name -> eddy.v1.Job.Definition
-	39, // 14: eddy.v1.StepReport.metrics:type_name -> eddy.v1.StepReport.MetricsEntry
-	40, // 15: eddy.v1.EvaluationReport.metrics:type_name -> eddy.v1.EvaluationReport.MetricsEntry
-	58, // 16: eddy.v1.EvaluationReport.error:type_name -> google.rpc.Status
-	1,  // 17: eddy.v1.CreateJobRequest.spec:type_name -> eddy.v1.JobSpec
-	41, // 18: eddy.v1.CreateJobRequest.parameters:type_name -> eddy.v1.CreateJobRequest.ParametersEntry
-	42, // 19: eddy.v1.CreateJobRequest.optimizer_state:type_name -> eddy.v1.CreateJobRequest.OptimizerStateEntry
-	2,  // 20: eddy.v1.ListJobsResponse.jobs:type_name -> eddy.v1.Job
-	13, // 21: eddy.v1.ChangeJobRequest.previous:type_name -> eddy.v1.Contribution
-	43, // 22: eddy.v1.ContributeRequest.batch:type_name -> eddy.v1.ContributeRequest.Batch
-	44, // 23: eddy.v1.ContributeRequest.gradients:type_name -> eddy.v1.ContributeRequest.Gradients
-	13, // 24: eddy.v1.ContributeRequest.previous:type_name -> eddy.v1.Contribution
-	13, // 25: eddy.v1.ContributeResponse.accepted:type_name -> eddy.v1.Contribution
-	58, // 26: eddy.v1.ContributeResponse.error:type_name -> google.rpc.Status
-	13, // 27: eddy.v1.FindContributionResponse.contribution:type_name -> eddy.v1.Contribution
-	20, // 28: eddy.v1.WatchJobResponse.events:type_name -> eddy.v1.JobEvent
-	59, // 29: eddy.v1.JobEvent.time:type_name -> google.protobuf.Timestamp
-	3,  // 30: eddy.v1.JobEvent.report:type_name -> eddy.v1.StepReport
-	4,  // 31: eddy.v1.JobEvent.evaluation:type_name -> eddy.v1.EvaluationReport
-	49, // 32: eddy.v1.JobEvent.state_change:type_name -> eddy.v1.JobEvent.StateChange
-	50, // 33: eddy.v1.JobEvent.rejection:type_name -> eddy.v1.JobEvent.Rejection
-	51, // 34: eddy.v1.JobEvent.checkpoint:type_name -> eddy.v1.JobEvent.Checkpoint
-	52, // 35: eddy.v1.JobEvent.restore:type_name -> eddy.v1.JobEvent.Restore
-	53, // 36: eddy.v1.JobEvent.gap:type_name -> eddy.v1.JobEvent.Gap
-	60, // 37: eddy.v1.GetWeightsRequest.weights:type_name -> eddy.v1.WeightSource
-	61, // 38: eddy.v1.GetWeightsRequest.options:type_name -> eddy.v1.CallOptions
-	62, // 39: eddy.v1.GetWeightsResponse.values:type_name -> eddy.v1.Value
-	62, // 40: eddy.v1.Column.values:type_name -> eddy.v1.Value
-	62, // 41: eddy.v1.Column.offsets:type_name -> eddy.v1.Value
-	63, // 42: eddy.v1.Dataset.columns:type_name -> eddy.v1.NamedType
-	54, // 43: eddy.v1.CreateDatasetRequest.columns:type_name -> eddy.v1.CreateDatasetRequest.ColumnsEntry
-	27, // 44: eddy.v1.ListDatasetsResponse.datasets:type_name -> eddy.v1.Dataset
-	55, // 45: eddy.v1.JobSpec.Evaluation.program:type_name -> eddy.v1.Program
-	57, // 46: eddy.v1.JobSpec.Checkpoints.every:type_name -> google.protobuf.Duration
-	1,  // 47: eddy.v1.Job.Definition.spec:type_name -> eddy.v1.JobSpec
-	63, // 48: eddy.v1.Job.Definition.inputs:type_name -> eddy.v1.NamedType
-	63, // 49: eddy.v1.Job.Definition.parameters:type_name -> eddy.v1.NamedType
-	62, // 50: eddy.v1.CreateJobRequest.ParametersEntry.value:type_name -> eddy.v1.Value
-	62, // 51: eddy.v1.CreateJobRequest.OptimizerStateEntry.value:type_name -> eddy.v1.Value
-	45, // 52: eddy.v1.ContributeRequest.Batch.inputs:type_name -> eddy.v1.ContributeRequest.Batch.InputsEntry
-	46, // 53: eddy.v1.ContributeRequest.Gradients.values:type_name -> eddy.v1.ContributeRequest.Gradients.ValuesEntry
-	47, // 54: eddy.v1.ContributeRequest.Gradients.indices:type_name -> eddy.v1.ContributeRequest.Gradients.IndicesEntry
-	48, // 55: eddy.v1.ContributeRequest.Gradients.metrics:type_name -> eddy.v1.ContributeRequest.Gradients.MetricsEntry
-	62, // 56: eddy.v1.ContributeRequest.Batch.InputsEntry.value:type_name -> eddy.v1.Value
-	62, // 57: eddy.v1.ContributeRequest.Gradients.ValuesEntry.value:type_name -> eddy.v1.Value
-	62, // 58: eddy.v1.ContributeRequest.Gradients.IndicesEntry.value:type_name -> eddy.v1.Value
-	0,  // 59: eddy.v1.JobEvent.StateChange.state:type_name -> eddy.v1.Job.State
-	58, // 60: eddy.v1.JobEvent.StateChange.error:type_name -> google.rpc.Status
-	58, // 61: eddy.v1.JobEvent.Rejection.error:type_name -> google.rpc.Status
-	58, // 62: eddy.v1.JobEvent.Checkpoint.error:type_name -> google.rpc.Status
-	26, // 63: eddy.v1.CreateDatasetRequest.ColumnsEntry.value:type_name -> eddy.v1.Column
-	5,  // 64: eddy.v1.TrainingService.CreateJob:input_type -> eddy.v1.CreateJobRequest
-	6,  // 65: eddy.v1.TrainingService.GetJob:input_type -> eddy.v1.GetJobRequest
-	7,  // 66: eddy.v1.TrainingService.ListJobs:input_type -> eddy.v1.ListJobsRequest
-	9,  // 67: eddy.v1.TrainingService.DeleteJob:input_type -> eddy.v1.DeleteJobRequest
-	11, // 68: eddy.v1.TrainingService.PauseJob:input_type -> eddy.v1.ChangeJobRequest
-	11, // 69: eddy.v1.TrainingService.ResumeJob:input_type -> eddy.v1.ChangeJobRequest
-	11, // 70: eddy.v1.TrainingService.CancelJob:input_type -> eddy.v1.ChangeJobRequest
-	11, // 71: eddy.v1.TrainingService.CheckpointJob:input_type -> eddy.v1.ChangeJobRequest
-	12, // 72: eddy.v1.TrainingService.Contribute:input_type -> eddy.v1.ContributeRequest
-	12, // 73: eddy.v1.TrainingService.StreamContribute:input_type -> eddy.v1.ContributeRequest
-	11, // 74: eddy.v1.TrainingService.StepJob:input_type -> eddy.v1.ChangeJobRequest
-	15, // 75: eddy.v1.TrainingService.FindContribution:input_type -> eddy.v1.FindContributionRequest
-	17, // 76: eddy.v1.TrainingService.WaitJob:input_type -> eddy.v1.WaitJobRequest
-	18, // 77: eddy.v1.TrainingService.WatchJob:input_type -> eddy.v1.WatchJobRequest
-	21, // 78: eddy.v1.TrainingService.SnapshotJob:input_type -> eddy.v1.SnapshotJobRequest
-	23, // 79: eddy.v1.TrainingService.GetWeights:input_type -> eddy.v1.GetWeightsRequest
-	25, // 80: eddy.v1.TrainingService.OpenJobProgram:input_type -> eddy.v1.OpenJobProgramRequest
-	28, // 81: eddy.v1.TrainingService.CreateDataset:input_type -> eddy.v1.CreateDatasetRequest
-	29, // 82: eddy.v1.TrainingService.GetDataset:input_type -> eddy.v1.GetDatasetRequest
-	30, // 83: eddy.v1.TrainingService.ListDatasets:input_type -> eddy.v1.ListDatasetsRequest
-	32, // 84: eddy.v1.TrainingService.DeleteDataset:input_type -> eddy.v1.DeleteDatasetRequest
-	2,  // 85: eddy.v1.TrainingService.CreateJob:output_type -> eddy.v1.Job
-	2,  // 86: eddy.v1.TrainingService.GetJob:output_type -> eddy.v1.Job
-	8,  // 87: eddy.v1.TrainingService.ListJobs:output_type -> eddy.v1.ListJobsResponse
-	10, // 88: eddy.v1.TrainingService.DeleteJob:output_type -> eddy.v1.DeleteJobResponse
-	2,  // 89: eddy.v1.TrainingService.PauseJob:output_type -> eddy.v1.Job
-	2,  // 90: eddy.v1.TrainingService.ResumeJob:output_type -> eddy.v1.Job
-	2,  // 91: eddy.v1.TrainingService.CancelJob:output_type -> eddy.v1.Job
-	2,  // 92: eddy.v1.TrainingService.CheckpointJob:output_type -> eddy.v1.Job
-	13, // 93: eddy.v1.TrainingService.Contribute:output_type -> eddy.v1.Contribution
-	14, // 94: eddy.v1.TrainingService.StreamContribute:output_type -> eddy.v1.ContributeResponse
-	13, // 95: eddy.v1.TrainingService.StepJob:output_type -> eddy.v1.Contribution
-	16, // 96: eddy.v1.TrainingService.FindContribution:output_type -> eddy.v1.FindContributionResponse
-	2,  // 97: eddy.v1.TrainingService.WaitJob:output_type -> eddy.v1.Job
-	19, // 98: eddy.v1.TrainingService.WatchJob:output_type -> eddy.v1.WatchJobResponse
-	22, // 99: eddy.v1.TrainingService.SnapshotJob:output_type -> eddy.v1.Snapshot
-	24, // 100: eddy.v1.TrainingService.GetWeights:output_type -> eddy.v1.GetWeightsResponse
-	64, // 101: eddy.v1.TrainingService.OpenJobProgram:output_type -> eddy.v1.LoadedProgram
-	27, // 102: eddy.v1.TrainingService.CreateDataset:output_type -> eddy.v1.Dataset
-	27, // 103: eddy.v1.TrainingService.GetDataset:output_type -> eddy.v1.Dataset
-	31, // 104: eddy.v1.TrainingService.ListDatasets:output_type -> eddy.v1.ListDatasetsResponse
-	33, // 105: eddy.v1.TrainingService.DeleteDataset:output_type -> eddy.v1.DeleteDatasetResponse
-	85, // [85:106] is the sub-list for method output_type
-	64, // [64:85] is the sub-list for method input_type
-	64, // [64:64] is the sub-list for extension type_name
-	64, // [64:64] is the sub-list for extension extendee
-	0,  // [0:64] is the sub-list for field type_name
+	61, // 11: eddy.v1.Job.checkpoint_error:type_name -> google.rpc.Status
+	62, // 12: eddy.v1.Job.create_time:type_name -> google.protobuf.Timestamp
+	39, // 13: eddy.v1.Job.definition:type_name -> eddy.v1.Job.Definition
+	40, // 14: eddy.v1.Job.shared_with:type_name -> eddy.v1.Job.SharedWithEntry
+	41, // 15: eddy.v1.StepReport.metrics:type_name -> eddy.v1.StepReport.MetricsEntry
+	42, // 16: eddy.v1.EvaluationReport.metrics:type_name -> eddy.v1.EvaluationReport.MetricsEntry
+	61, // 17: eddy.v1.EvaluationReport.error:type_name -> google.rpc.Status
+	1,  // 18: eddy.v1.CreateJobRequest.spec:type_name -> eddy.v1.JobSpec
+	43, // 19: eddy.v1.CreateJobRequest.parameters:type_name -> eddy.v1.CreateJobRequest.ParametersEntry
+	44, // 20: eddy.v1.CreateJobRequest.optimizer_state:type_name -> eddy.v1.CreateJobRequest.OptimizerStateEntry
+	2,  // 21: eddy.v1.ListJobsResponse.jobs:type_name -> eddy.v1.Job
+	14, // 22: eddy.v1.ChangeJobRequest.previous:type_name -> eddy.v1.Contribution
+	63, // 23: eddy.v1.ShareJobRequest.role:type_name -> eddy.v1.Role
+	45, // 24: eddy.v1.ContributeRequest.batch:type_name -> eddy.v1.ContributeRequest.Batch
+	46, // 25: eddy.v1.ContributeRequest.gradients:type_name -> eddy.v1.ContributeRequest.Gradients
+	14, // 26: eddy.v1.ContributeRequest.previous:type_name -> eddy.v1.Contribution
+	14, // 27: eddy.v1.ContributeResponse.accepted:type_name -> eddy.v1.Contribution
+	61, // 28: eddy.v1.ContributeResponse.error:type_name -> google.rpc.Status
+	14, // 29: eddy.v1.FindContributionResponse.contribution:type_name -> eddy.v1.Contribution
+	21, // 30: eddy.v1.WatchJobResponse.events:type_name -> eddy.v1.JobEvent
+	62, // 31: eddy.v1.JobEvent.time:type_name -> google.protobuf.Timestamp
+	3,  // 32: eddy.v1.JobEvent.report:type_name -> eddy.v1.StepReport
+	4,  // 33: eddy.v1.JobEvent.evaluation:type_name -> eddy.v1.EvaluationReport
+	51, // 34: eddy.v1.JobEvent.state_change:type_name -> eddy.v1.JobEvent.StateChange
+	52, // 35: eddy.v1.JobEvent.rejection:type_name -> eddy.v1.JobEvent.Rejection
+	53, // 36: eddy.v1.JobEvent.checkpoint:type_name -> eddy.v1.JobEvent.Checkpoint
+	54, // 37: eddy.v1.JobEvent.restore:type_name -> eddy.v1.JobEvent.Restore
+	55, // 38: eddy.v1.JobEvent.gap:type_name -> eddy.v1.JobEvent.Gap
+	56, // 39: eddy.v1.JobEvent.sharing:type_name -> eddy.v1.JobEvent.Sharing
+	64, // 40: eddy.v1.GetWeightsRequest.weights:type_name -> eddy.v1.WeightSource
+	65, // 41: eddy.v1.GetWeightsRequest.options:type_name -> eddy.v1.CallOptions
+	66, // 42: eddy.v1.GetWeightsResponse.values:type_name -> eddy.v1.Value
+	66, // 43: eddy.v1.Column.values:type_name -> eddy.v1.Value
+	66, // 44: eddy.v1.Column.offsets:type_name -> eddy.v1.Value
+	67, // 45: eddy.v1.Dataset.columns:type_name -> eddy.v1.NamedType
+	57, // 46: eddy.v1.CreateDatasetRequest.columns:type_name -> eddy.v1.CreateDatasetRequest.ColumnsEntry
+	28, // 47: eddy.v1.ListDatasetsResponse.datasets:type_name -> eddy.v1.Dataset
+	58, // 48: eddy.v1.JobSpec.Evaluation.program:type_name -> eddy.v1.Program
+	60, // 49: eddy.v1.JobSpec.Checkpoints.every:type_name -> google.protobuf.Duration
+	1,  // 50: eddy.v1.Job.Definition.spec:type_name -> eddy.v1.JobSpec
+	67, // 51: eddy.v1.Job.Definition.inputs:type_name -> eddy.v1.NamedType
+	67, // 52: eddy.v1.Job.Definition.parameters:type_name -> eddy.v1.NamedType
+	63, // 53: eddy.v1.Job.SharedWithEntry.value:type_name -> eddy.v1.Role
+	66, // 54: eddy.v1.CreateJobRequest.ParametersEntry.value:type_name -> eddy.v1.Value
+	66, // 55: eddy.v1.CreateJobRequest.OptimizerStateEntry.value:type_name -> eddy.v1.Value
+	47, // 56: eddy.v1.ContributeRequest.Batch.inputs:type_name -> eddy.v1.ContributeRequest.Batch.InputsEntry
+	48, // 57: eddy.v1.ContributeRequest.Gradients.values:type_name -> eddy.v1.ContributeRequest.Gradients.ValuesEntry
+	49, // 58: eddy.v1.ContributeRequest.Gradients.indices:type_name -> eddy.v1.ContributeRequest.Gradients.IndicesEntry
+	50, // 59: eddy.v1.ContributeRequest.Gradients.metrics:type_name -> eddy.v1.ContributeRequest.Gradients.MetricsEntry
+	66, // 60: eddy.v1.ContributeRequest.Batch.InputsEntry.value:type_name -> eddy.v1.Value
+	66, // 61: eddy.v1.ContributeRequest.Gradients.ValuesEntry.value:type_name -> eddy.v1.Value
+	66, // 62: eddy.v1.ContributeRequest.Gradients.IndicesEntry.value:type_name -> eddy.v1.Value
+	0,  // 63: eddy.v1.JobEvent.StateChange.state:type_name -> eddy.v1.Job.State
+	61, // 64: eddy.v1.JobEvent.StateChange.error:type_name -> google.rpc.Status
+	61, // 65: eddy.v1.JobEvent.Rejection.error:type_name -> google.rpc.Status
+	61, // 66: eddy.v1.JobEvent.Checkpoint.error:type_name -> google.rpc.Status
+	27, // 67: eddy.v1.CreateDatasetRequest.ColumnsEntry.value:type_name -> eddy.v1.Column
+	5,  // 68: eddy.v1.TrainingService.CreateJob:input_type -> eddy.v1.CreateJobRequest
+	6,  // 69: eddy.v1.TrainingService.GetJob:input_type -> eddy.v1.GetJobRequest
+	7,  // 70: eddy.v1.TrainingService.ListJobs:input_type -> eddy.v1.ListJobsRequest
+	9,  // 71: eddy.v1.TrainingService.DeleteJob:input_type -> eddy.v1.DeleteJobRequest
+	11, // 72: eddy.v1.TrainingService.PauseJob:input_type -> eddy.v1.ChangeJobRequest
+	11, // 73: eddy.v1.TrainingService.ResumeJob:input_type -> eddy.v1.ChangeJobRequest
+	11, // 74: eddy.v1.TrainingService.CancelJob:input_type -> eddy.v1.ChangeJobRequest
+	11, // 75: eddy.v1.TrainingService.CheckpointJob:input_type -> eddy.v1.ChangeJobRequest
+	12, // 76: eddy.v1.TrainingService.ShareJob:input_type -> eddy.v1.ShareJobRequest
+	13, // 77: eddy.v1.TrainingService.Contribute:input_type -> eddy.v1.ContributeRequest
+	13, // 78: eddy.v1.TrainingService.StreamContribute:input_type -> eddy.v1.ContributeRequest
+	11, // 79: eddy.v1.TrainingService.StepJob:input_type -> eddy.v1.ChangeJobRequest
+	16, // 80: eddy.v1.TrainingService.FindContribution:input_type -> eddy.v1.FindContributionRequest
+	18, // 81: eddy.v1.TrainingService.WaitJob:input_type -> eddy.v1.WaitJobRequest
+	19, // 82: eddy.v1.TrainingService.WatchJob:input_type -> eddy.v1.WatchJobRequest
+	22, // 83: eddy.v1.TrainingService.SnapshotJob:input_type -> eddy.v1.SnapshotJobRequest
+	24, // 84: eddy.v1.TrainingService.GetWeights:input_type -> eddy.v1.GetWeightsRequest
+	26, // 85: eddy.v1.TrainingService.OpenJobProgram:input_type -> eddy.v1.OpenJobProgramRequest
+	29, // 86: eddy.v1.TrainingService.CreateDataset:input_type -> eddy.v1.CreateDatasetRequest
+	30, // 87: eddy.v1.TrainingService.GetDataset:input_type -> eddy.v1.GetDatasetRequest
+	31, // 88: eddy.v1.TrainingService.ListDatasets:input_type -> eddy.v1.ListDatasetsRequest
+	33, // 89: eddy.v1.TrainingService.DeleteDataset:input_type -> eddy.v1.DeleteDatasetRequest
+	2,  // 90: eddy.v1.TrainingService.CreateJob:output_type -> eddy.v1.Job
+	2,  // 91: eddy.v1.TrainingService.GetJob:output_type -> eddy.v1.Job
+	8,  // 92: eddy.v1.TrainingService.ListJobs:output_type -> eddy.v1.ListJobsResponse
+	10, // 93: eddy.v1.TrainingService.DeleteJob:output_type -> eddy.v1.DeleteJobResponse
+	2,  // 94: eddy.v1.TrainingService.PauseJob:output_type -> eddy.v1.Job
+	2,  // 95: eddy.v1.TrainingService.ResumeJob:output_type -> eddy.v1.Job
+	2,  // 96: eddy.v1.TrainingService.CancelJob:output_type -> eddy.v1.Job
+	2,  // 97: eddy.v1.TrainingService.CheckpointJob:output_type -> eddy.v1.Job
+	2,  // 98: eddy.v1.TrainingService.ShareJob:output_type -> eddy.v1.Job
+	14, // 99: eddy.v1.TrainingService.Contribute:output_type -> eddy.v1.Contribution
+	15, // 100: eddy.v1.TrainingService.StreamContribute:output_type -> eddy.v1.ContributeResponse
+	14, // 101: eddy.v1.TrainingService.StepJob:output_type -> eddy.v1.Contribution
+	17, // 102: eddy.v1.TrainingService.FindContribution:output_type -> eddy.v1.FindContributionResponse
+	2,  // 103: eddy.v1.TrainingService.WaitJob:output_type -> eddy.v1.Job
+	20, // 104: eddy.v1.TrainingService.WatchJob:output_type -> eddy.v1.WatchJobResponse
+	23, // 105: eddy.v1.TrainingService.SnapshotJob:output_type -> eddy.v1.Snapshot
+	25, // 106: eddy.v1.TrainingService.GetWeights:output_type -> eddy.v1.GetWeightsResponse
+	68, // 107: eddy.v1.TrainingService.OpenJobProgram:output_type -> eddy.v1.LoadedProgram
+	28, // 108: eddy.v1.TrainingService.CreateDataset:output_type -> eddy.v1.Dataset
+	28, // 109: eddy.v1.TrainingService.GetDataset:output_type -> eddy.v1.Dataset
+	32, // 110: eddy.v1.TrainingService.ListDatasets:output_type -> eddy.v1.ListDatasetsResponse
+	34, // 111: eddy.v1.TrainingService.DeleteDataset:output_type -> eddy.v1.DeleteDatasetResponse
+	90, // [90:112] is the sub-list for method output_type
+	68, // [68:90] is the sub-list for method input_type
+	68, // [68:68] is the sub-list for extension type_name
+	68, // [68:68] is the sub-list for extension extendee
+	0,  // [0:68] is the sub-list for field type_name
 }
 
 func init() { file_eddy_v1_training_proto_init() }
@@ -3675,20 +3840,21 @@ func file_eddy_v1_training_proto_init() {
 	file_eddy_v1_optimizer_proto_init()
 	file_eddy_v1_program_proto_init()
 	file_eddy_v1_service_proto_init()
+	file_eddy_v1_tenants_proto_init()
 	file_eddy_v1_tensor_proto_init()
 	file_eddy_v1_training_proto_msgTypes[0].OneofWrappers = []any{}
 	file_eddy_v1_training_proto_msgTypes[2].OneofWrappers = []any{}
-	file_eddy_v1_training_proto_msgTypes[11].OneofWrappers = []any{
+	file_eddy_v1_training_proto_msgTypes[12].OneofWrappers = []any{
 		(*ContributeRequest_Batch_)(nil),
 		(*ContributeRequest_Gradients_)(nil),
 	}
-	file_eddy_v1_training_proto_msgTypes[12].OneofWrappers = []any{}
-	file_eddy_v1_training_proto_msgTypes[13].OneofWrappers = []any{
+	file_eddy_v1_training_proto_msgTypes[13].OneofWrappers = []any{}
+	file_eddy_v1_training_proto_msgTypes[14].OneofWrappers = []any{
 		(*ContributeResponse_Accepted)(nil),
 		(*ContributeResponse_Error)(nil),
 	}
-	file_eddy_v1_training_proto_msgTypes[16].OneofWrappers = []any{}
-	file_eddy_v1_training_proto_msgTypes[19].OneofWrappers = []any{
+	file_eddy_v1_training_proto_msgTypes[17].OneofWrappers = []any{}
+	file_eddy_v1_training_proto_msgTypes[20].OneofWrappers = []any{
 		(*JobEvent_Report)(nil),
 		(*JobEvent_Evaluation)(nil),
 		(*JobEvent_StateChange_)(nil),
@@ -3696,15 +3862,16 @@ func file_eddy_v1_training_proto_init() {
 		(*JobEvent_Checkpoint_)(nil),
 		(*JobEvent_Restore_)(nil),
 		(*JobEvent_Gap_)(nil),
+		(*JobEvent_Sharing_)(nil),
 	}
-	file_eddy_v1_training_proto_msgTypes[43].OneofWrappers = []any{}
+	file_eddy_v1_training_proto_msgTypes[45].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eddy_v1_training_proto_rawDesc), len(file_eddy_v1_training_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   54,
+			NumMessages:   57,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -29,6 +29,7 @@ const (
 	TrainingService_ResumeJob_FullMethodName        = "/eddy.v1.TrainingService/ResumeJob"
 	TrainingService_CancelJob_FullMethodName        = "/eddy.v1.TrainingService/CancelJob"
 	TrainingService_CheckpointJob_FullMethodName    = "/eddy.v1.TrainingService/CheckpointJob"
+	TrainingService_ShareJob_FullMethodName         = "/eddy.v1.TrainingService/ShareJob"
 	TrainingService_Contribute_FullMethodName       = "/eddy.v1.TrainingService/Contribute"
 	TrainingService_StreamContribute_FullMethodName = "/eddy.v1.TrainingService/StreamContribute"
 	TrainingService_StepJob_FullMethodName          = "/eddy.v1.TrainingService/StepJob"
@@ -50,8 +51,9 @@ const (
 //
 // Trains programs. Handles, remote values, request ids and errors are as in EddyService.
 //
-// Jobs and data sets have names, of 1 to 256 bytes, which belong to the caller. They last until they are deleted, and
-// on a server with a state folder they outlast its process.
+// Jobs and data sets have names, of 1 to 256 bytes, which belong to the caller's tenant. They last until they are
+// deleted, and on a server with a state folder they outlast its process. No name starts with "@": a job that another
+// tenant has shared is called "@TENANT/NAME".
 type TrainingServiceClient interface {
 	CreateJob(ctx context.Context, in *CreateJobRequest, opts ...grpc.CallOption) (*Job, error)
 	GetJob(ctx context.Context, in *GetJobRequest, opts ...grpc.CallOption) (*Job, error)
@@ -66,6 +68,8 @@ type TrainingServiceClient interface {
 	CancelJob(ctx context.Context, in *ChangeJobRequest, opts ...grpc.CallOption) (*Job, error)
 	// Returns once all the steps that are done are on disk. A running job first does those of its complete rounds.
 	CheckpointJob(ctx context.Context, in *ChangeJobRequest, opts ...grpc.CallOption) (*Job, error)
+	// Lets another tenant use the job, or no longer. It is on disk when this returns.
+	ShareJob(ctx context.Context, in *ShareJobRequest, opts ...grpc.CallOption) (*Job, error)
 	// Returns once the contribution is accepted into a round, which is before its step is done. Where a round takes
 	// several, one that is not finite is refused.
 	Contribute(ctx context.Context, in *ContributeRequest, opts ...grpc.CallOption) (*Contribution, error)
@@ -172,6 +176,16 @@ func (c *trainingServiceClient) CheckpointJob(ctx context.Context, in *ChangeJob
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Job)
 	err := c.cc.Invoke(ctx, TrainingService_CheckpointJob_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *trainingServiceClient) ShareJob(ctx context.Context, in *ShareJobRequest, opts ...grpc.CallOption) (*Job, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Job)
+	err := c.cc.Invoke(ctx, TrainingService_ShareJob_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -326,8 +340,9 @@ func (c *trainingServiceClient) DeleteDataset(ctx context.Context, in *DeleteDat
 //
 // Trains programs. Handles, remote values, request ids and errors are as in EddyService.
 //
-// Jobs and data sets have names, of 1 to 256 bytes, which belong to the caller. They last until they are deleted, and
-// on a server with a state folder they outlast its process.
+// Jobs and data sets have names, of 1 to 256 bytes, which belong to the caller's tenant. They last until they are
+// deleted, and on a server with a state folder they outlast its process. No name starts with "@": a job that another
+// tenant has shared is called "@TENANT/NAME".
 type TrainingServiceServer interface {
 	CreateJob(context.Context, *CreateJobRequest) (*Job, error)
 	GetJob(context.Context, *GetJobRequest) (*Job, error)
@@ -342,6 +357,8 @@ type TrainingServiceServer interface {
 	CancelJob(context.Context, *ChangeJobRequest) (*Job, error)
 	// Returns once all the steps that are done are on disk. A running job first does those of its complete rounds.
 	CheckpointJob(context.Context, *ChangeJobRequest) (*Job, error)
+	// Lets another tenant use the job, or no longer. It is on disk when this returns.
+	ShareJob(context.Context, *ShareJobRequest) (*Job, error)
 	// Returns once the contribution is accepted into a round, which is before its step is done. Where a round takes
 	// several, one that is not finite is refused.
 	Contribute(context.Context, *ContributeRequest) (*Contribution, error)
@@ -397,6 +414,9 @@ func (UnimplementedTrainingServiceServer) CancelJob(context.Context, *ChangeJobR
 }
 func (UnimplementedTrainingServiceServer) CheckpointJob(context.Context, *ChangeJobRequest) (*Job, error) {
 	return nil, status.Error(codes.Unimplemented, "method CheckpointJob not implemented")
+}
+func (UnimplementedTrainingServiceServer) ShareJob(context.Context, *ShareJobRequest) (*Job, error) {
+	return nil, status.Error(codes.Unimplemented, "method ShareJob not implemented")
 }
 func (UnimplementedTrainingServiceServer) Contribute(context.Context, *ContributeRequest) (*Contribution, error) {
 	return nil, status.Error(codes.Unimplemented, "method Contribute not implemented")
@@ -598,6 +618,24 @@ func _TrainingService_CheckpointJob_Handler(srv interface{}, ctx context.Context
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(TrainingServiceServer).CheckpointJob(ctx, req.(*ChangeJobRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _TrainingService_ShareJob_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ShareJobRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TrainingServiceServer).ShareJob(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TrainingService_ShareJob_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TrainingServiceServer).ShareJob(ctx, req.(*ShareJobRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -856,6 +894,10 @@ var TrainingService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "CheckpointJob",
 			Handler:    _TrainingService_CheckpointJob_Handler,
+		},
+		{
+			MethodName: "ShareJob",
+			Handler:    _TrainingService_ShareJob_Handler,
 		},
 		{
 			MethodName: "Contribute",

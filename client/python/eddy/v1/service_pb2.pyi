@@ -2,6 +2,7 @@
 import datetime
 
 from eddy.v1 import program_pb2 as _program_pb2
+from eddy.v1 import tenants_pb2 as _tenants_pb2
 from eddy.v1 import tensor_pb2 as _tensor_pb2
 from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
@@ -19,7 +20,7 @@ class GetServerInfoRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class ServerInfo(_message.Message):
-    __slots__ = ("version", "ir_version", "device", "threads", "lease", "memory_used", "memory_limit", "handle_count", "durable")
+    __slots__ = ("version", "ir_version", "device", "threads", "lease", "memory_used", "memory_limit", "handle_count", "durable", "tenant", "role", "quotas")
     VERSION_FIELD_NUMBER: _ClassVar[int]
     IR_VERSION_FIELD_NUMBER: _ClassVar[int]
     DEVICE_FIELD_NUMBER: _ClassVar[int]
@@ -29,6 +30,9 @@ class ServerInfo(_message.Message):
     MEMORY_LIMIT_FIELD_NUMBER: _ClassVar[int]
     HANDLE_COUNT_FIELD_NUMBER: _ClassVar[int]
     DURABLE_FIELD_NUMBER: _ClassVar[int]
+    TENANT_FIELD_NUMBER: _ClassVar[int]
+    ROLE_FIELD_NUMBER: _ClassVar[int]
+    QUOTAS_FIELD_NUMBER: _ClassVar[int]
     version: str
     ir_version: int
     device: str
@@ -38,7 +42,10 @@ class ServerInfo(_message.Message):
     memory_limit: int
     handle_count: int
     durable: bool
-    def __init__(self, version: _Optional[str] = ..., ir_version: _Optional[int] = ..., device: _Optional[str] = ..., threads: _Optional[int] = ..., lease: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., memory_used: _Optional[int] = ..., memory_limit: _Optional[int] = ..., handle_count: _Optional[int] = ..., durable: _Optional[bool] = ...) -> None: ...
+    tenant: str
+    role: _tenants_pb2.Role
+    quotas: _tenants_pb2.Quotas
+    def __init__(self, version: _Optional[str] = ..., ir_version: _Optional[int] = ..., device: _Optional[str] = ..., threads: _Optional[int] = ..., lease: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., memory_used: _Optional[int] = ..., memory_limit: _Optional[int] = ..., handle_count: _Optional[int] = ..., durable: _Optional[bool] = ..., tenant: _Optional[str] = ..., role: _Optional[_Union[_tenants_pb2.Role, str]] = ..., quotas: _Optional[_Union[_tenants_pb2.Quotas, _Mapping]] = ...) -> None: ...
 
 class NamedType(_message.Message):
     __slots__ = ("name", "type")

@@ -10,7 +10,7 @@ from eddy.v1 import tensor_pb2 as eddy_dot_v1_dot_tensor__pb2
 class EddyServiceStub(object):
     """Runs and differentiates tensor programs.
 
-    Programs, splits, saved states and remote values are named by handles. A handle belongs to the caller that got it,
+    Programs, splits, saved states and remote values are named by handles. A handle belongs to the tenant that got it,
     and expires unless it is used or renewed within its lease.
 
     No response passes gRPC's default limit of 4 MiB: a result that does not fit comes as a remote value.
@@ -150,7 +150,7 @@ class EddyServiceStub(object):
 class EddyServiceServicer(object):
     """Runs and differentiates tensor programs.
 
-    Programs, splits, saved states and remote values are named by handles. A handle belongs to the caller that got it,
+    Programs, splits, saved states and remote values are named by handles. A handle belongs to the tenant that got it,
     and expires unless it is used or renewed within its lease.
 
     No response passes gRPC's default limit of 4 MiB: a result that does not fit comes as a remote value.
@@ -453,7 +453,7 @@ def add_EddyServiceServicer_to_server(servicer, server):
 class EddyService(object):
     """Runs and differentiates tensor programs.
 
-    Programs, splits, saved states and remote values are named by handles. A handle belongs to the caller that got it,
+    Programs, splits, saved states and remote values are named by handles. A handle belongs to the tenant that got it,
     and expires unless it is used or renewed within its lease.
 
     No response passes gRPC's default limit of 4 MiB: a result that does not fit comes as a remote value.

@@ -4,6 +4,7 @@ import datetime
 from eddy.v1 import optimizer_pb2 as _optimizer_pb2
 from eddy.v1 import program_pb2 as _program_pb2
 from eddy.v1 import service_pb2 as _service_pb2
+from eddy.v1 import tenants_pb2 as _tenants_pb2
 from eddy.v1 import tensor_pb2 as _tensor_pb2
 from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
@@ -96,7 +97,7 @@ class JobSpec(_message.Message):
     def __init__(self, program: _Optional[_Union[_program_pb2.Program, _Mapping]] = ..., optimizer: _Optional[_Union[_optimizer_pb2.Optimizer, _Mapping]] = ..., frozen: _Optional[_Iterable[str]] = ..., sparse: _Optional[_Iterable[str]] = ..., state: _Optional[_Mapping[str, str]] = ..., key_input: _Optional[str] = ..., step_input: _Optional[str] = ..., seed: _Optional[int] = ..., memory_budget: _Optional[int] = ..., contributions_per_step: _Optional[int] = ..., round_timeout: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., max_staleness: _Optional[int] = ..., steps: _Optional[int] = ..., feed: _Optional[_Union[JobSpec.Feed, _Mapping]] = ..., evaluation: _Optional[_Union[JobSpec.Evaluation, _Mapping]] = ..., checkpoints: _Optional[_Union[JobSpec.Checkpoints, _Mapping]] = ..., history: _Optional[int] = ...) -> None: ...
 
 class Job(_message.Message):
-    __slots__ = ("name", "state", "error", "step", "skipped_steps", "total_steps", "last_step", "last_evaluation", "contribution_count", "checkpoint_steps", "checkpoint_error", "cursor", "create_time", "definition")
+    __slots__ = ("name", "state", "error", "step", "skipped_steps", "total_steps", "last_step", "last_evaluation", "contribution_count", "checkpoint_steps", "checkpoint_error", "cursor", "create_time", "definition", "shared_with")
     class State(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         STATE_UNSPECIFIED: _ClassVar[Job.State]
@@ -122,6 +123,13 @@ class Job(_message.Message):
         parameters: _containers.RepeatedCompositeFieldContainer[_service_pb2.NamedType]
         trained: _containers.RepeatedScalarFieldContainer[str]
         def __init__(self, spec: _Optional[_Union[JobSpec, _Mapping]] = ..., inputs: _Optional[_Iterable[_Union[_service_pb2.NamedType, _Mapping]]] = ..., parameters: _Optional[_Iterable[_Union[_service_pb2.NamedType, _Mapping]]] = ..., trained: _Optional[_Iterable[str]] = ...) -> None: ...
+    class SharedWithEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: _tenants_pb2.Role
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[_tenants_pb2.Role, str]] = ...) -> None: ...
     NAME_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
@@ -136,6 +144,7 @@ class Job(_message.Message):
     CURSOR_FIELD_NUMBER: _ClassVar[int]
     CREATE_TIME_FIELD_NUMBER: _ClassVar[int]
     DEFINITION_FIELD_NUMBER: _ClassVar[int]
+    SHARED_WITH_FIELD_NUMBER: _ClassVar[int]
     name: str
     state: Job.State
     error: _status_pb2.Status
@@ -150,7 +159,8 @@ class Job(_message.Message):
     cursor: int
     create_time: _timestamp_pb2.Timestamp
     definition: Job.Definition
-    def __init__(self, name: _Optional[str] = ..., state: _Optional[_Union[Job.State, str]] = ..., error: _Optional[_Union[_status_pb2.Status, _Mapping]] = ..., step: _Optional[int] = ..., skipped_steps: _Optional[int] = ..., total_steps: _Optional[int] = ..., last_step: _Optional[_Union[StepReport, _Mapping]] = ..., last_evaluation: _Optional[_Union[EvaluationReport, _Mapping]] = ..., contribution_count: _Optional[int] = ..., checkpoint_steps: _Optional[_Iterable[int]] = ..., checkpoint_error: _Optional[_Union[_status_pb2.Status, _Mapping]] = ..., cursor: _Optional[int] = ..., create_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., definition: _Optional[_Union[Job.Definition, _Mapping]] = ...) -> None: ...
+    shared_with: _containers.ScalarMap[str, _tenants_pb2.Role]
+    def __init__(self, name: _Optional[str] = ..., state: _Optional[_Union[Job.State, str]] = ..., error: _Optional[_Union[_status_pb2.Status, _Mapping]] = ..., step: _Optional[int] = ..., skipped_steps: _Optional[int] = ..., total_steps: _Optional[int] = ..., last_step: _Optional[_Union[StepReport, _Mapping]] = ..., last_evaluation: _Optional[_Union[EvaluationReport, _Mapping]] = ..., contribution_count: _Optional[int] = ..., checkpoint_steps: _Optional[_Iterable[int]] = ..., checkpoint_error: _Optional[_Union[_status_pb2.Status, _Mapping]] = ..., cursor: _Optional[int] = ..., create_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., definition: _Optional[_Union[Job.Definition, _Mapping]] = ..., shared_with: _Optional[_Mapping[str, _tenants_pb2.Role]] = ...) -> None: ...
 
 class StepReport(_message.Message):
     __slots__ = ("step", "loss", "metrics", "learning_rate", "gradient_norm", "contributions", "weight", "skipped", "epoch")
@@ -243,12 +253,14 @@ class GetJobRequest(_message.Message):
     def __init__(self, name: _Optional[str] = ..., with_definition: _Optional[bool] = ...) -> None: ...
 
 class ListJobsRequest(_message.Message):
-    __slots__ = ("page_size", "page_token")
+    __slots__ = ("page_size", "page_token", "shared")
     PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
     PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    SHARED_FIELD_NUMBER: _ClassVar[int]
     page_size: int
     page_token: str
-    def __init__(self, page_size: _Optional[int] = ..., page_token: _Optional[str] = ...) -> None: ...
+    shared: bool
+    def __init__(self, page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., shared: _Optional[bool] = ...) -> None: ...
 
 class ListJobsResponse(_message.Message):
     __slots__ = ("jobs", "next_page_token")
@@ -279,6 +291,18 @@ class ChangeJobRequest(_message.Message):
     request_id: str
     previous: Contribution
     def __init__(self, name: _Optional[str] = ..., request_id: _Optional[str] = ..., previous: _Optional[_Union[Contribution, _Mapping]] = ...) -> None: ...
+
+class ShareJobRequest(_message.Message):
+    __slots__ = ("name", "tenant", "role", "request_id")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    TENANT_FIELD_NUMBER: _ClassVar[int]
+    ROLE_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    tenant: str
+    role: _tenants_pb2.Role
+    request_id: str
+    def __init__(self, name: _Optional[str] = ..., tenant: _Optional[str] = ..., role: _Optional[_Union[_tenants_pb2.Role, str]] = ..., request_id: _Optional[str] = ...) -> None: ...
 
 class ContributeRequest(_message.Message):
     __slots__ = ("job", "batch", "gradients", "weight", "accumulate", "request_id", "release", "previous")
@@ -409,7 +433,7 @@ class WatchJobResponse(_message.Message):
     def __init__(self, events: _Optional[_Iterable[_Union[JobEvent, _Mapping]]] = ...) -> None: ...
 
 class JobEvent(_message.Message):
-    __slots__ = ("cursor", "time", "step", "report", "evaluation", "state_change", "rejection", "checkpoint", "restore", "gap")
+    __slots__ = ("cursor", "time", "step", "report", "evaluation", "state_change", "rejection", "checkpoint", "restore", "gap", "sharing")
     class StateChange(_message.Message):
         __slots__ = ("state", "error")
         STATE_FIELD_NUMBER: _ClassVar[int]
@@ -435,6 +459,9 @@ class JobEvent(_message.Message):
     class Gap(_message.Message):
         __slots__ = ()
         def __init__(self) -> None: ...
+    class Sharing(_message.Message):
+        __slots__ = ()
+        def __init__(self) -> None: ...
     CURSOR_FIELD_NUMBER: _ClassVar[int]
     TIME_FIELD_NUMBER: _ClassVar[int]
     STEP_FIELD_NUMBER: _ClassVar[int]
@@ -445,6 +472,7 @@ class JobEvent(_message.Message):
     CHECKPOINT_FIELD_NUMBER: _ClassVar[int]
     RESTORE_FIELD_NUMBER: _ClassVar[int]
     GAP_FIELD_NUMBER: _ClassVar[int]
+    SHARING_FIELD_NUMBER: _ClassVar[int]
     cursor: int
     time: _timestamp_pb2.Timestamp
     step: int
@@ -455,7 +483,8 @@ class JobEvent(_message.Message):
     checkpoint: JobEvent.Checkpoint
     restore: JobEvent.Restore
     gap: JobEvent.Gap
-    def __init__(self, cursor: _Optional[int] = ..., time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., step: _Optional[int] = ..., report: _Optional[_Union[StepReport, _Mapping]] = ..., evaluation: _Optional[_Union[EvaluationReport, _Mapping]] = ..., state_change: _Optional[_Union[JobEvent.StateChange, _Mapping]] = ..., rejection: _Optional[_Union[JobEvent.Rejection, _Mapping]] = ..., checkpoint: _Optional[_Union[JobEvent.Checkpoint, _Mapping]] = ..., restore: _Optional[_Union[JobEvent.Restore, _Mapping]] = ..., gap: _Optional[_Union[JobEvent.Gap, _Mapping]] = ...) -> None: ...
+    sharing: JobEvent.Sharing
+    def __init__(self, cursor: _Optional[int] = ..., time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., step: _Optional[int] = ..., report: _Optional[_Union[StepReport, _Mapping]] = ..., evaluation: _Optional[_Union[EvaluationReport, _Mapping]] = ..., state_change: _Optional[_Union[JobEvent.StateChange, _Mapping]] = ..., rejection: _Optional[_Union[JobEvent.Rejection, _Mapping]] = ..., checkpoint: _Optional[_Union[JobEvent.Checkpoint, _Mapping]] = ..., restore: _Optional[_Union[JobEvent.Restore, _Mapping]] = ..., gap: _Optional[_Union[JobEvent.Gap, _Mapping]] = ..., sharing: _Optional[_Union[JobEvent.Sharing, _Mapping]] = ...) -> None: ...
 
 class SnapshotJobRequest(_message.Message):
     __slots__ = ("name", "request_id", "release")

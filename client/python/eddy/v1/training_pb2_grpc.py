@@ -10,8 +10,9 @@ from eddy.v1 import training_pb2 as eddy_dot_v1_dot_training__pb2
 class TrainingServiceStub(object):
     """Trains programs. Handles, remote values, request ids and errors are as in EddyService.
 
-    Jobs and data sets have names, of 1 to 256 bytes, which belong to the caller. They last until they are deleted, and
-    on a server with a state folder they outlast its process.
+    Jobs and data sets have names, of 1 to 256 bytes, which belong to the caller's tenant. They last until they are
+    deleted, and on a server with a state folder they outlast its process. No name starts with "@": a job that another
+    tenant has shared is called "@TENANT/NAME".
     """
 
     def __init__(self, channel):
@@ -58,6 +59,11 @@ class TrainingServiceStub(object):
         self.CheckpointJob = channel.unary_unary(
                 '/eddy.v1.TrainingService/CheckpointJob',
                 request_serializer=eddy_dot_v1_dot_training__pb2.ChangeJobRequest.SerializeToString,
+                response_deserializer=eddy_dot_v1_dot_training__pb2.Job.FromString,
+                _registered_method=True)
+        self.ShareJob = channel.unary_unary(
+                '/eddy.v1.TrainingService/ShareJob',
+                request_serializer=eddy_dot_v1_dot_training__pb2.ShareJobRequest.SerializeToString,
                 response_deserializer=eddy_dot_v1_dot_training__pb2.Job.FromString,
                 _registered_method=True)
         self.Contribute = channel.unary_unary(
@@ -130,8 +136,9 @@ class TrainingServiceStub(object):
 class TrainingServiceServicer(object):
     """Trains programs. Handles, remote values, request ids and errors are as in EddyService.
 
-    Jobs and data sets have names, of 1 to 256 bytes, which belong to the caller. They last until they are deleted, and
-    on a server with a state folder they outlast its process.
+    Jobs and data sets have names, of 1 to 256 bytes, which belong to the caller's tenant. They last until they are
+    deleted, and on a server with a state folder they outlast its process. No name starts with "@": a job that another
+    tenant has shared is called "@TENANT/NAME".
     """
 
     def CreateJob(self, request, context):
@@ -182,6 +189,13 @@ class TrainingServiceServicer(object):
 
     def CheckpointJob(self, request, context):
         """Returns once all the steps that are done are on disk. A running job first does those of its complete rounds.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ShareJob(self, request, context):
+        """Lets another tenant use the job, or no longer. It is on disk when this returns.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -317,6 +331,11 @@ def add_TrainingServiceServicer_to_server(servicer, server):
                     request_deserializer=eddy_dot_v1_dot_training__pb2.ChangeJobRequest.FromString,
                     response_serializer=eddy_dot_v1_dot_training__pb2.Job.SerializeToString,
             ),
+            'ShareJob': grpc.unary_unary_rpc_method_handler(
+                    servicer.ShareJob,
+                    request_deserializer=eddy_dot_v1_dot_training__pb2.ShareJobRequest.FromString,
+                    response_serializer=eddy_dot_v1_dot_training__pb2.Job.SerializeToString,
+            ),
             'Contribute': grpc.unary_unary_rpc_method_handler(
                     servicer.Contribute,
                     request_deserializer=eddy_dot_v1_dot_training__pb2.ContributeRequest.FromString,
@@ -393,8 +412,9 @@ def add_TrainingServiceServicer_to_server(servicer, server):
 class TrainingService(object):
     """Trains programs. Handles, remote values, request ids and errors are as in EddyService.
 
-    Jobs and data sets have names, of 1 to 256 bytes, which belong to the caller. They last until they are deleted, and
-    on a server with a state folder they outlast its process.
+    Jobs and data sets have names, of 1 to 256 bytes, which belong to the caller's tenant. They last until they are
+    deleted, and on a server with a state folder they outlast its process. No name starts with "@": a job that another
+    tenant has shared is called "@TENANT/NAME".
     """
 
     @staticmethod
@@ -602,6 +622,33 @@ class TrainingService(object):
             target,
             '/eddy.v1.TrainingService/CheckpointJob',
             eddy_dot_v1_dot_training__pb2.ChangeJobRequest.SerializeToString,
+            eddy_dot_v1_dot_training__pb2.Job.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ShareJob(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/eddy.v1.TrainingService/ShareJob',
+            eddy_dot_v1_dot_training__pb2.ShareJobRequest.SerializeToString,
             eddy_dot_v1_dot_training__pb2.Job.FromString,
             options,
             channel_credentials,

@@ -1,6 +1,6 @@
-// What the server keeps for its callers, under leases.
-#ifndef EDDY_SERVER_HANDLE_STORE_H_
-#define EDDY_SERVER_HANDLE_STORE_H_
+// What the server keeps for one tenant, under leases.
+#ifndef EDDY_SERVER_TENANCY_HANDLE_STORE_H_
+#define EDDY_SERVER_TENANCY_HANDLE_STORE_H_
 
 #include <chrono>
 #include <memory>
@@ -18,6 +18,7 @@
 #include "core/engine/split_function.h"
 #include "core/ir/error.h"
 #include "core/training/weights.h"
+#include "server/tenancy/quota.h"
 
 namespace eddy::server {
 
@@ -51,20 +52,19 @@ struct StoredSnapshot {
 // Copies are cheap, and keep what they refer to alive after its handle has gone.
 using Stored = std::variant<StoredProgram, StoredSplit, StoredState, StoredValue, StoredSnapshot>;
 
-// Thread-safe. A handle is random, and only its owner can tell that it exists. Each use of it renews its lease.
+// Thread-safe. A handle is random. Each use of it renews its lease.
 class HandleStore {
  public:
   using Clock = std::chrono::steady_clock;
 
-  explicit HandleStore(Clock::duration lease) : lease_(lease) {}
+  HandleStore(Clock::duration lease, Quota& quota, kernels::Account& account)
+      : lease_(lease), quota_(quota), account_(account) {}
 
-  Clock::duration lease() const { return lease_; }
-
-  absl::StatusOr<std::string> Add(std::string_view owner, Stored stored, kernels::Account& account);
+  absl::StatusOr<std::string> Add(Stored stored);
 
   template <typename T>
-  absl::StatusOr<T> Find(std::string_view owner, std::string_view handle) {
-    std::optional<Stored> stored = Touch(owner, handle);
+  absl::StatusOr<T> Find(std::string_view handle) {
+    std::optional<Stored> stored = Touch(handle);
     if (!stored.has_value()) {
       return Error(Reason::kStaleHandle, "there is no ", T::kKind, " with the handle ", Quoted(handle),
                    ": it was released or used up, its lease ran out, or it never existed");
@@ -75,12 +75,10 @@ class HandleStore {
   }
 
   // Whether the handle exists.
-  bool Renew(std::string_view owner, std::string_view handle) { return Touch(owner, handle).has_value(); }
-  void Release(std::string_view owner, std::string_view handle);
+  bool Renew(std::string_view handle) { return Touch(handle).has_value(); }
+  void Release(std::string_view handle);
   // Frees what has not been used or renewed within its lease.
   void Expire(Clock::time_point now);
-
-  int64_t Count(std::string_view owner);
 
   struct Listed {
     // Rises with each handle.
@@ -88,12 +86,12 @@ class HandleStore {
     std::string handle;
     StoredProgram program;
   };
-  // The first `limit` of the owner's programs whose serial is above `after`.
-  std::vector<Listed> ListPrograms(std::string_view owner, int64_t after, size_t limit);
+  // The first `limit` of the programs whose serial is above `after`.
+  std::vector<Listed> ListPrograms(int64_t after, size_t limit);
 
  private:
   struct Entry {
-    std::string owner;
+    Quota::Claim claim;
     Stored stored;
     kernels::Reservation reservation;
     int64_t serial;
@@ -101,9 +99,11 @@ class HandleStore {
   };
   using Entries = absl::flat_hash_map<std::string, std::unique_ptr<Entry>>;
 
-  std::optional<Stored> Touch(std::string_view owner, std::string_view handle);
+  std::optional<Stored> Touch(std::string_view handle);
 
   const Clock::duration lease_;
+  Quota& quota_;
+  kernels::Account& account_;
   absl::Mutex mutex_;
   Entries entries_ ABSL_GUARDED_BY(mutex_);
   int64_t last_serial_ ABSL_GUARDED_BY(mutex_) = 0;
@@ -111,4 +111,4 @@ class HandleStore {
 
 }  // namespace eddy::server
 
-#endif  // EDDY_SERVER_HANDLE_STORE_H_
+#endif  // EDDY_SERVER_TENANCY_HANDLE_STORE_H_

@@ -1,4 +1,4 @@
-#include "server/replay_cache.h"
+#include "server/tenancy/replay_cache.h"
 
 #include "core/ir/error.h"
 
@@ -10,15 +10,14 @@ absl::Status CheckRequestId(std::string_view request_id) {
   return Error(Reason::kLimitExceeded, "a request id may have at most ", kLongestId, " bytes");
 }
 
-absl::StatusOr<std::string> ReplayCache::Once(std::string_view owner, std::string_view request_id, uint64_t fingerprint,
+absl::StatusOr<std::string> ReplayCache::Once(std::string_view request_id, uint64_t fingerprint,
                                               const Liveness& liveness,
                                               absl::FunctionRef<absl::StatusOr<std::string>()> answer) {
   EDDY_RETURN_IF_ERROR(CheckRequestId(request_id));
-  Key key(owner, request_id);
   {
     absl::MutexLock lock(mutex_);
     while (true) {
-      const auto [entry, first] = entries_.try_emplace(key, Entry{fingerprint});
+      const auto [entry, first] = entries_.try_emplace(request_id, Entry{fingerprint});
       if (first) break;
       if (entry->second.fingerprint != fingerprint) {
         return Error(Reason::kRequestIdReused, "the request id ", Quoted(request_id), " was used for another request");
@@ -33,14 +32,19 @@ absl::StatusOr<std::string> ReplayCache::Once(std::string_view owner, std::strin
   absl::MutexLock lock(mutex_);
   settled_.SignalAll();
   if (!result.ok()) {
-    entries_.erase(key);
+    entries_.erase(request_id);
     return result;
   }
-  entries_.at(key).answer = *result;
-  const auto bytes = static_cast<int64_t>(result->size() + 2 * (sizeof(Kept) + owner.size() + request_id.size()));
-  kept_.push_back({std::move(key), bytes, Clock::now() + window_});
+  entries_.at(request_id).answer = *result;
+  const auto bytes = static_cast<int64_t>(result->size() + 2 * (sizeof(Kept) + request_id.size()));
+  kept_.push_back({std::string(request_id), bytes, Clock::now() + window_});
   for (bytes_ += bytes; bytes_ > capacity_;) DropOldest();
   return result;
+}
+
+void ReplayCache::SetCapacity(int64_t capacity) {
+  absl::MutexLock lock(mutex_);
+  for (capacity_ = capacity; bytes_ > capacity_;) DropOldest();
 }
 
 void ReplayCache::Expire(Clock::time_point now) {
@@ -49,7 +53,7 @@ void ReplayCache::Expire(Clock::time_point now) {
 }
 
 void ReplayCache::DropOldest() {
-  entries_.erase(kept_.front().key);
+  entries_.erase(kept_.front().request_id);
   bytes_ -= kept_.front().bytes;
   kept_.pop_front();
 }

@@ -1,4 +1,4 @@
-#include "server/handle_store.h"
+#include "server/tenancy/handle_store.h"
 
 #include <algorithm>
 
@@ -8,38 +8,39 @@ namespace eddy::server {
 
 // Entries are destroyed outside the lock throughout, because freeing a long tape takes time.
 
-absl::StatusOr<std::string> HandleStore::Add(std::string_view owner, Stored stored, kernels::Account& account) {
+absl::StatusOr<std::string> HandleStore::Add(Stored stored) {
+  EDDY_ASSIGN_OR_RETURN(Quota::Claim claim, quota_.Take());
   EDDY_ASSIGN_OR_RETURN(std::string handle, RandomName());
 
-  size_t bytes = sizeof(Entry) + sizeof(Entries::value_type) + handle.size() + owner.size();
+  size_t bytes = sizeof(Entry) + sizeof(Entries::value_type) + handle.size();
   if (const auto* saved = std::get_if<StoredState>(&stored)) {
     bytes += (saved->state->values.size() + saved->state->outputs.size()) * sizeof(runtime::Value);
   } else if (const auto* snapshot = std::get_if<StoredSnapshot>(&stored)) {
     bytes += snapshot->weights->values.size() * sizeof(runtime::Value);
   }
   EDDY_ASSIGN_OR_RETURN(kernels::Reservation reservation,
-                        kernels::Reservation::Make(account, static_cast<int64_t>(bytes)));
+                        kernels::Reservation::Make(account_, static_cast<int64_t>(bytes)));
   auto entry =
-      std::make_unique<Entry>(std::string(owner), std::move(stored), std::move(reservation), 0, Clock::now() + lease_);
+      std::make_unique<Entry>(std::move(claim), std::move(stored), std::move(reservation), 0, Clock::now() + lease_);
   absl::MutexLock lock(mutex_);
   entry->serial = ++last_serial_;
   entries_.emplace(handle, std::move(entry));
   return handle;
 }
 
-std::optional<Stored> HandleStore::Touch(std::string_view owner, std::string_view handle) {
+std::optional<Stored> HandleStore::Touch(std::string_view handle) {
   absl::MutexLock lock(mutex_);
   const auto found = entries_.find(handle);
-  if (found == entries_.end() || found->second->owner != owner) return std::nullopt;
+  if (found == entries_.end()) return std::nullopt;
   found->second->expiry = Clock::now() + lease_;
   return found->second->stored;
 }
 
-void HandleStore::Release(std::string_view owner, std::string_view handle) {
+void HandleStore::Release(std::string_view handle) {
   std::unique_ptr<Entry> released;
   absl::MutexLock lock(mutex_);
   const auto found = entries_.find(handle);
-  if (found == entries_.end() || found->second->owner != owner) return;
+  if (found == entries_.end()) return;
   released = std::move(found->second);
   entries_.erase(found);
 }
@@ -53,18 +54,13 @@ void HandleStore::Expire(Clock::time_point now) {
   });
 }
 
-int64_t HandleStore::Count(std::string_view owner) {
-  absl::MutexLock lock(mutex_);
-  return std::ranges::count_if(entries_, [&](const Entries::value_type& item) { return item.second->owner == owner; });
-}
-
-std::vector<HandleStore::Listed> HandleStore::ListPrograms(std::string_view owner, int64_t after, size_t limit) {
+std::vector<HandleStore::Listed> HandleStore::ListPrograms(int64_t after, size_t limit) {
   std::vector<Listed> listed;
   {
     absl::MutexLock lock(mutex_);
     for (const auto& [handle, entry] : entries_) {
       const auto* program = std::get_if<StoredProgram>(&entry->stored);
-      if (program != nullptr && entry->owner == owner && entry->serial > after)
+      if (program != nullptr && entry->serial > after)
         listed.push_back({entry->serial, handle, *program});
     }
   }

@@ -1,0 +1,26 @@
+package(default_visibility = ["//server:__subpackages__"])
+
+cc_library(
+    name = "log",
+    srcs = [
+        "call_log.cc",
+        "log.cc",
+    ],
+    hdrs = [
+        "call_log.h",
+        "call_record.h",
+        "log.h",
+    ],
+    deps = ["//core/ir"],
+)
+
+cc_library(
+    name = "metrics",
+    srcs = ["metrics.cc"],
+    hdrs = ["metrics.h"],
+    deps = [
+        ":log",
+        "//server:registry",
+        "@conda//:prometheus",
+    ],
+)
