@@ -3,6 +3,7 @@ cc_library(
     srcs = [
         "account.cc",
         "device.cc",
+        "freed_pages.cc",
         "memory.cc",
         "routine.cc",
         "sliding_window.cc",
@@ -13,6 +14,7 @@ cc_library(
         "account.h",
         "device.h",
         "element_functions.h",
+        "freed_pages.h",
         "memory.h",
         "routine.h",
         "run_control.h",

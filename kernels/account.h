@@ -37,6 +37,8 @@ class Account {
   // What is charged already may then be above it.
   void set_limit(int64_t limit) { limit_.store(limit, std::memory_order_relaxed); }
   Isolation isolation() const { return isolation_; }
+  // Itself, unless it is a share.
+  const Account& whole() const { return whole_ != nullptr ? *whole_ : *this; }
 
  private:
   bool Take(int64_t bytes) {

@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "core/ir/error.h"
+#include "kernels/freed_pages.h"
 
 namespace eddy::kernels {
 namespace {
@@ -31,6 +32,9 @@ SizeClass ClassOf(int64_t bytes) {
   return {8 * shift + leading, (int64_t{leading + 1} << shift) * kAlignment};
 }
 
+// What a block really takes: its header, and what the heap adds to both, are more than the smallest capacities.
+int64_t Footprint(int64_t capacity) { return capacity + 2 * kAlignment; }
+
 // Large blocks are mapped directly, so that freeing one returns it to the system, and on huge pages where it can be.
 class HostMemory final : public MemorySource {
  public:
@@ -43,8 +47,9 @@ class HostMemory final : public MemorySource {
   }
 
   void Free(void* address, int64_t bytes) override {
-    if (bytes < kSmallestMapped) return std::free(address);
-    munmap(address, bytes);
+    if (bytes >= kSmallestMapped) return void(munmap(address, bytes));
+    std::free(address);
+    ReleaseFreedPages(Footprint(bytes));
   }
 
   bool Clear(void* address, int64_t bytes, bool is_new) override {
@@ -69,7 +74,7 @@ uint64_t Confinement::NewToken() {
 
 void Buffer::Recycle() {
   if (confined() && block_->arena->Stash(block_)) return;
-  block_->account->Refund(charge());
+  block_->account->Refund(Footprint(capacity()));
   block_->arena->Take(block_);
 }
 
@@ -87,7 +92,7 @@ void Arena::EmptyStash() {
     while (Buffer::Block* block = stash_[size_class]) {
       stash_[size_class] = block->next_free;
       stashed_ -= block->capacity;
-      block->account->Refund(block->capacity + int64_t{sizeof(Buffer::Block)});
+      block->account->Refund(Footprint(block->capacity));
       Take(block);
     }
   }
@@ -112,7 +117,7 @@ absl::StatusOr<Buffer> Arena::Allocate(int64_t bytes, Account& account) {
 
 absl::StatusOr<Buffer::Block*> Arena::ChargedBlock(int size_class, int64_t capacity, Account& account) {
   const SizeClass size = {size_class, capacity};
-  const int64_t charge = size.capacity + int64_t{sizeof(Buffer::Block)};
+  const int64_t charge = Footprint(size.capacity);
   if (!account.Charge(charge).ok()) {
     EmptyStash();
     EDDY_RETURN_IF_ERROR(account.Charge(charge));
@@ -127,10 +132,14 @@ absl::StatusOr<Buffer::Block*> Arena::ChargedBlock(int size_class, int64_t capac
     }
   }
   if (block != nullptr) {
-    pool_.cached_.fetch_sub(size.capacity, std::memory_order_relaxed);
+    pool_.cached_.fetch_sub(Footprint(size.capacity), std::memory_order_relaxed);
   } else {
     // A miss in a cache that is nearly full means that it is full of the wrong sizes.
     if (pool_.cached_bytes() > pool_.cache_limit_ / 4 * 3) Flush();
+    // Near the limit, the cache gives way to what is in use.
+    const auto is_crowded = [&] { return pool_.cached_bytes() > account.whole().limit() - account.whole().used(); };
+    if (is_crowded()) Flush();
+    if (is_crowded()) pool_.Trim();
     void* address = source_->Allocate(size.capacity);
     if (address == nullptr) {
       Flush();
@@ -154,10 +163,10 @@ absl::StatusOr<Buffer::Block*> Arena::ChargedBlock(int size_class, int64_t capac
 }
 
 void Arena::Take(Buffer::Block* block) {
-  if (block->size_class == kUncached || pool_.cached_bytes() + block->capacity > pool_.cache_limit_) {
+  if (block->size_class == kUncached || pool_.cached_bytes() + Footprint(block->capacity) > pool_.cache_limit_) {
     return Destroy(block);
   }
-  pool_.cached_.fetch_add(block->capacity, std::memory_order_relaxed);
+  pool_.cached_.fetch_add(Footprint(block->capacity), std::memory_order_relaxed);
   std::atomic<Buffer::Block*>& head = free_[block->size_class];
   block->next_free = head.load(std::memory_order_relaxed);
   while (!head.compare_exchange_weak(block->next_free, block, std::memory_order_release, std::memory_order_relaxed)) {
@@ -173,7 +182,7 @@ void Arena::Flush() {
   for (std::atomic<Buffer::Block*>& head : free_) {
     if (head.load(std::memory_order_relaxed) == nullptr) continue;
     for (Buffer::Block* block = head.exchange(nullptr, std::memory_order_acquire); block != nullptr;) {
-      pool_.cached_.fetch_sub(block->capacity, std::memory_order_relaxed);
+      pool_.cached_.fetch_sub(Footprint(block->capacity), std::memory_order_relaxed);
       Destroy(std::exchange(block, block->next_free));
     }
   }

@@ -101,9 +101,9 @@ class Buffer {
   bool confined() const { return block_->confinement == Confinement::current_; }
   const Arena& arena() const { return *block_->arena; }
   int64_t capacity() const { return block_->capacity; }
-  // What the block is charged as.
+  // What the block counts as in a budget. Its account also pays for what the heap adds.
   int64_t charge() const { return block_->capacity + int64_t{sizeof(Block)}; }
-  // What one that is made for this many bytes is charged as.
+  // What one that is made for this many bytes counts as.
   static int64_t ChargeFor(int64_t bytes);
 
  private:

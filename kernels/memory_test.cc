@@ -20,7 +20,7 @@ TEST(Memory, AChargeCoversTheBytesAndWastesLittle) {
     static_cast<char*>(buffer.address())[bytes - 1] = 1;
     EXPECT_EQ(reinterpret_cast<uintptr_t>(buffer.address()) % 64, 0);
     EXPECT_GE(account.used(), bytes);
-    EXPECT_LE(account.used(), bytes + bytes / 8 + 128);
+    EXPECT_LE(account.used(), bytes + bytes / 8 + 192);
   }
   EXPECT_EQ(account.used(), 0);
 }
@@ -102,7 +102,7 @@ TEST(Memory, TheCacheKeepsWithinItsLimit) {
   std::vector<Buffer> buffers;
   for (int i = 0; i < 10; ++i) buffers.push_back(pool.Borrow(account)->Allocate(4096, account).value());
   buffers.clear();
-  EXPECT_EQ(pool.cached_bytes(), 2 * 4096);
+  EXPECT_EQ(pool.cached_bytes(), 2 * (4096 + 128));
 }
 
 TEST(Memory, BlocksComeBackFromOtherThreadsWhileTheArenaIsInUse) {

@@ -43,7 +43,7 @@ std::string DescribeSaved(const engine::SplitFunction& split, size_t first,
 absl::StatusOr<std::string> Serialize(Call& call, const v1::ExportProgramRequest& request, bool as_text) {
   const auto serialize = [&](const ir::Program& program) {
     return as_text ? text::Print(program, {.limit = kMaxRequestBytes})
-                   : wire::EncodeProgram(program).SerializeAsString();
+                   : wire::SerializeProgram(program, kMaxRequestBytes);
   };
   if (request.has_forward_of() || request.has_backward_of()) {
     const bool forward = request.has_forward_of();
@@ -66,9 +66,10 @@ absl::Status LoadProgram(Call& call, const v1::LoadProgramRequest& request, v1::
     return Error(Reason::kLimitExceeded, "a display name may have at most ", kLongestDisplayName, " bytes");
   }
   EDDY_RETURN_IF_ERROR(call.AcquireCore());
-  EDDY_ASSIGN_OR_RETURN(auto program,
-                        request.has_text() ? text::Parse(request.text()) : wire::DecodeProgram(request.program()));
-  EDDY_ASSIGN_OR_RETURN(auto function, engine::Function::Load(std::move(program), call.context()));
+  const auto read = [&] {
+    return request.has_text() ? text::Parse(request.text()) : wire::DecodeProgram(request.program());
+  };
+  EDDY_ASSIGN_OR_RETURN(auto function, engine::Function::Load(read, call.context()));
   EDDY_ASSIGN_OR_RETURN(engine::Values parameters, call.DecodeInputs(request.parameters(), *function));
   EDDY_RETURN_IF_ERROR(function->BindParameters(std::move(parameters), call.context()));
   return StoreProgram(call, {std::move(function), request.display_name()}, response);
@@ -110,13 +111,14 @@ absl::Status ExportProgram(Call& call, const v1::ExportProgramRequest& request,
     return Error(Reason::kInvalidInput, "there is no format ", request.format());
   const bool as_text = request.format() != v1::ExportProgramRequest::FORMAT_PROTOBUF;
   EDDY_RETURN_IF_ERROR(call.AcquireCore());
-  EDDY_ASSIGN_OR_RETURN(const std::string serialized, Serialize(call, request, as_text));
+  EDDY_ASSIGN_OR_RETURN(const auto made,
+                        runtime::MakeSupervised(call.context(), [&] { return Serialize(call, request, as_text); }));
+  const std::string& serialized = made.value;
   call.ReleaseCore();
   if (serialized.size() > kMaxRequestBytes) {
     return Error(Reason::kLimitExceeded, "in this form the program is longer than the limit of ", kMaxRequestBytes,
                  " bytes");
   }
-  EDDY_ASSIGN_OR_RETURN(const auto held, kernels::Reservation::Make(call.resources().account, std::ssize(serialized)));
   for (size_t start = 0; start < serialized.size(); start += kPageBytes) {
     v1::ExportProgramResponse chunk;
     (as_text ? *chunk.mutable_text() : *chunk.mutable_data()) = serialized.substr(start, kPageBytes);

@@ -21,6 +21,7 @@ std::vector<bool> Reachable(const Edges& edges, const ir::Values& starts) {
   std::vector<int> pending;
   for (const Value* start : starts) pending.push_back(start->id);
   while (!pending.empty()) {
+    ir::Pace();
     const int id = pending.back();
     pending.pop_back();
     if (reached[id]) continue;

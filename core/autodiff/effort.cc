@@ -16,6 +16,7 @@ int64_t Weight(const ir::Region& region, int depth) {
   size_t bytes = sizeof(ir::Region) + region.results.size() * sizeof(void*);
   int64_t within = 0;
   for (const ir::Op* op : region.ops) {
+    ir::Pace();
     bytes += sizeof(ir::Op) + op->operands.size() * sizeof(void*);
     for (const auto& entry : op->attributes) {
       const auto* text = std::get_if<std::string>(&entry.second);
@@ -32,12 +33,11 @@ int64_t Weight(const ir::Program& program) {
 
 }  // namespace
 
-Effort::Effort(const ir::Program& source, absl::FunctionRef<absl::Status()> poll)
-    : poll_(poll), limit_(kSpareBytes + kBytesPerSourceByte * Weight(source)) {}
+Effort::Effort(const ir::Program& source) : limit_(kSpareBytes + kBytesPerSourceByte * Weight(source)) {}
 
 absl::Status Effort::Spend(const ir::Program& made) {
   spent_ += Weight(made);
-  if (spent_ <= limit_ && ir::Depth(made.body()) <= kDeepest) return poll_();
+  if (spent_ <= limit_ && ir::Depth(made.body()) <= kDeepest) return absl::OkStatus();
   return Error(Reason::kLimitExceeded, "the gradient takes more than ", limit_,
                " bytes of programs to derive, or nests more deeply than ", kDeepest);
 }

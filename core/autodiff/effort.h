@@ -4,7 +4,6 @@
 
 #include <cstdint>
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "core/ir/program.h"
 
@@ -14,14 +13,12 @@ namespace eddy::autodiff {
 // could otherwise take all memory.
 class Effort {
  public:
-  // `poll` must outlive this, and its error ends the work.
-  Effort(const ir::Program& source, absl::FunctionRef<absl::Status()> poll);
+  explicit Effort(const ir::Program& source);
 
   // Counts a program that was made on the way.
   absl::Status Spend(const ir::Program& made);
 
  private:
-  const absl::FunctionRef<absl::Status()> poll_;
   const int64_t limit_;
   int64_t spent_ = 0;
 };

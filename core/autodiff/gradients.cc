@@ -39,6 +39,7 @@ Value* AsGradientArray(Builder& b, Value* array) {
 }
 
 void Gradients::Set(Value* primal, Gradient gradient) {
+  ir::Pace();
   if (!scopes_.empty() && scopes_.back().before.try_emplace(primal, gradients_[primal->id]).second) {
     scopes_.back().changed.push_back(primal);
   }

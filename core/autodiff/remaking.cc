@@ -115,11 +115,15 @@ std::optional<double> CostIfBetterRemade(const Value* value, const Variance& var
 
 void MoveToFirstUse(ir::Region& region, absl::flat_hash_set<const Op*>& movable) {
   std::vector<Op*> fixed = std::exchange(region.ops, {});
-  std::erase_if(fixed, [&](const Op* op) { return movable.contains(op); });
+  std::erase_if(fixed, [&](const Op* op) {
+    ir::Pace();
+    return movable.contains(op);
+  });
   const auto waits = [&](const Value* value) { return value->region == &region && movable.contains(value->op); };
   const auto place = [&](const ir::Values& uses) {
     std::vector<const Value*> stack(uses.rbegin(), uses.rend());
     while (!stack.empty()) {
+      ir::Pace();
       if (!waits(stack.back())) {
         stack.pop_back();
         continue;

@@ -209,6 +209,7 @@ absl::Status Reverse(const Region& region, Builder& b, Reversal& reversal) {
   const auto has_gradient = [&](const Value* value) { return !gradients.Get(value).absent(); };
   Guards guards(b, gradients);
   for (auto position = region.ops.rbegin(); position != region.ops.rend(); ++position) {
+    ir::Pace();
     EDDY_RETURN_IF_ERROR(tape.status());
     Op& op = **position;
     if (!op.regions.empty()) {

@@ -18,6 +18,7 @@ class Namer {
  public:
   void Reserve(const std::string& name) { taken_.insert(name); }
   std::string Fresh(std::string name) {
+    ir::Pace();
     while (!taken_.insert(name).second) name += '_';
     return name;
   }

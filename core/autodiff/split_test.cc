@@ -21,8 +21,7 @@ Split SplitOf(std::string_view source) {
   EXPECT_EQ(passes::Simplify(*program), absl::OkStatus());
   std::vector<int> outputs;
   for (int i = 0; i < std::ssize(program->body().results); ++i) outputs.push_back(i);
-  const auto poll = [] { return absl::OkStatus(); };
-  Effort effort(*program, poll);
+  Effort effort(*program);
   return MakeSplit(*program, {.wrt = {0}, .seeded = outputs}, effort).value();
 }
 

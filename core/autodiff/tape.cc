@@ -41,6 +41,7 @@ void Tape::Survey(const Region& region) {
 }
 
 void Tape::NoteSizes(Value* value) {
+  ir::Pace();
   for (int axis = 0; axis < value->type.rank() && value->type.is_tensor(); ++axis) {
     if (!ir::IsSymbol(value->type.shape[axis])) continue;
     std::vector<SizeSource>& sources = size_sources_[value->type.shape[axis]];
@@ -291,6 +292,7 @@ void Tape::Splice(Region& region) {
   };
   insert(at_start_, &region);
   for (Op* op : region.ops) {
+    ir::Pace();
     insert(before_, op);
     ops.push_back(op);
     insert(after_, op);

@@ -19,6 +19,7 @@ void Variance::Survey(const ir::Region& region, int loop_depth) {
 }
 
 void Variance::Note(const ir::Value* value, int variance) {
+  ir::Pace();
   // A size may stay the same while its tensor changes. A symbol is first met where it is defined.
   if (ir::IsStatic(value->as_size)) variance = 0;
   if (ir::IsSymbol(value->as_size)) variance = symbols_.try_emplace(value->as_size, variance).first->second;

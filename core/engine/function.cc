@@ -13,8 +13,7 @@ namespace {
 
 absl::Status Lower(ir::Program& program, std::optional<autodiff::Allowance>& allowance, bool will_be_split,
                    runtime::Context& context) {
-  const auto poll = [&] { return context.Poll(); };
-  autodiff::Effort effort(program, poll);
+  autodiff::Effort effort(program);
   // The composites that autodiff writes have no gradient rules of their own.
   const auto keeps = [&](bool is_differentiated) {
     return [&context, is_differentiated](const ir::Op& op) {
@@ -22,8 +21,7 @@ absl::Status Lower(ir::Program& program, std::optional<autodiff::Allowance>& all
     };
   };
   EDDY_RETURN_IF_ERROR(autodiff::ExpandGradients(program, allowance, effort, keeps(true)));
-  EDDY_RETURN_IF_ERROR(passes::Lower(program, keeps(will_be_split)));
-  return context.Poll();
+  return passes::Lower(program, keeps(will_be_split));
 }
 
 std::unique_ptr<ir::Program> CopyOfSource(const ir::Program& source, const runtime::Context& context) {
@@ -46,7 +44,8 @@ absl::StatusOr<std::unique_ptr<const runtime::Plan>> MakePlan(std::unique_ptr<ir
     passes::Fuse(*program);
     passes::MarkLoopProducts(*program);
   }
-  return runtime::Plan::Make(program->Clone(), context);
+  program = program->Clone();
+  return runtime::Plan::Make(std::move(program), context);
 }
 
 }  // namespace
@@ -74,15 +73,19 @@ absl::Status FinishResults(Values& results, runtime::Context& context) {
   return context.stream().Synchronize();
 }
 
-absl::StatusOr<std::unique_ptr<Function>> Function::Load(std::unique_ptr<const ir::Program> program,
-                                                         runtime::Context& context) {
-  auto function = std::make_unique<Function>();
-  EDDY_ASSIGN_OR_RETURN(function->reservation_, kernels::Reservation::Make(context.account(), program->ByteSize()));
-  EDDY_ASSIGN_OR_RETURN(function->plan_, MakePlan(CopyOfSource(*program, context), context, {}));
-  for (int i = 0; i < std::ssize(program->input_names); ++i) function->inputs_by_name_[program->input_names[i]] = i;
-  function->parameters_.resize(program->input_names.size());
-  function->source_ = std::move(program);
-  return function;
+absl::StatusOr<std::unique_ptr<Function>> Function::Load(Reader read, runtime::Context& context) {
+  const auto load = [&]() -> absl::StatusOr<std::unique_ptr<Function>> {
+    auto function = std::make_unique<Function>();
+    EDDY_ASSIGN_OR_RETURN(function->source_, read());
+    EDDY_ASSIGN_OR_RETURN(function->plan_, MakePlan(CopyOfSource(function->source(), context), context, {}));
+    const std::vector<std::string>& names = function->source().input_names;
+    for (int i = 0; i < std::ssize(names); ++i) function->inputs_by_name_[names[i]] = i;
+    function->parameters_.resize(names.size());
+    return function;
+  };
+  EDDY_ASSIGN_OR_RETURN(auto loaded, runtime::MakeSupervised(context, load));
+  loaded.value->charge_ = std::move(loaded.charge);
+  return std::move(loaded.value);
 }
 
 absl::Status Function::BindParameters(Values parameters, runtime::Context& context) {

@@ -8,16 +8,19 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "core/autodiff/halves.h"
 #include "core/ir/program.h"
 #include "core/runtime/plan.h"
+#include "core/runtime/supervision.h"
 
 namespace eddy::engine {
 
 // By position; a value that is not given is absent.
 using Values = std::vector<runtime::Value>;
 
+// This and PlanHalf are for work under runtime::Supervise.
 // A copy of a program as it was submitted, with its inner gradients expanded under the allowance, and lowered. It can
 // be split.
 absl::StatusOr<std::unique_ptr<ir::Program>> Lowered(const ir::Program& source,
@@ -35,9 +38,11 @@ absl::Status FinishResults(Values& results, runtime::Context& context);
 // Immutable once its parameters are bound, and then safe to share between threads.
 class Function {
  public:
-  // For a verified program. All that the function holds is charged to the context's account.
-  static absl::StatusOr<std::unique_ptr<Function>> Load(std::unique_ptr<const ir::Program> program,
-                                                        runtime::Context& context);
+  // Gives a verified program, which it has made itself, so that its memory is measured.
+  using Reader = absl::FunctionRef<absl::StatusOr<std::unique_ptr<ir::Program>>()>;
+
+  // Reads and plans under runtime::Supervise. All that the function holds stays charged to the context's account.
+  static absl::StatusOr<std::unique_ptr<Function>> Load(Reader read, runtime::Context& context);
 
   // Sets the values of the inputs that a call leaves out.
   absl::Status BindParameters(Values parameters, runtime::Context& context);
@@ -57,8 +62,8 @@ class Function {
   absl::StatusOr<Values> Run(Values inputs, runtime::Context& context, runtime::EmitSink emit) const;
 
  private:
+  runtime::HeapCharge charge_;
   std::unique_ptr<const ir::Program> source_;
-  kernels::Reservation reservation_;
   std::unique_ptr<const runtime::Plan> plan_;
   absl::flat_hash_map<std::string_view, int> inputs_by_name_;
   Values parameters_;

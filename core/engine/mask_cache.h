@@ -11,6 +11,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
+#include "core/runtime/supervision.h"
 
 namespace eddy::engine {
 
@@ -21,13 +22,21 @@ class MaskCache {
   using Mask = std::vector<bool>;
   using Entry = std::shared_ptr<const T>;
 
-  absl::StatusOr<Entry> Get(const Mask& mask, absl::FunctionRef<absl::StatusOr<Entry>()> build) {
+  // `build` runs under runtime::Supervise, and the entry holds its charge.
+  absl::StatusOr<Entry> Get(const Mask& mask, runtime::Context& context,
+                            absl::FunctionRef<absl::StatusOr<std::unique_ptr<const T>>()> build) {
     if (Entry found = Find(mask)) return found;
-    absl::StatusOr<Entry> built = build();
-    if (!built.ok()) return built;
+    EDDY_ASSIGN_OR_RETURN(auto made, runtime::MakeSupervised(context, build));
+    const auto owner = std::make_shared<decltype(made)>(std::move(made));
+    const Entry built(owner, owner->value.get());
+    // It may take long to destroy, so it outlives the lock.
+    Entry evicted;
     absl::MutexLock lock(mutex_);
-    if (entries_.size() == kCapacity) entries_.pop_back();
-    entries_.emplace(entries_.begin(), mask, *built);
+    if (entries_.size() == kCapacity) {
+      evicted = std::move(entries_.back().second);
+      entries_.pop_back();
+    }
+    entries_.emplace(entries_.begin(), mask, built);
     return built;
   }
 

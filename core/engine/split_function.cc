@@ -76,38 +76,41 @@ absl::Status SplitFunction::Choose(const SplitOptions& options) {
 absl::StatusOr<std::unique_ptr<const SplitFunction>> SplitFunction::Make(std::shared_ptr<const Function> function,
                                                                          const SplitOptions& options,
                                                                          Context& context) {
-  auto split = std::make_unique<SplitFunction>();
-  split->function_ = std::move(function);
-  const ir::Program& source = split->function_->source();
-  EDDY_RETURN_IF_ERROR(split->Choose(options));
-  for (const ir::Value* output : source.body().results)
-    split->float_outputs_.push_back(ir::IsFloat(output->type.dtype));
-  EDDY_ASSIGN_OR_RETURN(const std::unique_ptr<ir::Program> lowered, Lowered(source, split->task_.allowance, context));
-  EDDY_RETURN_IF_ERROR(passes::Optimize(*lowered, passes::Hoisting::kViews));
-  split->lowered_ = lowered->Clone();
-  EDDY_ASSIGN_OR_RETURN(split->whole_, split->MakeHalves(split->float_outputs_, context));
-  const std::vector<bool> all(split->whole_->seeded.size(), true);
-  EDDY_ASSIGN_OR_RETURN(const auto backward, autodiff::SpecializeBackward(*split->whole_->split.backward, all));
-  split->backward_program_ = backward->Clone();
-  EDDY_ASSIGN_OR_RETURN(split->reservation_,
-                        kernels::Reservation::Make(context.account(),
-                                                   split->lowered_->ByteSize() + split->backward_program_->ByteSize()));
-  return split;
+  const auto make = [&]() -> absl::StatusOr<std::unique_ptr<SplitFunction>> {
+    auto split = std::make_unique<SplitFunction>();
+    split->function_ = std::move(function);
+    EDDY_RETURN_IF_ERROR(split->Choose(options));
+    EDDY_RETURN_IF_ERROR(split->Derive(context));
+    return split;
+  };
+  EDDY_ASSIGN_OR_RETURN(auto made, runtime::MakeSupervised(context, make));
+  made.value->charge_ = std::move(made.charge);
+  return std::move(made.value);
 }
 
-absl::StatusOr<std::shared_ptr<const SplitFunction::Halves>> SplitFunction::MakeHalves(const std::vector<bool>& seeded,
+absl::Status SplitFunction::Derive(Context& context) {
+  const ir::Program& source = function_->source();
+  for (const ir::Value* output : source.body().results) float_outputs_.push_back(ir::IsFloat(output->type.dtype));
+  EDDY_ASSIGN_OR_RETURN(std::unique_ptr<ir::Program> lowered, Lowered(source, task_.allowance, context));
+  EDDY_RETURN_IF_ERROR(passes::Optimize(*lowered, passes::Hoisting::kViews));
+  lowered_ = std::exchange(lowered, nullptr)->Clone();
+  EDDY_ASSIGN_OR_RETURN(whole_, MakeHalves(float_outputs_, context));
+  const std::vector<bool> all(whole_->seeded.size(), true);
+  EDDY_ASSIGN_OR_RETURN(const auto backward, autodiff::SpecializeBackward(*whole_->split.backward, all));
+  backward_program_ = backward->Clone();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::unique_ptr<const SplitFunction::Halves>> SplitFunction::MakeHalves(const std::vector<bool>& seeded,
                                                                                        Context& context) const {
-  auto halves = std::make_shared<Halves>();
+  auto halves = std::make_unique<Halves>();
   for (int i = 0; i < std::ssize(seeded); ++i) {
     if (seeded[i]) halves->seeded.push_back(i);
   }
   autodiff::Task task = task_;
   task.seeded = halves->seeded;
-  const auto poll = [&] { return context.Poll(); };
-  autodiff::Effort effort(function_->source(), poll);
+  autodiff::Effort effort(function_->source());
   EDDY_ASSIGN_OR_RETURN(halves->split, autodiff::MakeSplit(*lowered_, task, effort));
-  const int64_t bytes = halves->split.forward->ByteSize() + halves->split.backward->ByteSize();
-  EDDY_ASSIGN_OR_RETURN(halves->reservation, kernels::Reservation::Make(context.account(), bytes));
   EDDY_ASSIGN_OR_RETURN(halves->forward, PlanHalf(*halves->split.forward, context));
   return halves;
 }
@@ -144,10 +147,14 @@ absl::StatusOr<Values> SplitFunction::RunForward(const Halves& halves, Values in
     saved.outputs.push_back(std::holds_alternative<Array>(output) ? output : ZerosLike(output));
   }
   if (measure) {
-    runtime::MemoryTally tally;
-    for (const Value& input : given) tally.Add(input);
-    for (const Value& output : outputs) tally.Add(output);
-    for (const Value& value : saved.values) saved.nbytes += tally.Add(value);
+    const auto count = [&] {
+      runtime::MemoryTally tally;
+      for (const Value& input : given) tally.Add(input);
+      for (const Value& output : outputs) tally.Add(output);
+      for (const Value& value : saved.values) saved.nbytes += tally.Add(value);
+      return absl::OkStatus();
+    };
+    EDDY_RETURN_IF_ERROR(runtime::Supervise(context, count).status());
   }
   EDDY_RETURN_IF_ERROR(FinishResults(outputs, context));
   return outputs;
@@ -168,14 +175,14 @@ absl::StatusOr<Values> SplitFunction::RunBackward(const Halves& halves, SavedSta
     }
     saved.values.push_back(std::move(cotangent));
   }
-  const auto build = [&]() -> absl::StatusOr<std::shared_ptr<const runtime::Plan>> {
+  const auto build = [&]() -> absl::StatusOr<std::unique_ptr<const runtime::Plan>> {
     EDDY_ASSIGN_OR_RETURN(const auto program, autodiff::SpecializeBackward(*halves.split.backward, supplied));
     std::vector<bool> on_device;
     for (const autodiff::SavedValue& value : halves.split.saved)
       on_device.push_back(value.role != autodiff::SavedValue::Role::kInput && halves.forward->IsOnDevice(value.index));
     return PlanHalf(*program, context, on_device);
   };
-  EDDY_ASSIGN_OR_RETURN(const auto plan, halves.backward.Get(supplied, build));
+  EDDY_ASSIGN_OR_RETURN(const auto plan, halves.backward.Get(supplied, context, build));
   context.BeginPhase("backward");
   EDDY_ASSIGN_OR_RETURN(Values gradients, plan->Run(std::move(saved.values), context, emit));
   EDDY_RETURN_IF_ERROR(FinishResults(gradients, context));
@@ -208,7 +215,7 @@ absl::StatusOr<std::pair<Values, Values>> SplitFunction::ValueAndGrad(Values inp
   }
   EDDY_ASSIGN_OR_RETURN(
       const std::shared_ptr<const Halves> halves,
-      seeded == float_outputs_ ? whole_ : partial_.Get(seeded, [&] { return MakeHalves(seeded, context); }));
+      seeded == float_outputs_ ? whole_ : partial_.Get(seeded, context, [&] { return MakeHalves(seeded, context); }));
   SavedState saved;
   EDDY_ASSIGN_OR_RETURN(Values outputs,
                         RunForward(*halves, std::move(inputs), context, emit, /*measure=*/false, saved));

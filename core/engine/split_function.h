@@ -61,12 +61,12 @@ class SplitFunction {
   struct Halves {
     std::vector<int> seeded;
     autodiff::Split split;
-    kernels::Reservation reservation;
     std::unique_ptr<const runtime::Plan> forward;
     mutable MaskCache<runtime::Plan> backward;
   };
 
-  absl::StatusOr<std::shared_ptr<const Halves>> MakeHalves(const std::vector<bool>& seeded,
+  absl::Status Derive(runtime::Context& context);
+  absl::StatusOr<std::unique_ptr<const Halves>> MakeHalves(const std::vector<bool>& seeded,
                                                            runtime::Context& context) const;
   absl::StatusOr<Values> RunForward(const Halves& halves, Values inputs, runtime::Context& context,
                                     runtime::EmitSink emit, bool measure, SavedState& saved) const;
@@ -75,6 +75,8 @@ class SplitFunction {
   absl::Status Choose(const SplitOptions& options);
   absl::Status RequireFloatOutput(int index) const;
 
+  // The entries of the caches have charges of their own.
+  runtime::HeapCharge charge_;
   std::shared_ptr<const Function> function_;
   // For all of the split but its outputs.
   autodiff::Task task_;
@@ -82,7 +84,6 @@ class SplitFunction {
   std::vector<bool> float_outputs_;
   std::shared_ptr<const Halves> whole_;
   std::unique_ptr<const ir::Program> backward_program_;
-  kernels::Reservation reservation_;
   mutable MaskCache<Halves> partial_;
 };
 

@@ -1,18 +1,26 @@
 #include "core/ir/literal.h"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
 #include "core/ir/error.h"
+#include "core/ir/paced_containers.h"
 
 namespace eddy::ir {
 namespace {
 
 template <typename Number>
 std::string Encode(DType dtype, absl::Span<const Number> elements) {
-  std::string bytes(elements.size() * ByteWidth(dtype), '\0');
+  Pace(std::ssize(elements) * ByteWidth(dtype));
+  std::string bytes;
+  bytes.reserve(elements.size() * ByteWidth(dtype));
   VisitDType(dtype, [&]<typename T>() {
     for (size_t i = 0; i < elements.size(); ++i) {
+      if (i * sizeof(T) == bytes.size()) {
+        Pace();
+        bytes.resize(std::min(elements.size() * sizeof(T), bytes.size() + kBytesPerStep));
+      }
       const T element = static_cast<T>(elements[i]);
       std::memcpy(&bytes[i * sizeof(T)], &element, sizeof(T));
     }
@@ -46,7 +54,9 @@ absl::Status CheckTensorShape(absl::Span<const Dim> shape) {
 }
 
 void NormalizeBools(std::string& bytes) {
-  for (char& byte : bytes) byte = static_cast<char>(byte != 0);
+  for (size_t start = 0; start < bytes.size(); start += kBytesPerStep, Pace()) {
+    for (char& byte : absl::MakeSpan(bytes).subspan(start, kBytesPerStep)) byte = static_cast<char>(byte != 0);
+  }
 }
 
 Literal::Literal(DType dtype, Shape shape, std::string bytes)
@@ -73,6 +83,7 @@ absl::StatusOr<Literal> Literal::FromInts(DType dtype, const Shape& shape, absl:
   EDDY_RETURN_IF_ERROR(CheckCount(shape, std::ssize(elements)));
   Literal literal(dtype, shape, Encode(dtype, elements));
   for (int64_t i = 0; i < std::ssize(elements) && !IsFloat(dtype); ++i) {
+    if (i % kBytesPerStep == 0) Pace();
     if (literal.IntAt(i) != elements[i]) return Error(Reason::kInvalidInput, elements[i], " is not a ", Name(dtype));
   }
   return literal;

@@ -48,6 +48,7 @@ absl::Status CheckAttributes(Op& op) {
 }
 
 absl::Status CheckOperand(const Op& op, int index, DType dtype) {
+  Pace();
   const OperandInfo& info = op.OperandInfoAt(index);
   const Type& type = op.operands[index]->type;
   const auto require = [&](bool holds, const auto&... wanted) {

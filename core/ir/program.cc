@@ -74,13 +74,23 @@ bool Region::Encloses(const Region* inner) const {
 
 Program::Program() : memory_(SharedNodeMemory()) { regions_.emplace_back(); }
 
+Program::~Program() {
+  for (; !ops_.empty(); ops_.pop_back()) PaceWithoutStopping();
+  for (; !values_.empty(); values_.pop_back()) PaceWithoutStopping();
+}
+
 Op* Program::NewOp(OpKind kind, Region& parent, const Location& location) {
+  Pace();
   return &ops_.emplace_back(Op{.kind = kind, .id = op_count(), .location = location, .parent = &parent});
 }
 
-Region* Program::AddRegion(Op& op) { return op.regions.emplace_back(&regions_.emplace_back(Region{.parent = &op})); }
+Region* Program::AddRegion(Op& op) {
+  Pace();
+  return op.regions.emplace_back(&regions_.emplace_back(Region{.parent = &op}));
+}
 
 Value* Program::NewValue(Region& region, std::optional<Type> type) {
+  Pace();
   const bool typed = type.has_value();
   return &values_.emplace_back(
       Value{.id = value_count(), .type = std::move(type).value_or(Type()), .typed = typed, .region = &region});
@@ -97,6 +107,7 @@ Value* Program::AddArgument(Region& region, std::optional<Type> type) {
 }
 
 Dim Program::NamedSymbol(std::string_view name) {
+  Pace();
   const auto [entry, added] = symbols_by_name_.try_emplace(name);
   if (added) symbol_names_.emplace(entry->second = NewSymbol(), name);
   return entry->second;
@@ -118,20 +129,6 @@ std::unique_ptr<Program> Program::Clone() const {
   return copy;
 }
 
-int64_t Program::ByteSize() const {
-  size_t bytes = values_.size() * sizeof(Value) + regions_.size() * sizeof(Region);
-  for (const std::string& file : files_) bytes += file.size();
-  for (const Op& op : ops_) {
-    bytes += sizeof(Op) + op.operands.size() * sizeof(void*);
-    for (const auto& entry : op.attributes) {
-      bytes += sizeof(entry);
-      if (const auto* literal = std::get_if<Literal>(&entry.second)) bytes += literal->bytes().size();
-      if (const auto* text = std::get_if<std::string>(&entry.second)) bytes += text->size();
-    }
-  }
-  return static_cast<int64_t>(bytes);
-}
-
 bool RunsOnHost(const Op& op) {
   return std::ranges::all_of(op.operands, &Value::is_host_scalar) && !IsPinnedToDevice(op);
 }
@@ -143,6 +140,7 @@ Values Captures(const Op& op) {
   std::vector<const Region*> regions(op.regions.begin(), op.regions.end());
   const auto use = [&](const Values& values) {
     for (Value* value : values) {
+      Pace();
       if (!inside.contains(value->region) && seen.insert(value).second) captures.push_back(value);
     }
   };
@@ -159,6 +157,7 @@ Values Captures(const Op& op) {
 
 bool Contains(const Region& region, OpKind kind) {
   return std::ranges::any_of(region.ops, [&](const Op* op) {
+    Pace();
     return op->kind == kind ||
            std::ranges::any_of(op->regions, [&](const Region* inner) { return Contains(*inner, kind); });
   });
@@ -167,6 +166,7 @@ bool Contains(const Region& region, OpKind kind) {
 int Depth(const Region& region) {
   int depth = 0;
   for (const Op* op : region.ops) {
+    Pace();
     for (const Region* inner : op->regions) depth = std::max(depth, 1 + Depth(*inner));
   }
   return depth;

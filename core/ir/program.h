@@ -19,6 +19,7 @@
 #include "absl/status/status.h"
 #include "core/ir/literal.h"
 #include "core/ir/op_table.h"
+#include "core/ir/pace.h"
 #include "core/ir/type.h"
 
 namespace eddy::ir {
@@ -28,6 +29,8 @@ inline constexpr int kIrVersion = 1;
 // How deeply regions may nest in a submitted program. Passes recurse on nesting, and on nothing else.
 inline constexpr int kMaxNesting = 200;
 inline constexpr int kMaxOps = 2'000'000;
+// The most operands, results or regions of one submitted op, and arguments or results of one region.
+inline constexpr int kMaxWidth = 250'000;
 
 struct Op;
 struct Region;
@@ -152,6 +155,7 @@ struct CustomGradient {
 class Program {
  public:
   Program();
+  ~Program();
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
 
@@ -180,9 +184,6 @@ class Program {
   // Copies what is reachable from the body.
   std::unique_ptr<Program> Clone() const;
 
-  // An estimate of the memory that the program holds.
-  int64_t ByteSize() const;
-
  private:
   Value* NewValue(Region& region, std::optional<Type> type);
 
@@ -201,6 +202,7 @@ class Program {
 template <typename Visitor>
 void ForEachOp(const Region& region, Visitor&& visit) {
   for (Op* op : region.ops) {
+    Pace();
     visit(*op);
     for (const Region* inner : op->regions) ForEachOp(*inner, visit);
   }

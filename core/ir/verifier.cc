@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "core/ir/error.h"
 #include "core/ir/op_check.h"
+#include "core/ir/paced_containers.h"
 #include "core/ir/shape_rules.h"
 
 namespace eddy::ir {
@@ -88,12 +89,13 @@ absl::StatusOr<std::vector<Type>> InferPlain(Program& program, Op& op, absl::Sta
 
 class Inference {
  public:
-  Inference(Program& program, bool strict) : program_(program), strict_(strict), varying_(program.value_count()) {}
+  Inference(Program& program, bool strict)
+      : program_(program), strict_(strict), varying_(PacedVector<Varying>(program.value_count())) {}
 
   absl::Status Run() {
     if (strict_) {
       EDDY_RETURN_IF_ERROR(CheckSignature());
-      declared_.resize(program_.value_count());
+      declared_ = PacedVector<std::optional<Type>>(program_.value_count());
     }
     for (Value* input : program_.body().arguments) {
       // A part that was cut out of another program still knows which of its inputs are sizes of others.
@@ -116,15 +118,16 @@ class Inference {
       return Invalid("the program has ", body.arguments.size(), " inputs and ", body.results.size(), " outputs, but ",
                      program_.input_names.size(), " and ", program_.output_names.size(), " names for them");
     }
-    absl::flat_hash_set<std::string_view> names;
+    Sharded<absl::flat_hash_set<std::string_view>> outputs, inputs;
     for (const std::string& name : program_.output_names) {
-      if (!names.insert(name).second) return Invalid("two outputs are named ", Quoted(name));
+      Pace();
+      if (!outputs.For(name).insert(name).second) return Invalid("two outputs are named ", Quoted(name));
     }
-    names.clear();
     for (size_t i = 0; i < body.arguments.size(); ++i) {
+      Pace();
       const std::string& name = program_.input_names[i];
       if (name.empty()) return Invalid("input ", i, " has no name");
-      if (!names.insert(name).second) return Invalid("two inputs are named ", Quoted(name));
+      if (!inputs.For(name).insert(name).second) return Invalid("two inputs are named ", Quoted(name));
       if (!body.arguments[i]->typed) return Invalid("the input ", Quoted(name), " has no type");
       const absl::Status fits = CheckShapeFits(body.arguments[i]->type.shape);
       if (!fits.ok()) return WithContext(fits, absl::StrCat("input ", Quoted(name)));
@@ -159,6 +162,7 @@ class Inference {
   }
 
   absl::Status Visit(size_t count) {
+    Pace();
     visits_ += static_cast<int64_t>(count);
     if (visits_ <= kVisitsPerValue * program_.value_count() + kSpareVisits) return absl::OkStatus();
     return Error(Reason::kLimitExceeded, "inferring the program's sizes takes too many passes round its loops");
@@ -390,6 +394,7 @@ absl::StatusOr<std::vector<Type>> InferResults(Program& program, Op& op) {
 }
 
 void AssignType(Program& program, Value& value, Type type) {
+  Pace();
   for (Dim& dim : type.shape) {
     if (dim == kUnknown && type.is_tensor()) dim = program.NewSymbol();
   }

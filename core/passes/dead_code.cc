@@ -18,6 +18,7 @@ class Liveness {
     });
     for (const Value* result : program.body().results) Need(result);
     while (!pending_.empty()) {
+      ir::Pace();
       const Value* value = pending_.back();
       pending_.pop_back();
       FollowDefinition(*value);
@@ -71,8 +72,12 @@ class Liveness {
 };
 
 void Sweep(Region& region, const Liveness& liveness) {
-  std::erase_if(region.ops, [&](const Op* op) { return !liveness.IsLive(op); });
+  std::erase_if(region.ops, [&](const Op* op) {
+    ir::Pace();
+    return !liveness.IsLive(op);
+  });
   for (Op* op : region.ops) {
+    ir::Pace();
     for (Region* inner : op->regions) Sweep(*inner, liveness);
     if (op->regions.empty() || op->kind == ir::OpKind::kCustomGradient) continue;
     const ir::Values results = op->results;

@@ -137,6 +137,7 @@ class Grouper {
   }
 
   void Place(Op& op) {
+    ir::Pace();
     const auto makes = AnyOperand(op, &Group::Makes), precedes = AnyOperand(op, &Group::Precedes);
     const auto feeds = [&](const Group& group) { return makes(group) || precedes(group); };
     if (IsFusible(op, half_types_)) {
@@ -220,6 +221,7 @@ class Grouper {
 void AddProductsInPlace(Region& region, const std::vector<int>& uses) {
   absl::flat_hash_set<const Op*> absorbed;
   for (Op* op : region.ops) {
+    ir::Pace();
     if (op->kind != kAccumulate) continue;
     const Value* term = op->operands[1];
     const Op* product = term->op;
@@ -236,6 +238,7 @@ void AddProductsInPlace(Region& region, const std::vector<int>& uses) {
 
 void FuseWithin(ir::Program& program, Region& region, const std::vector<int>& uses, HalfTypes half_types) {
   for (const Op* op : region.ops) {
+    ir::Pace();
     for (Region* inner : op->regions) FuseWithin(program, *inner, uses, half_types);
   }
   AddProductsInPlace(region, uses);

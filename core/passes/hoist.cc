@@ -40,6 +40,7 @@ bool IsView(const Op& op) {
 }
 
 bool HasEffect(const Op& op) {
+  ir::Pace();
   const auto in_region = [](const Region* region) {
     return std::ranges::any_of(region->ops, [](const Op* inner) { return HasEffect(*inner); });
   };
@@ -47,6 +48,7 @@ bool HasEffect(const Op& op) {
 }
 
 void Append(Op& op, Region& region) {
+  ir::Pace();
   region.ops.push_back(&op);
   op.parent = &region;
   for (Value* result : op.results) result->region = &region;
@@ -75,6 +77,7 @@ class LoopHoister {
     const auto is_outside = [&](const Value* value) { return value->region->Encloses(&outside_.region()); };
     const auto is_invariant = [&](const Value* value) { return is_outside(value) || under_guard_.contains(value); };
     std::erase_if(region.ops, [&](Op* op) {
+      ir::Pace();
       if (op->info().rule == ir::TypeRule::kBranch) {
         for (Region* branch : op->regions) Take(*branch, Runs::kPerhaps);
       }

@@ -57,6 +57,7 @@ class Sums {
 
   void NoteUses(const Region& region) {
     for (Op* op : region.ops) {
+      ir::Pace();
       for (size_t i = 0; i < op->operands.size() && op->kind != kSize; ++i)
         uses_[op->operands[i]].push_back({&region, op, i});
       for (const Region* inner : op->regions) NoteUses(*inner);
@@ -66,6 +67,7 @@ class Sums {
 
   // The one use of a value in a region. For uses within the regions of one branch, it has that op and no region.
   std::optional<Use> SoleUse(const Value* value, const Region& region) const {
+    ir::Pace();
     const auto found = uses_.find(value);
     if (found == uses_.end() || found->second.size() > kMostUses) return std::nullopt;
     std::optional<Use> sole;
@@ -124,6 +126,7 @@ void MarkOutermost(const Op& loop) {
 
 void MarkWithin(const Region& region) {
   for (const Op* op : region.ops) {
+    ir::Pace();
     if (op->kind == kWhile) {
       MarkOutermost(*op);
     } else {

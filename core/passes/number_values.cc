@@ -1,10 +1,12 @@
 // Gives equal values one name: those of ops that are alike, and sizes that have one symbol.
 #include <algorithm>
+#include <deque>
 #include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/hash/hash.h"
+#include "core/ir/paced_containers.h"
 #include "core/passes/fold.h"
 #include "core/passes/optimize.h"
 #include "core/passes/substitution.h"
@@ -18,31 +20,55 @@ using ir::Region;
 using ir::Value;
 using enum ir::OpKind;
 
-struct OpHash {
-  size_t operator()(const Op* op) const {
-    size_t hash = absl::HashOf(op->kind, op->operands);
-    for (const auto& [attr, value] : op->attributes) {
+size_t HashOf(const ir::Literal& literal) {
+  size_t hash = absl::HashOf(literal.shape());
+  for (size_t start = 0; start < literal.bytes().size(); start += ir::kBytesPerStep, ir::Pace())
+    hash = absl::HashOf(hash, literal.bytes().substr(start, ir::kBytesPerStep));
+  return hash;
+}
+
+bool AreEqual(const ir::Attribute& a, const ir::Attribute& b) {
+  const auto *x = std::get_if<ir::Literal>(&a), *y = std::get_if<ir::Literal>(&b);
+  if (x == nullptr || y == nullptr) return a == b;
+  if (x->dtype() != y->dtype() || x->shape() != y->shape()) return false;
+  for (size_t start = 0; start < x->bytes().size(); start += ir::kBytesPerStep, ir::PaceWithoutStopping()) {
+    if (x->bytes().substr(start, ir::kBytesPerStep) != y->bytes().substr(start, ir::kBytesPerStep)) return false;
+  }
+  return true;
+}
+
+// Equal for ops that are alike. It keeps its hash, since an op may hold a large constant.
+struct OpKey {
+  explicit OpKey(const Op& op) : op(&op), hash(absl::HashOf(op.kind, op.operands)) {
+    for (const auto& [attr, value] : op.attributes) {
       hash += std::visit(
           [&]<typename T>(const T& held) {
             if constexpr (std::is_same_v<T, ir::Literal>) {
-              return absl::HashOf(held.bytes(), held.shape());
+              return HashOf(held);
             } else {
               return absl::HashOf(attr, held);
             }
           },
           value);
     }
-    return absl::HashOf(hash);
   }
-};
 
-struct OpsAlike {
-  bool operator()(const Op* a, const Op* b) const {
-    // Verified ops of one kind have the same attributes.
-    const auto shared = [&](const auto& entry) { return entry.second == *b->Find(entry.first); };
-    return a->kind == b->kind && a->operands == b->operands && ir::IsPinnedToDevice(*a) == ir::IsPinnedToDevice(*b) &&
-           std::ranges::all_of(a->attributes, shared);
+  template <typename State>
+  friend State AbslHashValue(State state, const OpKey& key) {
+    return State::combine(std::move(state), key.hash);
   }
+
+  friend bool operator==(const OpKey& x, const OpKey& y) {
+    const Op *a = x.op, *b = y.op;
+    // Verified ops of one kind have the same attributes.
+    const auto shared = [&](const auto& entry) { return AreEqual(entry.second, *b->Find(entry.first)); };
+    return a == b ||
+           (x.hash == y.hash && a->kind == b->kind && a->operands == b->operands &&
+            ir::IsPinnedToDevice(*a) == ir::IsPinnedToDevice(*b) && std::ranges::all_of(a->attributes, shared));
+  }
+
+  const Op* op;
+  size_t hash;
 };
 
 // What these give depends on more than their operands, or they keep code that is to run again from being merged.
@@ -60,8 +86,14 @@ class Numbering {
     NoteSizes(b, region.arguments);
     for (Op* op : ops) NumberOp(b.For(*op), *op);
     substitution_.Apply(region.results);
-    for (; op_log_.size() > ops_before; op_log_.pop_back()) known_.erase(op_log_.back());
-    for (; size_log_.size() > sizes_before; size_log_.pop_back()) sizes_.erase(size_log_.back());
+    for (; op_log_.size() > ops_before; op_log_.pop_back()) {
+      ir::Pace();
+      known_.For(op_log_.back()).erase(op_log_.back());
+    }
+    for (; size_log_.size() > sizes_before; size_log_.pop_back()) {
+      ir::Pace();
+      sizes_.For(size_log_.back()).erase(size_log_.back());
+    }
   }
 
  private:
@@ -91,20 +123,20 @@ class Numbering {
   }
 
   const Op& First(const Op& op) {
-    const auto [entry, added] = known_.try_emplace(&op, scope_);
-    if (added) op_log_.push_back(&op);
-    return entry->second == scope_ || op.kind == kConstant ? *entry->first : op;
+    const OpKey key(op);
+    const auto [entry, added] = known_.For(key).try_emplace(key, scope_);
+    if (added) op_log_.push_back(key);
+    return entry->second == scope_ || op.kind == kConstant ? *entry->first.op : op;
   }
 
   Value* KnownSize(Builder& b, const Op& op) {
     const ir::Dim dim = op.operands[0]->type.shape[op.axis()];
     if (ir::IsStatic(dim)) return b.Int(dim);
-    const auto found = sizes_.find(dim);
-    return found != sizes_.end() ? found->second : nullptr;
+    return sizes_.contains(dim) ? sizes_.For(dim).at(dim) : nullptr;
   }
 
   void NoteSize(Value* size) {
-    if (ir::IsSymbol(size->as_size) && sizes_.try_emplace(size->as_size, size).second)
+    if (ir::IsSymbol(size->as_size) && sizes_.For(size->as_size).try_emplace(size->as_size, size).second)
       size_log_.push_back(size->as_size);
   }
 
@@ -120,9 +152,9 @@ class Numbering {
 
   Substitution substitution_;
   // Each op in sight, and the scope that it may be shared in.
-  absl::flat_hash_map<const Op*, int, OpHash, OpsAlike> known_;
-  absl::flat_hash_map<ir::Dim, Value*> sizes_;
-  std::vector<const Op*> op_log_;
+  ir::Sharded<absl::flat_hash_map<OpKey, int>> known_;
+  ir::Sharded<absl::flat_hash_map<ir::Dim, Value*>> sizes_;
+  std::deque<OpKey> op_log_;
   std::vector<ir::Dim> size_log_;
   int scope_ = 0;
   int scopes_ = 0;

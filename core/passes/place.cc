@@ -83,6 +83,7 @@ class Placement {
   void AddRegion(const Region& region, int depth) {
     Define(region.arguments, depth);
     for (const Op* op : region.ops) {
+      ir::Pace();
       for (const Region* inner : op->regions) AddRegion(*inner, depth + (op->kind == kWhile));
       Define(op->results, depth);
       if (op->kind == kWhile) {
@@ -152,11 +153,13 @@ class Placement {
     std::vector<absl::InlinedVector<int, 2>> sources(nodes_.size());
     std::vector<int> pending;
     for (int i = 0; i < std::ssize(nodes_); ++i) {
+      ir::Pace();
       for (const Edge& edge : nodes_[i].edges) sources[edge.to].push_back(i);
       if (nodes_[i].fetched && nodes_[i].depth > 0) pending.push_back(i);
     }
     std::vector<bool> is_decisive(nodes_.size());
     while (!pending.empty()) {
+      ir::Pace();
       const int node = pending.back();
       pending.pop_back();
       if (is_decisive[node]) continue;
@@ -170,6 +173,7 @@ class Placement {
     for (const auto& [a, b] : twins_) nodes_[a].fetched = nodes_[b].fetched = nodes_[a].fetched || nodes_[b].fetched;
     for (Node& node : nodes_) node.reached = false;
     for (std::vector<int> pending = seeds_; !pending.empty();) {
+      ir::Pace();
       Node& node = nodes_[pending.back()];
       pending.pop_back();
       if (std::exchange(node.reached, true) || node.fetched) continue;

@@ -27,6 +27,7 @@ class Analysis {
       for (const Value* argument : op.regions[0]->arguments) Grow(argument, kEither);
     });
     while (!pending_.empty()) {
+      ir::Pace();
       const Value* source = pending_.back();
       pending_.pop_back();
       for (const Flow& flow : flows_[source->id]) Grow(flow.target, Evaluate(flow, source));

@@ -15,6 +15,7 @@ using ir::Region;
 void StripRules(const std::vector<Op*>& ops, Region& target, absl::FunctionRef<bool(const Op&)> chosen,
                 Substitution& substitution) {
   for (Op* op : ops) {
+    ir::Pace();
     const bool is_checkpoint = op->kind == OpKind::kCheckpoint;
     if ((is_checkpoint || op->kind == OpKind::kCustomGradient) && chosen(*op)) {
       if (is_checkpoint) StripRules(op->regions[0]->ops, target, chosen, substitution);

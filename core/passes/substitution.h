@@ -24,6 +24,7 @@ class Substitution {
   }
 
   void Apply(ir::Values& values) {
+    ir::Pace();
     for (ir::Value*& value : values) value = Resolve(value);
   }
 

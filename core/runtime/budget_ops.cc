@@ -3,6 +3,7 @@
 
 #include "core/runtime/conform.h"
 #include "core/runtime/instruction.h"
+#include "core/runtime/supervision.h"
 
 namespace eddy::runtime {
 namespace {
@@ -10,7 +11,7 @@ namespace {
 using ir::Attr;
 using ir::OpKind;
 
-absl::Status NBytes(Frame& frame, const Instruction& instruction) {
+absl::Status Tally(Frame& frame, const Instruction& instruction) {
   const size_t counted = instruction.op->List(Attr::kCounts)[0];
   const bool by_shape = instruction.op->Bool(Attr::kByShape);
   std::vector<Value> values;
@@ -26,6 +27,11 @@ absl::Status NBytes(Frame& frame, const Instruction& instruction) {
   }
   frame.scalar(instruction.out[0]) = Scalar::Of(bytes);
   return absl::OkStatus();
+}
+
+// A tally grows with the tapes that it counts.
+absl::Status NBytes(Frame& frame, const Instruction& instruction) {
+  return Supervise(frame.context(), [&] { return Tally(frame, instruction); }).status();
 }
 
 // The run's inputs are free, and so is a buffer that some tape has paid for, and what an array shares with the one

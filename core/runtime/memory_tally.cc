@@ -48,6 +48,7 @@ bool MemoryTally::IsExcluded(const Array& array, const Value& element, int64_t i
 int64_t MemoryTally::Add(const Array& array, const Array::Node* node, int height, int64_t first) {
   int64_t bytes = node == nullptr || IsExcluded(array, node, height, first) ? 0 : Add(node->storage);
   if (bytes == 0) return 0;
+  ir::Pace();
   if (node->kind == NodeKind::kBranches) {
     for (const Array::NodeRef& child : node->As<Array::Branches>().children) {
       bytes += Add(array, child.get(), height - 1, first);

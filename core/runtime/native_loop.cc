@@ -32,8 +32,20 @@ int64_t Weight(const std::vector<kernels::Step>& steps) {
   return weight;
 }
 
+// Whether the op has no more nodes and operands than `room`. It looks at no more than that.
+bool FitsIn(const ir::Op& op, int64_t& room) {
+  room -= 1 + std::ssize(op.operands) + std::ssize(op.results);
+  return room >= 0 && std::ranges::all_of(op.regions, [&](const ir::Region* region) {
+           room -= 1 + std::ssize(region->results);
+           return room >= 0 &&
+                  std::ranges::all_of(region->ops, [&](const ir::Op* inner) { return FitsIn(*inner, room); });
+         });
+}
+
 // Without steps if the loop is better left to the interpreter.
 Routine BestRoutine(const Instruction& loop) {
+  // Writing a routine does not poll, so one that could only be too heavy is not written.
+  if (int64_t room = 8 * kHeaviest; !FitsIn(*loop.op, room)) return {};
   Routine best;
   for (const bool holds_tensors : {false, true}) {
     Routine routine = WriteRoutine(loop, holds_tensors);
@@ -181,6 +193,7 @@ absl::StatusOr<bool> NativeLoop::TryRun(Frame& frame, const Instruction& loop) {
     trips_ = kTripsBeforeCompiling;
     routine_ = BestRoutine(loop);
     if (!routine_.steps.empty()) code_ = frame.context().device().Compile(std::exchange(routine_.steps, {}));
+    if (code_ == nullptr) routine_ = {};
   });
   if (code_ == nullptr) return false;
   EDDY_ASSIGN_OR_RETURN(const kernels::RoutineFunction function, code_->Find(frame.stream()));

@@ -4,6 +4,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "core/ir/paced_containers.h"
 #include "core/runtime/native_loop.h"
 
 namespace eddy::runtime {
@@ -12,7 +13,8 @@ namespace eddy::runtime {
 // right after its last use, which is then free to move it. Scalars on the host are never dropped.
 class Planner {
  public:
-  Planner(Plan& plan, Context& context) : plan_(plan), context_(context), slots_(plan.program_->value_count()) {}
+  Planner(Plan& plan, Context& context)
+      : plan_(plan), context_(context), slots_(ir::PacedVector<Slot>(plan.program_->value_count())) {}
 
   absl::Status Run() {
     const ir::Region& body = plan_.program_->body();
@@ -71,16 +73,18 @@ class Planner {
     };
 
     // Walking backwards, the first use of a value that is met is its last.
-    ValueSet used;
+    ir::Sharded<ValueSet> used;
     const auto note_uses = [&](const ir::Values& values, ir::Values& dying) {
       for (ir::Value* value : values) {
-        if (owned(value) && used.insert(value).second) dying.push_back(value);
+        if (owned(value) && used.For(value).insert(value).second) dying.push_back(value);
       }
     };
     ir::Values yielded;
     note_uses(region.results, yielded);
-    std::vector<ir::Values> dying(region.ops.size()), captured(region.ops.size());
+    auto dying = ir::PacedVector<ir::Values>(region.ops.size()),
+         captured = ir::PacedVector<ir::Values>(region.ops.size());
     for (size_t i = region.ops.size(); i-- > 0;) {
+      ir::Pace();
       if (!region.ops[i]->regions.empty()) captured[i] = ir::Captures(*region.ops[i]);
       note_uses(captured[i], dying[i]);
       note_uses(region.ops[i]->operands, dying[i]);
@@ -93,7 +97,7 @@ class Planner {
     block.code.reserve(region.ops.size());
     for (size_t i = 0; i < region.ops.size(); ++i) {
       const ir::Op& op = *region.ops[i];
-      EDDY_RETURN_IF_ERROR(context_.Poll());
+      ir::Pace();
       EDDY_RETURN_IF_ERROR(ir::AtOp(PlanOp(op, dying[i], captured[i], block), op));
       for (ir::Value* result : op.results) {
         if (owned(result) && !used.contains(result)) dying[i].push_back(result);
@@ -191,8 +195,6 @@ class Planner {
 
 absl::StatusOr<std::unique_ptr<const Plan>> Plan::Make(std::unique_ptr<const ir::Program> program, Context& context) {
   auto plan = std::make_unique<Plan>();
-  const int64_t bytes = program->ByteSize() + program->value_count() * int64_t{sizeof(Instruction)};
-  EDDY_ASSIGN_OR_RETURN(plan->reservation_, kernels::Reservation::Make(context.account(), bytes));
   plan->program_ = std::move(program);
   EDDY_RETURN_IF_ERROR(Planner(*plan, context).Run());
   EDDY_RETURN_IF_ERROR(context.stream().Synchronize());
@@ -200,6 +202,11 @@ absl::StatusOr<std::unique_ptr<const Plan>> Plan::Make(std::unique_ptr<const ir:
 }
 
 absl::StatusOr<std::vector<Value>> Plan::Run(std::vector<Value> inputs, Context& context, EmitSink emit) const {
+  // Every run has a frame of its own, which is as large as the program is wide.
+  const size_t frame_bytes = scalars_.size() * sizeof(Scalar) + value_count_ * sizeof(Value) +
+                             most_operands_ * sizeof(Tensor) + memos_ * sizeof(ShapeMemo);
+  EDDY_ASSIGN_OR_RETURN(const auto reservation,
+                        kernels::Reservation::Make(context.account(), static_cast<int64_t>(frame_bytes)));
   const kernels::Confinement confinement;
   Frame frame(scalars_, value_count_, most_operands_, memos_, context, emit);
   if (measures_) frame.HoldInputs(inputs);

@@ -14,8 +14,8 @@ namespace eddy::runtime {
 // Immutable, so any number of threads may run it at once.
 class Plan {
  public:
-  // The program has been verified and lowered, and has no gradient rules left. The plan and its constants are charged
-  // to the context's account.
+  // The program has been verified and lowered, and has no gradient rules left. The constants' tensors are charged to
+  // the context's account; to have the rest charged, call this under Supervise.
   static absl::StatusOr<std::unique_ptr<const Plan>> Make(std::unique_ptr<const ir::Program> program, Context& context);
 
   // The inputs must conform to the program's types. One that nothing else refers to may be updated in place.
@@ -29,7 +29,6 @@ class Plan {
   friend class Planner;
 
   std::unique_ptr<const ir::Program> program_;
-  kernels::Reservation reservation_;
   Slots inputs_;
   Block body_;
   // The scalar registers at the start of a run, with the constants in place.

@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/functional/function_ref.h"
 #include "absl/strings/ascii.h"
+#include "core/ir/paced_containers.h"
 #include "core/ir/reader.h"
 #include "core/ir/verifier.h"
 #include "core/text/lexer.h"
@@ -40,6 +42,7 @@ class Parser {
   // One or more items between commas.
   absl::Status Items(absl::FunctionRef<absl::Status()> item) {
     do {
+      ir::Pace();
       EDDY_RETURN_IF_ERROR(item());
     } while (lexer_.Accept(','));
     return absl::OkStatus();
@@ -67,6 +70,7 @@ class Parser {
     EDDY_ASSIGN_OR_RETURN(const std::string name, ValueName());
     const absl::StatusOr<ir::Value*> value = reader_.Use(name);
     if (value.ok()) uses.push_back(*value);
+    EDDY_RETURN_IF_ERROR(ir::CheckWidth(uses.size(), "operands or yielded values"));
     return OnLine(line, value.status());
   }
 
@@ -83,7 +87,7 @@ class Parser {
         (!lexer_.NextWord().empty() && (absl::ascii_isalpha(lexer_.NextWord()[0]) || lexer_.At('_')))) {
       EDDY_ASSIGN_OR_RETURN(const std::string name, lexer_.Name());
       if (name.empty()) return Invalid("a size's name is empty");
-      return program_.NamedSymbol(name);
+      return ir::NamedSize(program_, name);
     }
     if (lexer_.At('-')) return lexer_.Unexpected("a size (write ? for one that is unknown)");
     return lexer_.Integer();
@@ -111,7 +115,22 @@ class Parser {
       return Invalid("a constant must be a tensor of fixed sizes");
     std::vector<double> floats;
     std::vector<int64_t> ints;
+    const auto literal = [&](const ir::Shape& shape) {
+      return ir::IsFloat(type.dtype) ? ir::Literal::FromFloats(type.dtype, shape, floats)
+                                     : ir::Literal::FromInts(type.dtype, shape, ints);
+    };
+    // A large constant is narrowed to its dtype piece by piece.
+    absl::Cord bytes;
+    const auto pending = [&] { return std::ssize(floats) + std::ssize(ints); };
+    const auto narrow = [&]() -> absl::Status {
+      EDDY_ASSIGN_OR_RETURN(const ir::Literal piece, literal({pending()}));
+      bytes.Append(piece.bytes());
+      floats.clear();
+      ints.clear();
+      return absl::OkStatus();
+    };
     const auto element = [&]() -> absl::Status {
+      if (pending() == ir::kBytesPerStep / sizeof(double)) EDDY_RETURN_IF_ERROR(narrow());
       if (ir::IsFloat(type.dtype)) {
         EDDY_ASSIGN_OR_RETURN(floats.emplace_back(), lexer_.Real());
       } else if (type.dtype == ir::DType::kBool) {
@@ -122,8 +141,9 @@ class Parser {
       return absl::OkStatus();
     };
     EDDY_RETURN_IF_ERROR(type.rank() == 0 ? element() : Enclosed('[', ']', element));
-    return ir::IsFloat(type.dtype) ? ir::Literal::FromFloats(type.dtype, type.shape, floats)
-                                   : ir::Literal::FromInts(type.dtype, type.shape, ints);
+    if (bytes.empty()) return literal(type.shape);
+    EDDY_RETURN_IF_ERROR(narrow());
+    return ir::Literal::FromBytes(type.dtype, type.shape, ir::PacedString(bytes));
   }
 
   absl::StatusOr<bool> ParseBool() {
@@ -136,7 +156,7 @@ class Parser {
     ir::Ints ints;
     EDDY_RETURN_IF_ERROR(Enclosed('[', ']', [&]() -> absl::Status {
       EDDY_ASSIGN_OR_RETURN(ints.emplace_back(), lexer_.Integer());
-      return absl::OkStatus();
+      return ir::CheckAttributeLength(ints.size());
     }));
     return ints;
   }
@@ -174,7 +194,8 @@ class Parser {
     EDDY_ASSIGN_OR_RETURN(const int64_t line, lexer_.Integer());
     if (!std::in_range<int>(line)) return Invalid("the line number ", line, " is out of range");
     op.location = {program_.InternFile(file), static_cast<int>(line)};
-    return absl::OkStatus();
+    files_.insert(op.location.file.data());
+    return ir::CheckNameCount(std::ssize(files_), "files");
   }
 
   absl::Status ParseOp(Region& region) {
@@ -183,7 +204,7 @@ class Parser {
     if (lexer_.At('%')) {
       EDDY_RETURN_IF_ERROR(Items([&]() -> absl::Status {
         EDDY_ASSIGN_OR_RETURN(names.emplace_back(), ValueName());
-        return absl::OkStatus();
+        return ir::CheckWidth(names.size(), "results");
       }));
       EDDY_RETURN_IF_ERROR(lexer_.Expect('='));
     }
@@ -196,7 +217,7 @@ class Parser {
     if (lexer_.Accept(':')) {
       EDDY_RETURN_IF_ERROR(Items([&]() -> absl::Status {
         EDDY_ASSIGN_OR_RETURN(types.emplace_back(), ParseType());
-        return absl::OkStatus();
+        return ir::CheckWidth(types.size(), "types");
       }));
       if (types.size() != names.size())
         return OnLine(line, Invalid(names.size(), " results have ", types.size(), " types"));
@@ -220,6 +241,7 @@ class Parser {
       EDDY_ASSIGN_OR_RETURN(type, ParseType());
     }
     if (region.parent == nullptr) program_.input_names.push_back(name);
+    EDDY_RETURN_IF_ERROR(ir::CheckWidth(region.arguments.size() + 1, "arguments"));
     return reader_.Define(name, program_.AddArgument(region, std::move(type)));
   }
 
@@ -246,6 +268,8 @@ class Parser {
   Lexer lexer_;
   ir::Program& program_;
   ir::Reader<std::string> reader_;
+  // The files that ops have named, as the program has interned them.
+  absl::flat_hash_set<const void*> files_;
   int error_line_ = 0;
 };
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <charconv>
+#include <utility>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
@@ -7,6 +8,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "core/ir/paced_containers.h"
 #include "core/text/lexer.h"
 #include "core/text/text.h"
 
@@ -37,46 +39,51 @@ std::string Element(const ir::Literal& literal, int64_t index) {
   return {digits, std::to_chars(digits, std::end(digits), value).ptr};
 }
 
-struct AttributePrinter {
-  std::string operator()(int64_t value) const { return absl::StrCat(value); }
-  std::string operator()(bool value) const { return value ? "true" : "false"; }
-  std::string operator()(const ir::Ints& values) const { return absl::StrCat("[", absl::StrJoin(values, ", "), "]"); }
-  std::string operator()(const std::string& value) const { return String(value); }
-  std::string operator()(ir::DType dtype) const { return std::string(ir::Name(dtype)); }
-  std::string operator()(const ir::Literal& literal) const {
-    std::string text = ir::ToString({literal.dtype(), literal.shape()});
-    if (literal.shape().empty()) return absl::StrCat(text, " ", Element(literal, 0));
-    text += " [";
-    for (int64_t i = 0; i < ir::ElementCount(literal.shape()); ++i)
-      absl::StrAppend(&text, i > 0 ? ", " : "", Element(literal, i));
-    return text + "]";
-  }
-};
-
 class Printer {
  public:
   Printer(const ir::Program& program, const PrintOptions& options)
-      : program_(program),
-        options_(options),
-        names_(program.value_count()),
-        input_names_(program.input_names.begin(), program.input_names.end()) {
-    for (size_t i = 0; i < program.input_names.size(); ++i) {
+      : program_(program), options_(options), names_(ir::PacedVector<std::string>(program.value_count())) {
+    for (size_t i = 0; i < program.input_names.size(); ++i, ir::Pace()) {
+      input_names_.For(program.input_names[i]).insert(program.input_names[i]);
       names_[program.body().arguments[i]->id] = "%" + Name(program.input_names[i]);
     }
   }
 
   std::string Run() && {
-    absl::StrAppend(&text_, "eddy ", ir::kIrVersion, "\n");
+    Write("eddy ", ir::kIrVersion, "\n");
     PrintRegion(program_.body(), "");
-    return std::move(text_) + "\n";
+    text_.Append(latest_ + "\n");
+    return ir::PacedString(text_);
   }
 
  private:
+  bool IsFull() const { return text_.size() + latest_.size() > options_.limit; }
+
+  template <typename... Parts>
+  void Write(const Parts&... parts) {
+    ir::Pace();
+    if (IsFull()) return;
+    absl::StrAppend(&latest_, parts...);
+    if (latest_.size() < ir::kBytesPerStep) return;
+    // A copy has no room to spare.
+    text_.Append(std::string(latest_));
+    latest_.clear();
+  }
+
+  // Writes what `describe` gives for each index, with commas between.
+  template <typename Describe>
+  void WriteEach(size_t count, Describe describe) {
+    for (size_t i = 0; i < count && !IsFull(); ++i) Write(i > 0 ? ", " : "", describe(i));
+  }
+  void WriteNames(const ir::Values& values) {
+    WriteEach(values.size(), [&](size_t i) { return NameOf(values[i]); });
+  }
+
   // Values are numbered as they are first printed.
   const std::string& NameOf(const Value* value) {
     std::string& name = names_[value->id];
     if (!name.empty()) return name;
-    while (input_names_.contains(absl::StrCat(next_number_))) ++next_number_;
+    for (; input_names_.contains(absl::StrCat(next_number_)); ++next_number_) ir::Pace();
     return name = absl::StrCat("%", next_number_++);
   }
 
@@ -91,64 +98,68 @@ class Printer {
                         std::string(value->type.depth, '>'));
   }
 
-  template <typename Describe>
-  std::string Each(const ir::Values& values, Describe describe) {
-    return absl::StrJoin(values, ", ", [&](std::string* out, const Value* value) {
-      if (text_.size() + out->size() <= options_.limit) *out += describe(value);
-    });
-  }
-  std::string Names(const ir::Values& values) {
-    return Each(values, [&](const Value* value) { return NameOf(value); });
+  void PrintAttribute(int64_t value) { Write(value); }
+  void PrintAttribute(bool value) { Write(value ? "true" : "false"); }
+  void PrintAttribute(const ir::Ints& values) { Write("[", absl::StrJoin(values, ", "), "]"); }
+  void PrintAttribute(const std::string& value) { Write(String(value)); }
+  void PrintAttribute(ir::DType dtype) { Write(ir::Name(dtype)); }
+  void PrintAttribute(const ir::Literal& literal) {
+    Write(ir::ToString({literal.dtype(), literal.shape()}), literal.shape().empty() ? " " : " [");
+    WriteEach(ir::ElementCount(literal.shape()), [&](int64_t i) { return Element(literal, i); });
+    if (!literal.shape().empty()) Write("]");
   }
 
   void PrintOp(const ir::Op& op, const std::string& indent) {
-    if (text_.size() > options_.limit) return;
-    text_ += indent;
-    if (!op.results.empty()) absl::StrAppend(&text_, Names(op.results), " = ");
-    std::string arguments = Names(op.operands);
+    Write(indent);
+    WriteNames(op.results);
+    Write(op.results.empty() ? "" : " = ", op.info().name, "(");
+    WriteNames(op.operands);
+    bool is_first = op.operands.empty();
     for (const ir::AttrUse& use : op.info().attributes) {
       const ir::Attribute& value = *op.Find(use.attr);
       if (const bool* flag = std::get_if<bool>(&value); flag != nullptr && !*flag && !use.required) continue;
-      absl::StrAppend(&arguments, arguments.empty() ? "" : ", ", ir::Info(use.attr).name, "=",
-                      std::visit(AttributePrinter(), value));
+      Write(std::exchange(is_first, false) ? "" : ", ", ir::Info(use.attr).name, "=");
+      std::visit([&](const auto& held) { PrintAttribute(held); }, value);
     }
-    absl::StrAppend(&text_, op.info().name, "(", arguments, ")");
+    Write(")");
     if (!op.results.empty() && op.kind != ir::OpKind::kConstant) {
-      absl::StrAppend(&text_, " : ", Each(op.results, [&](const Value* value) { return TypeOf(value); }));
+      Write(" : ");
+      WriteEach(op.results.size(), [&](size_t i) { return TypeOf(op.results[i]); });
     }
-    if (options_.locations && !op.location.file.empty())
-      absl::StrAppend(&text_, " at ", String(op.location.file), ":", op.location.line);
+    if (options_.locations && !op.location.file.empty()) Write(" at ", String(op.location.file), ":", op.location.line);
     for (const ir::Region* region : op.regions) {
-      text_ += ' ';
+      Write(" ");
       PrintRegion(*region, indent);
     }
-    text_ += '\n';
+    Write("\n");
   }
 
   void PrintRegion(const ir::Region& region, const std::string& indent) {
     if (!region.arguments.empty()) {
-      const auto typed = [&](const Value* value) { return absl::StrCat(NameOf(value), ": ", TypeOf(value)); };
-      absl::StrAppend(&text_, "(", Each(region.arguments, typed), ") ");
+      Write("(");
+      WriteEach(region.arguments.size(),
+                [&](size_t i) { return absl::StrCat(NameOf(region.arguments[i]), ": ", TypeOf(region.arguments[i])); });
+      Write(") ");
     }
-    text_ += "{\n";
+    Write("{\n");
     const std::string inner = indent + "  ";
-    for (const ir::Op* op : region.ops) PrintOp(*op, inner);
-    absl::StrAppend(&text_, inner, "yield");
-    for (size_t i = 0; i < region.results.size(); ++i) {
-      absl::StrAppend(&text_, i > 0 ? ", " : " ", NameOf(region.results[i]));
-      if (region.parent == nullptr && program_.output_names[i] != absl::StrCat("output_", i)) {
-        absl::StrAppend(&text_, " as ", Name(program_.output_names[i]));
-      }
-    }
-    absl::StrAppend(&text_, "\n", indent, "}");
+    for (size_t i = 0; i < region.ops.size() && !IsFull(); ++i) PrintOp(*region.ops[i], inner);
+    Write(inner, region.results.empty() ? "yield" : "yield ");
+    WriteEach(region.results.size(), [&](size_t i) {
+      const bool is_named = region.parent == nullptr && program_.output_names[i] != absl::StrCat("output_", i);
+      return absl::StrCat(NameOf(region.results[i]), is_named ? " as " + Name(program_.output_names[i]) : "");
+    });
+    Write("\n", indent, "}");
   }
 
   const ir::Program& program_;
   const PrintOptions& options_;
   std::vector<std::string> names_;
-  const absl::flat_hash_set<std::string_view> input_names_;
+  ir::Sharded<absl::flat_hash_set<std::string_view>> input_names_;
   int next_number_ = 0;
-  std::string text_;
+  // The text so far is these two.
+  absl::Cord text_;
+  std::string latest_;
 };
 
 }  // namespace

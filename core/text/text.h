@@ -16,7 +16,7 @@ absl::StatusOr<std::unique_ptr<ir::Program>> Parse(std::string_view text);
 
 struct PrintOptions {
   bool locations = true;
-  // Once the text is longer than this, the rest of the ops are left out.
+  // Once the text is longer than this, the rest is left out.
   size_t limit = std::string::npos;
 };
 

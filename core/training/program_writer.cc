@@ -21,8 +21,12 @@ int ProgramWriter::Output(ir::Value* value) {
 
 absl::StatusOr<Function> ProgramWriter::Load(runtime::Context& context) && {
   EDDY_RETURN_IF_ERROR(status_);
-  EDDY_RETURN_IF_ERROR(ir::Reinfer(*program_));
-  return engine::Function::Load(std::move(program_), context);
+  const auto read = [&]() -> absl::StatusOr<std::unique_ptr<ir::Program>> {
+    std::unique_ptr<ir::Program> program = program_->Clone();
+    EDDY_RETURN_IF_ERROR(ir::Reinfer(*program));
+    return program;
+  };
+  return engine::Function::Load(read, context);
 }
 
 double NumberOf(const runtime::Value& scalar) {

@@ -2,7 +2,9 @@
 #ifndef EDDY_CORE_WIRE_PROGRAM_H_
 #define EDDY_CORE_WIRE_PROGRAM_H_
 
+#include <cstddef>
 #include <memory>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "core/ir/program.h"
@@ -13,8 +15,9 @@ namespace eddy::wire {
 // Decodes and verifies.
 absl::StatusOr<std::unique_ptr<ir::Program>> DecodeProgram(const v1::Program& message);
 
-// For a verified program.
-v1::Program EncodeProgram(const ir::Program& program);
+// The bytes of a v1::Program, for a verified program. Once they are more than `limit`, the rest of the ops are left
+// out.
+std::string SerializeProgram(const ir::Program& program, size_t limit);
 
 }  // namespace eddy::wire
 

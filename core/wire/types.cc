@@ -1,9 +1,19 @@
 #include "core/wire/types.h"
 
 #include "core/ir/error.h"
+#include "core/ir/paced_containers.h"
 #include "core/ir/reader.h"
 
 namespace eddy::wire {
+namespace {
+
+// Before the sizes are copied, since a message may have millions.
+absl::Status CheckRank(int rank) {
+  if (rank <= ir::kMaxRank) return absl::OkStatus();
+  return Error(Reason::kLimitExceeded, "rank ", rank, " is above the limit of ", ir::kMaxRank);
+}
+
+}  // namespace
 
 static_assert(v1::DTYPE_BOOL == static_cast<int>(ir::DType::kBool) + 1 &&
               v1::DTYPE_F64 == static_cast<int>(ir::DType::kF64) + 1);
@@ -23,11 +33,14 @@ absl::StatusOr<ir::Type> DecodeType(const v1::Type& type, ir::Program* program) 
     return Error(Reason::kLimitExceeded, "an array's depth must be from 0 to ", ir::kMaxArrayDepth, ", but is ",
                  decoded.depth);
   }
+  EDDY_RETURN_IF_ERROR(CheckRank(type.sizes_size()));
   for (const v1::Size& size : type.sizes()) {
     if (size.fixed() < 0) return Error(Reason::kInvalidInput, "a type has the negative size ", size.fixed());
     EDDY_RETURN_IF_ERROR(ir::CheckName(size.name()));
-    const bool named = !size.name().empty() && program != nullptr;
-    decoded.shape.push_back(size.has_fixed() ? size.fixed() : named ? program->NamedSymbol(size.name()) : ir::kUnknown);
+    ir::Dim& dim = decoded.shape.emplace_back(size.has_fixed() ? size.fixed() : ir::kUnknown);
+    if (!size.has_fixed() && !size.name().empty() && program != nullptr) {
+      EDDY_ASSIGN_OR_RETURN(dim, ir::NamedSize(*program, size.name()));
+    }
   }
   EDDY_RETURN_IF_ERROR(ir::CheckShapeFits(decoded.shape));
   return decoded;
@@ -44,6 +57,7 @@ void EncodeType(const ir::Type& type, const ir::Program* program, v1::Type& out)
 }
 
 absl::StatusOr<ir::Type> DecodeTensorType(const v1::Tensor& tensor) {
+  EDDY_RETURN_IF_ERROR(CheckRank(tensor.shape_size()));
   ir::Type type{.shape = ir::Shape(tensor.shape().begin(), tensor.shape().end())};
   EDDY_ASSIGN_OR_RETURN(type.dtype, DecodeDType(tensor.dtype()));
   EDDY_RETURN_IF_ERROR(ir::CheckTensorShape(type.shape));
@@ -57,7 +71,7 @@ absl::StatusOr<ir::Literal> DecodeLiteral(const v1::Tensor& tensor) {
   EDDY_ASSIGN_OR_RETURN(const ir::Type type, DecodeTensorType(tensor));
   if (!tensor.floats().empty()) return ir::Literal::FromFloats(type.dtype, type.shape, tensor.floats());
   if (!tensor.ints().empty()) return ir::Literal::FromInts(type.dtype, type.shape, tensor.ints());
-  return ir::Literal::FromBytes(type.dtype, type.shape, tensor.data());
+  return ir::Literal::FromBytes(type.dtype, type.shape, ir::PacedString(ir::Borrowed(tensor.data())));
 }
 
 void EncodeLiteral(const ir::Literal& literal, bool numbers, v1::Tensor& out) {

@@ -67,9 +67,21 @@ intptr_t RowAddress(const ir::Op& op) {
   return reinterpret_cast<intptr_t>(is_scalar ? ScalarRow(op.kind, op.operands[0]->type.dtype) : ElementOpOf(op).row);
 }
 
+// What the caller keeps to serve a routine's steps. Equal loops share their code, but each has its own of this.
+int64_t BytesOfActions(absl::Span<const Step> steps) {
+  constexpr int64_t kStepBytes = 320, kRegisterBytes = 64;
+  int64_t bytes = 0;
+  for (const Step& step : steps) {
+    bytes += kStepBytes + kRegisterBytes * (std::ssize(step.in) + std::ssize(step.out));
+    for (const std::vector<Step>& block : step.blocks) bytes += BytesOfActions(block);
+  }
+  return bytes;
+}
+
 class CpuRoutine final : public CompiledRoutine {
  public:
-  explicit CpuRoutine(std::shared_ptr<const Compilation> compilation) : compilation_(std::move(compilation)) {}
+  CpuRoutine(std::shared_ptr<const Compilation> compilation, Reservation actions)
+      : compilation_(std::move(compilation)), actions_(std::move(actions)) {}
 
   absl::StatusOr<RoutineFunction> Find(Stream& stream) const override {
     EDDY_ASSIGN_OR_RETURN(const Code* code, compilation_->Find(stream.tier(), stream.control()));
@@ -78,6 +90,7 @@ class CpuRoutine final : public CompiledRoutine {
 
  private:
   const std::shared_ptr<const Compilation> compilation_;
+  const Reservation actions_;
 };
 
 class CpuDevice final : public Device {
@@ -105,9 +118,11 @@ class CpuDevice final : public Device {
   }
 
   std::unique_ptr<CompiledRoutine> Compile(absl::Span<const Step> steps) override {
+    absl::StatusOr<Reservation> actions = Reservation::Make(compiler_.account(), BytesOfActions(steps));
+    if (!actions.ok()) return nullptr;
     std::shared_ptr<const Compilation> compilation =
         compiler_.Request(RoutineSource(steps, {RowAddress, ProductsFuseTerms()}));
-    return compilation != nullptr ? std::make_unique<CpuRoutine>(std::move(compilation)) : nullptr;
+    return compilation != nullptr ? std::make_unique<CpuRoutine>(std::move(compilation), *std::move(actions)) : nullptr;
   }
 
  private:

@@ -123,8 +123,7 @@ absl::StatusOr<Settings> Settings::From(const v1::JobSpec& spec) {
 }
 
 absl::StatusOr<training::Function> LoadFunction(const v1::Program& message, runtime::Context& context) {
-  EDDY_ASSIGN_OR_RETURN(auto program, wire::DecodeProgram(message));
-  return engine::Function::Load(std::move(program), context);
+  return engine::Function::Load([&] { return wire::DecodeProgram(message); }, context);
 }
 
 training::ModelOptions ModelOptionsOf(const v1::JobSpec& spec) {

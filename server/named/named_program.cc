@@ -15,7 +15,12 @@ constexpr std::string_view kLog = "definition", kRole = "parameters", kPrefix = 
 absl::StatusOr<std::string> Serialize(const StoredProgram& stored, Tensors& tensors, runtime::Context& context) {
   const ir::Program& source = stored.function->source();
   v1::LoadProgramRequest record;
-  *record.mutable_program() = wire::EncodeProgram(source);
+  constexpr size_t kLongestProgram = size_t{1} << 29;
+  const std::string program = wire::SerializeProgram(source, kLongestProgram);
+  if (program.size() > kLongestProgram)
+    return Error(Reason::kLimitExceeded, "a saved program may have at most ", kLongestProgram, " bytes");
+  // As an unknown field the bytes are written as they are, and are read back as the message.
+  record.mutable_unknown_fields()->AddLengthDelimited(v1::LoadProgramRequest::kProgramFieldNumber, program);
   record.set_display_name(stored.display_name);
   int64_t room = 256 << 20;
   for (int i = 0; i < stored.function->input_count(); ++i) {
@@ -30,6 +35,7 @@ absl::StatusOr<std::string> Serialize(const StoredProgram& stored, Tensors& tens
     EDDY_RETURN_IF_ERROR(
         wire::EncodeValue(value, /*numbers=*/false, context, (*record.mutable_parameters())[source.input_names[i]]));
   }
+  ir::Pace(static_cast<int64_t>(record.ByteSizeLong()));
   return record.SerializeAsString();
 }
 
@@ -43,12 +49,13 @@ absl::StatusOr<NamedProgram::Pointer> NamedProgram::Create(const Key& key, Store
   *named->summary_.mutable_save_time() = EncodeTime(absl::Now());
   if (folder == nullptr) return named;
   Tensors tensors;
-  EDDY_ASSIGN_OR_RETURN(const std::string record, Serialize(named->program_, tensors, work.context()));
+  const auto serialize = [&] { return Serialize(named->program_, tensors, work.context()); };
+  EDDY_ASSIGN_OR_RETURN(const auto record, runtime::MakeSupervised(work.context(), serialize));
   EDDY_ASSIGN_OR_RETURN(const StateFolder::Pin file, folder->Write(tensors, work.context()));
   EDDY_RETURN_IF_ERROR(folder->Change([&](StateFolder::Transaction& change) {
     if (replaced != 0) change.RemoveItem(replaced);
     named->id_ = change.AddItem(kKind, key, named->summary_.SerializeAsString());
-    change.Put(named->id_, kLog, 0, record);
+    change.Put(named->id_, kLog, 0, record.value);
     change.Attach(named->id_, kRole, *file);
   }));
   return named;
@@ -60,8 +67,8 @@ absl::StatusOr<NamedProgram::Pointer> NamedProgram::Load(StateFolder& folder, in
   EDDY_ASSIGN_OR_RETURN(const StateFolder::Pin file, folder.FileOf(id, kRole));
   EDDY_ASSIGN_OR_RETURN(const Tensors tensors, folder.Read(file, work.context()));
   EDDY_RETURN_IF_ERROR(work.AcquireCore());
-  EDDY_ASSIGN_OR_RETURN(auto program, wire::DecodeProgram(record.program()));
-  EDDY_ASSIGN_OR_RETURN(auto function, engine::Function::Load(std::move(program), work.context()));
+  const auto read = [&] { return wire::DecodeProgram(record.program()); };
+  EDDY_ASSIGN_OR_RETURN(auto function, engine::Function::Load(read, work.context()));
   engine::Values parameters(function->input_count());
   for (const auto& [name, tensor] : tensors) {
     EDDY_ASSIGN_OR_RETURN(const int input, function->FindInput(absl::StripPrefix(name, kPrefix)));

@@ -1,5 +1,7 @@
 #include "kernels/cpu/jit/compiler.h"
 
+#include <algorithm>
+
 #include "absl/log/log.h"
 #include "core/ir/error.h"
 
@@ -13,8 +15,11 @@ int64_t Bytes(const Source& source) { return 2 * std::ssize(source.text) + 8192;
 
 absl::StatusOr<const Code*> Compilation::Find(Tier tier, RunControl& control) const {
   if (tier != Tier::kCompiled) return done_.HasBeenNotified() && code_.ok() ? code_->get() : nullptr;
-  while (!done_.HasBeenNotified() && !done_.WaitForNotificationWithTimeout(absl::Milliseconds(2)))
+  while (!done_.HasBeenNotified()) {
+    is_awaited_.store(true, std::memory_order_relaxed);
     EDDY_RETURN_IF_ERROR(control.Poll());
+    done_.WaitForNotificationWithTimeout(absl::Milliseconds(2));
+  }
   if (!code_.ok()) return code_.status();
   return code_->get();
 }
@@ -29,6 +34,7 @@ Compiler::~Compiler() {
 }
 
 std::shared_ptr<const Compilation> Compiler::Request(Source source) {
+  if (source.text.size() > kLongestSource) return nullptr;
   absl::MutexLock lock(mutex_);
   if (const auto found = known_.find(source.text); found != known_.end()) {
     const auto& [compilation, place] = found->second;
@@ -50,8 +56,10 @@ Compiler::Entry Compiler::Next() {
       wake_.Wait(&mutex_);
       continue;
     }
-    Entry entry = std::move(queue_.front());
-    queue_.pop_front();
+    auto next = std::ranges::find_if(queue_, [](const Entry& queued) { return queued->is_awaited_.load(); });
+    if (next == queue_.end()) next = queue_.begin();
+    Entry entry = std::move(*next);
+    queue_.erase(next);
     if (entry.use_count() > 1) return entry;
     known_.erase(entry->source_.text);
   }

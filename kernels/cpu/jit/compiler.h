@@ -2,6 +2,7 @@
 #ifndef EDDY_KERNELS_CPU_JIT_COMPILER_H_
 #define EDDY_KERNELS_CPU_JIT_COMPILER_H_
 
+#include <atomic>
 #include <cstdint>
 #include <deque>
 #include <list>
@@ -33,6 +34,7 @@ class Compilation {
 
   const Source source_;
   const Reservation reservation_;
+  mutable std::atomic<bool> is_awaited_ = false;
   absl::Notification done_;
   absl::StatusOr<std::unique_ptr<const Code>> code_;
 };
@@ -46,8 +48,15 @@ class Compiler {
       : cache_bytes_(cache_bytes), account_(4 * cache_bytes), worker_([this] { Work(); }) {}
   ~Compiler();
 
-  // Null if too much is held. A request that is dropped before its turn is not compiled.
+  // LLVM cannot be interrupted, so this is what bounds the time and the memory of one compilation.
+  static constexpr size_t kLongestSource = size_t{1} << 20;
+
+  // Null if the source is too long, or too much is held. A request that is dropped before its turn is not compiled, and
+  // one that a run waits for goes before the others.
   std::shared_ptr<const Compilation> Request(Source source);
+
+  // For what is kept only in order to run compiled code.
+  Account& account() { return account_; }
 
  private:
   using Entry = std::shared_ptr<Compilation>;
