@@ -15,7 +15,8 @@ absl::StatusOr<Key> Call::KeyOf(std::string_view name) const {
     return Error(Reason::kInvalidInput, "a name must have from 1 to ", kLongestName, " bytes, but ", Quoted(name),
                  " has ", name.size());
   if (name.starts_with('@'))
-    return Error(Reason::kInvalidInput, "the name ", Quoted(name), " starts with '@', which marks another tenant's job");
+    return Error(Reason::kInvalidInput, "the name ", Quoted(name),
+                 " starts with '@', which marks another tenant's job");
   return Key{tenant().name, std::string(name)};
 }
 

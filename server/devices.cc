@@ -21,20 +21,21 @@ absl::StatusOr<int> OrdinalOf(std::string_view name) {
 
 }  // namespace
 
-absl::StatusOr<Devices> OpenDevices(const DeviceSettings& settings, const Limits& limits, std::function<void(const absl::Status&)> on_fatal) {
+absl::StatusOr<Devices> OpenDevices(const DeviceSettings& settings, const Limits& limits,
+                                    std::function<void(const absl::Status&)> on_fatal) {
   const std::string& name = settings.name;
   Devices devices = {.cpu = kernels::cpu::NewDevice(limits.threads, limits.memory_cache())};
   if (name == "cpu") return devices;
   EDDY_ASSIGN_OR_RETURN(const int ordinal, OrdinalOf(name));
-  absl::StatusOr<kernels::cuda::OpenDevice> opened = kernels::cuda::NewDevice(
-      {.ordinal = ordinal,
-       .library_folders = settings.library_folders,
-       .cache_folder = settings.kernel_cache,
-       .allows_tf32 = settings.allows_tf32,
-       .threads = limits.threads,
-       .cache_limit = limits.memory_cache(),
-       .on_fatal = std::move(on_fatal)},
-      *devices.cpu);
+  absl::StatusOr<kernels::cuda::OpenDevice> opened =
+      kernels::cuda::NewDevice({.ordinal = ordinal,
+                                .library_folders = settings.library_folders,
+                                .cache_folder = settings.kernel_cache,
+                                .allows_tf32 = settings.allows_tf32,
+                                .threads = limits.threads,
+                                .cache_limit = limits.memory_cache(),
+                                .on_fatal = std::move(on_fatal)},
+                               *devices.cpu);
   if (!opened.ok()) {
     if (name != "auto") return WithContext(opened.status(), "there is no CUDA device");
     LOG(INFO) << "using the CPU, since there is no CUDA device: " << opened.status().message();

@@ -32,7 +32,8 @@ struct Devices {
 };
 
 // Logs what it chose and why, unless that was the CPU by name. `on_fatal` is as cuda::Options has it.
-absl::StatusOr<Devices> OpenDevices(const DeviceSettings& settings, const Limits& limits, std::function<void(const absl::Status&)> on_fatal);
+absl::StatusOr<Devices> OpenDevices(const DeviceSettings& settings, const Limits& limits,
+                                    std::function<void(const absl::Status&)> on_fatal);
 
 }  // namespace eddy::server
 

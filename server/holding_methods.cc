@@ -8,7 +8,8 @@ namespace eddy::server {
 namespace {
 
 void EncodeLease(const Call& call, google::protobuf::Duration& out) {
-  out = google::protobuf::util::TimeUtil::NanosecondsToDuration(absl::ToInt64Nanoseconds(call.resources().limits.lease));
+  out =
+      google::protobuf::util::TimeUtil::NanosecondsToDuration(absl::ToInt64Nanoseconds(call.resources().limits.lease));
 }
 
 }  // namespace

@@ -66,7 +66,8 @@ absl::Status Act(Call& call, std::string_view name, v1::Job& response, absl::Fun
 absl::Status ListSharedJobs(Call& call, const v1::ListJobsRequest& request, v1::ListJobsResponse& response) {
   EDDY_ASSIGN_OR_RETURN(auto page, Page<v1::Job>::For(request, *response.mutable_jobs()));
   const std::string& guest = call.tenant().name;
-  for (const auto& each : call.registry().jobs.List(KeyOfSharedName(request.page_token()), [](const Key&) { return true; })) {
+  for (const auto& each :
+       call.registry().jobs.List(KeyOfSharedName(request.page_token()), [](const Key&) { return true; })) {
     if (!each.summary.shared_with().contains(guest)) continue;
     const std::string name = SharedName(each.key);
     absl::StatusOr<v1::Job> seen = AsSeenBy(call, name, SummaryOf(each));

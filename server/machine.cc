@@ -21,7 +21,8 @@ std::vector<std::filesystem::path> ControlGroups() {
   std::ifstream memberships("/proc/self/cgroup");
   for (std::string line; std::getline(memberships, line);) {
     if (!line.starts_with("0::/")) continue;
-    for (const std::filesystem::path& part : std::filesystem::path(line.substr(4))) groups.push_back(groups.back() / part);
+    for (const std::filesystem::path& part : std::filesystem::path(line.substr(4)))
+      groups.push_back(groups.back() / part);
   }
   return groups;
 }

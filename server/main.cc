@@ -33,20 +33,25 @@ int TakeOverSignals() {
   return signalfd(-1, &signals, SFD_CLOEXEC);
 }
 
-enum class End { kSignal, kAlarm, kParentGone };
+enum class End { kSignal, kAlarm, kParentGone, kTimeUp };
 
-End AwaitEnd(int signals, int alarm, bool follows_stdin) {
+End AwaitEnd(int signals, int alarm, bool follows_stdin, absl::Duration patience) {
   pollfd sources[] = {{signals, POLLIN}, {alarm, POLLIN}, {follows_stdin ? STDIN_FILENO : -1, POLLIN}};
-  while (true) {
-    if (poll(sources, std::size(sources), -1) <= 0) continue;
+  for (const absl::Time end = absl::Now() + patience; absl::Now() < end;) {
+    const absl::Duration wait = std::clamp(end - absl::Now(), absl::Milliseconds(1), absl::Hours(24));
+    if (poll(sources, std::size(sources), static_cast<int>(absl::ToInt64Milliseconds(wait))) <= 0) continue;
     if (sources[1].revents != 0) return End::kAlarm;
-    if (sources[0].revents != 0) return End::kSignal;
-    if (char ignored[256]; read(STDIN_FILENO, ignored, sizeof(ignored)) <= 0) return End::kParentGone;
+    if (signalfd_siginfo taken; sources[0].revents != 0 && read(signals, &taken, sizeof(taken)) > 0)
+      return End::kSignal;
+    if (char ignored[256]; sources[2].revents != 0 && read(STDIN_FILENO, ignored, sizeof(ignored)) <= 0)
+      return End::kParentGone;
   }
+  return End::kTimeUp;
 }
 
 // From opening the ports to closing them.
-absl::Status Listen(const ServerSettings& settings, const Metrics::Sources& sources, absl::FunctionRef<End()> await_end) {
+absl::Status Listen(const ServerSettings& settings, const Metrics::Sources& sources,
+                    absl::FunctionRef<End(absl::Duration)> await_end) {
   std::unique_ptr<PrivateSocket> socket;
   std::unique_ptr<Metrics> metrics;
   if (!settings.listen.has_value()) {
@@ -65,17 +70,18 @@ absl::Status Listen(const ServerSettings& settings, const Metrics::Sources& sour
         LogCall(call, settings.log_calls);
       }};
   EDDY_ASSIGN_OR_RETURN(const auto server, GrpcServer::Start(options, sources.resources, sources.registry));
-  std::cout << "listening on " << (socket != nullptr ? options.address : settings.listen->WithPort(server->port())) << "\n";
+  std::cout << "listening on " << (socket != nullptr ? options.address : settings.listen->WithPort(server->port()))
+            << "\n";
   if (metrics != nullptr) std::cout << "metrics on " << settings.metrics_listen->WithPort(metrics->port()) << "\n";
   if (settings.health_listen.has_value())
     std::cout << "health on " << settings.health_listen->WithPort(server->health_port()) << "\n";
   std::cout.flush();
 
-  const End end = await_end();
+  End end = await_end(absl::InfiniteDuration());
   if (end == End::kSignal) {
     LOG(INFO) << "draining";
     server->Withdraw();
-    absl::SleepFor(settings.drain_delay);
+    end = await_end(settings.drain_delay);
   }
   // Nobody is left to want the calls under way if the parent has gone.
   server->Stop(end == End::kParentGone ? absl::ZeroDuration() : settings.shutdown_grace);
@@ -87,7 +93,8 @@ absl::Status Serve(int argc, char** argv) {
   StartLog(settings.log_level);
   const int signals = TakeOverSignals(), alarm = eventfd(0, EFD_CLOEXEC);
   std::promise<absl::Status> fatal;
-  EDDY_ASSIGN_OR_RETURN(const Devices devices, OpenDevices(settings.device, settings.limits, [&](const absl::Status& status) {
+  EDDY_ASSIGN_OR_RETURN(const Devices devices,
+                        OpenDevices(settings.device, settings.limits, [&](const absl::Status& status) {
                           fatal.set_value(status);
                           eventfd_write(alarm, 1);
                         }));
@@ -101,8 +108,9 @@ absl::Status Serve(int argc, char** argv) {
   // It gives the jobs their last checkpoints when it is destroyed.
   const absl::StatusOr<std::unique_ptr<Registry>> registry = Registry::Open(settings.state_dir, resources);
   EDDY_RETURN_IF_ERROR(WithContext(registry.status(), "cannot use --state_dir " + Quoted(settings.state_dir)));
-  EDDY_RETURN_IF_ERROR(Listen(settings, {resources, **registry, [&] { return roster == nullptr || roster->is_current(); }},
-                              [&] { return AwaitEnd(signals, alarm, settings.exit_on_stdin_close); }));
+  EDDY_RETURN_IF_ERROR(Listen(
+      settings, {resources, **registry, [&] { return roster == nullptr || roster->is_current(); }},
+      [&](absl::Duration patience) { return AwaitEnd(signals, alarm, settings.exit_on_stdin_close, patience); }));
   std::future<absl::Status> death = fatal.get_future();
   return death.wait_for(std::chrono::seconds(0)) == std::future_status::ready ? death.get() : absl::OkStatus();
 }

@@ -11,8 +11,11 @@ namespace {
 
 // The path of a socket is short, and it is also part of a URI.
 bool Suits(std::string_view folder) {
-  const auto is_plain = [](char c) { return absl::ascii_isalnum(c) || std::string_view("/._-").find(c) != std::string::npos; };
-  return folder.starts_with('/') && !folder.starts_with("//") && folder.size() <= 80 && std::ranges::all_of(folder, is_plain);
+  const auto is_plain = [](char c) {
+    return absl::ascii_isalnum(c) || std::string_view("/._-").find(c) != std::string::npos;
+  };
+  return folder.starts_with('/') && !folder.starts_with("//") && folder.size() <= 80 &&
+         std::ranges::all_of(folder, is_plain);
 }
 
 }  // namespace

@@ -65,7 +65,7 @@ absl::Status LoadProgram(Call& call, const v1::LoadProgramRequest& request, v1::
   if (request.display_name().size() > kLongestDisplayName) {
     return Error(Reason::kLimitExceeded, "a display name may have at most ", kLongestDisplayName, " bytes");
   }
-  EDDY_RETURN_IF_ERROR(call.AcquireCore());
+  EDDY_RETURN_IF_ERROR(call.AcquireCoreToPrepare());
   const auto read = [&] {
     return request.has_text() ? text::Parse(request.text()) : wire::DecodeProgram(request.program());
   };
@@ -110,7 +110,7 @@ absl::Status ExportProgram(Call& call, const v1::ExportProgramRequest& request,
   if (!v1::ExportProgramRequest::Format_IsValid(request.format()))
     return Error(Reason::kInvalidInput, "there is no format ", request.format());
   const bool as_text = request.format() != v1::ExportProgramRequest::FORMAT_PROTOBUF;
-  EDDY_RETURN_IF_ERROR(call.AcquireCore());
+  EDDY_RETURN_IF_ERROR(call.AcquireCoreToPrepare());
   EDDY_ASSIGN_OR_RETURN(const auto made,
                         runtime::MakeSupervised(call.context(), [&] { return Serialize(call, request, as_text); }));
   const std::string& serialized = made.value;
@@ -130,7 +130,7 @@ absl::Status ExportProgram(Call& call, const v1::ExportProgramRequest& request,
 absl::Status SplitProgram(Call& call, const v1::SplitProgramRequest& request, v1::Split& response) {
   call.Release(request.release());
   EDDY_ASSIGN_OR_RETURN(const StoredProgram stored, call.Find<StoredProgram>(request.program()));
-  EDDY_RETURN_IF_ERROR(call.AcquireCore());
+  EDDY_RETURN_IF_ERROR(call.AcquireCoreToPrepare());
   engine::SplitOptions options{.wrt = {request.wrt().begin(), request.wrt().end()},
                                .sparse = {request.sparse().begin(), request.sparse().end()}};
   if (request.has_memory_budget()) options.memory_budget = request.memory_budget();

@@ -19,8 +19,10 @@ absl::Status AdmitName(const Tenant&, Quota::Usage usage) {
 Registry::Registry(std::unique_ptr<StateFolder> opened)
     : folder(std::move(opened)),
       examples(folder.get()),
-      programs(folder.get(), AdmitName<NamedProgram>, [this](auto&&... item) { return NamedProgram::Load(*folder, item...); }),
-      datasets(folder.get(), AdmitName<NamedDataset>, [this](auto&&... item) { return NamedDataset::Load(examples, item...); }),
+      programs(folder.get(), AdmitName<NamedProgram>,
+               [this](auto&&... item) { return NamedProgram::Load(*folder, item...); }),
+      datasets(folder.get(), AdmitName<NamedDataset>,
+               [this](auto&&... item) { return NamedDataset::Load(examples, item...); }),
       jobs(folder.get(), AdmitJob, [this](auto&&... item) { return Job::Load(*folder, examples, item...); }) {}
 
 absl::StatusOr<std::unique_ptr<Registry>> Registry::Open(const std::filesystem::path& path, Resources& resources) {

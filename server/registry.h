@@ -13,7 +13,8 @@
 
 namespace eddy::server {
 
-// Thread-safe. It resumes the running jobs of listed tenants in the background, and saves all jobs when it is destroyed.
+// Thread-safe. It resumes the running jobs of listed tenants in the background, and saves all jobs when it is
+// destroyed.
 class Registry {
  public:
   // Without a path, nothing outlasts it. The resources must outlive it.

@@ -32,15 +32,17 @@ std::string UsualKernelCache() {
 
 }  // namespace
 
-ABSL_FLAG(std::string, listen, "127.0.0.1:50151",
-          "HOST:PORT to serve on; with port 0 the system picks one. Or 'private', for a Unix socket that only this user "
-          "can reach.");
+ABSL_FLAG(
+    std::string, listen, "127.0.0.1:50151",
+    "HOST:PORT to serve on; with port 0 the system picks one. Or 'private', for a Unix socket that only this user "
+    "can reach.");
 ABSL_FLAG(std::string, tenants, "",
           "The file of tenants, their credentials and their quotas. It is read again when it changes. Without one, "
           "every caller is an admin of the one tenant 'default'.");
 ABSL_FLAG(std::string, tls_cert, "", "The PEM file of the server's certificate and its chain. It turns TLS on.");
 ABSL_FLAG(std::string, tls_key, "", "The PEM file of that certificate's private key.");
-ABSL_FLAG(std::string, tls_client_ca, "", "A PEM file of authorities, from one of which every client needs a certificate.");
+ABSL_FLAG(std::string, tls_client_ca, "",
+          "A PEM file of authorities, from one of which every client needs a certificate.");
 ABSL_FLAG(bool, allow_insecure_remote, false, "Allow a host other than loopback without TLS, or without credentials.");
 ABSL_FLAG(std::string, state_dir, "",
           "The folder in which jobs, data sets and saved programs outlast the server. It is created if need be.");
@@ -76,7 +78,8 @@ ABSL_FLAG(absl::Duration, keepalive, absl::Minutes(1),
           "After how long a silence a client is pinged, and how long it then has to answer.");
 ABSL_FLAG(absl::Duration, drain_delay, absl::ZeroDuration(),
           "For how long after SIGTERM new calls are still taken, while the health check fails.");
-ABSL_FLAG(absl::Duration, shutdown_grace, absl::Seconds(2), "How long calls may go on after that before they are ended.");
+ABSL_FLAG(absl::Duration, shutdown_grace, absl::Seconds(2),
+          "How long calls may go on after that before they are ended.");
 ABSL_FLAG(bool, exit_on_stdin_close, false, "End when standard input does, as a private server ends with its parent.");
 
 namespace eddy::server {
@@ -105,7 +108,7 @@ template <typename T>
 absl::StatusOr<T> Within(const absl::Flag<T>& flag, std::type_identity_t<T> least, std::type_identity_t<T> most) {
   const T value = absl::GetFlag(flag);
   if (value >= least && value <= most) return value;
-  return BadFlag("--", flag.Name(), " must be from ", absl::UnparseFlag(least), " to ", absl::UnparseFlag(most));
+  return BadFlag("--", flag.Name(), " must be from ", least, " to ", most);
 }
 
 // The position of the flag's value.
@@ -136,8 +139,8 @@ absl::StatusOr<std::optional<Address>> MonitoringAddress(const absl::Flag<std::s
 
 absl::Status ReadListeners(ServerSettings& settings) {
   settings.tenants = absl::GetFlag(FLAGS_tenants);
-  const TlsFiles& tls = settings.tls = {absl::GetFlag(FLAGS_tls_cert), absl::GetFlag(FLAGS_tls_key),
-                                        absl::GetFlag(FLAGS_tls_client_ca)};
+  const TlsFiles& tls =
+      settings.tls = {absl::GetFlag(FLAGS_tls_cert), absl::GetFlag(FLAGS_tls_key), absl::GetFlag(FLAGS_tls_client_ca)};
   if (tls.certificate.empty() != tls.key.empty()) return BadFlag("--tls_cert and --tls_key must be given together");
   if (tls.certificate.empty() && !tls.client_authority.empty()) return BadFlag("--tls_client_ca needs --tls_cert");
   EDDY_ASSIGN_OR_RETURN(settings.health_listen, MonitoringAddress(FLAGS_health_listen));

@@ -23,7 +23,7 @@ Job::Job(const Work& owners, std::unique_ptr<Course> course, v1::Job status, tra
 
 absl::StatusOr<Job::Pointer> Job::Create(const Key& key, const v1::JobSpec& spec, Start start, StateFolder* folder,
                                          Work& work) {
-  EDDY_RETURN_IF_ERROR(work.AcquireCore());
+  EDDY_RETURN_IF_ERROR(work.AcquireCoreToPrepare());
   EDDY_ASSIGN_OR_RETURN(auto course, Course::Make(spec, start.parameters, std::move(start.data), work.context()));
   EDDY_ASSIGN_OR_RETURN(training::State state,
                         course->trainer().StateFrom(start.parameters, start.optimizer_state, work.context()));
@@ -73,7 +73,8 @@ absl::StatusOr<Job::Pointer> Job::Load(StateFolder& folder, ExampleReader& examp
     event.mutable_restore();
     job->Log(std::move(event));
   }
-  // The summary has the last wishes for the job, which an older checkpoint may lack. Steps that are lost are done again.
+  // The summary has the last wishes for the job, which an older checkpoint may lack. Steps that are lost are done
+  // again.
   *job->status_.mutable_shared_with() = summary.shared_with();
   const bool is_held = summary.state() == v1::Job::STATE_PAUSED || summary.state() == v1::Job::STATE_CANCELLED;
   if (summary.state() != job->status_.state()) job->SetState(is_held ? summary.state() : v1::Job::STATE_RUNNING);

@@ -104,7 +104,8 @@ absl::Status Job::Checkpoint(const v1::Contribution& previous, Work& work) {
 void Job::Shelve() {
   // Rounds that are complete get a moment for their steps.
   const absl::Time deadline = absl::Now() + absl::Seconds(1);
-  Work briefly(resources_, tenant_, [&] { return absl::Now() < deadline ? absl::OkStatus() : absl::DeadlineExceededError(""); });
+  Work briefly(resources_, tenant_,
+               [&] { return absl::Now() < deadline ? absl::OkStatus() : absl::DeadlineExceededError(""); });
   if (id_ != 0) Read(briefly).IgnoreError();
   StopThreads();
   absl::MutexLock lock(mutex_);

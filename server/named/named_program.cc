@@ -5,6 +5,7 @@
 #include "core/wire/program.h"
 #include "core/wire/value.h"
 #include "server/messages.h"
+#include "server/named/disk_quota.h"
 
 namespace eddy::server {
 namespace {
@@ -49,14 +50,16 @@ absl::StatusOr<NamedProgram::Pointer> NamedProgram::Create(const Key& key, Store
   *named->summary_.mutable_save_time() = EncodeTime(absl::Now());
   if (folder == nullptr) return named;
   Tensors tensors;
+  EDDY_RETURN_IF_ERROR(work.AcquireCoreToPrepare());
   const auto serialize = [&] { return Serialize(named->program_, tensors, work.context()); };
   EDDY_ASSIGN_OR_RETURN(const auto record, runtime::MakeSupervised(work.context(), serialize));
-  EDDY_ASSIGN_OR_RETURN(const StateFolder::Pin file, folder->Write(tensors, work.context()));
+  work.ReleaseCore();
+  EDDY_ASSIGN_OR_RETURN(const NewFile file, WriteWithinQuota(*folder, tensors, record.value.size(), work));
   EDDY_RETURN_IF_ERROR(folder->Change([&](StateFolder::Transaction& change) {
     if (replaced != 0) change.RemoveItem(replaced);
     named->id_ = change.AddItem(kKind, key, named->summary_.SerializeAsString());
     change.Put(named->id_, kLog, 0, record.value);
-    change.Attach(named->id_, kRole, *file);
+    change.Attach(named->id_, kRole, *file.pin);
   }));
   return named;
 }
@@ -66,7 +69,7 @@ absl::StatusOr<NamedProgram::Pointer> NamedProgram::Load(StateFolder& folder, in
   EDDY_ASSIGN_OR_RETURN(const auto record, folder.Record<v1::LoadProgramRequest>(id, kLog));
   EDDY_ASSIGN_OR_RETURN(const StateFolder::Pin file, folder.FileOf(id, kRole));
   EDDY_ASSIGN_OR_RETURN(const Tensors tensors, folder.Read(file, work.context()));
-  EDDY_RETURN_IF_ERROR(work.AcquireCore());
+  EDDY_RETURN_IF_ERROR(work.AcquireCoreToPrepare());
   const auto read = [&] { return wire::DecodeProgram(record.program()); };
   EDDY_ASSIGN_OR_RETURN(auto function, engine::Function::Load(read, work.context()));
   engine::Values parameters(function->input_count());

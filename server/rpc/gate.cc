@@ -16,7 +16,7 @@ absl::StatusOr<Tenants::Caller> Identify(const grpc::ServerContextBase& context,
   const std::shared_ptr<const grpc::AuthContext> peer = context.auth_context();
   std::vector<std::string_view> names;
   if (peer != nullptr) {
-    for (const grpc::string_ref name : peer->GetPeerIdentity()) names.emplace_back(name.data(), name.size());
+    for (const grpc::string_ref& name : peer->GetPeerIdentity()) names.emplace_back(name.data(), name.size());
   }
   return tenants.ByCertificate(names);
 }

@@ -24,8 +24,8 @@ class Pass {
   // Null until the caller is known.
   const Tenants::Caller& caller() const { return caller_; }
 
-  // For a call that has only its last message left to send. The caller may have that, and call again, before the pass is
-  // destroyed, so it counts apart from then on.
+  // For a call that has only its last message left to send. The caller may have that, and call again, before the pass
+  // is destroyed, so it counts apart from then on.
   void Conclude();
 
  private:

@@ -74,7 +74,6 @@ absl::StatusOr<Listener> Listen(const std::string& address, std::shared_ptr<grpc
   builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, milliseconds(absl::Seconds(20)));
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, milliseconds(keepalive));
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, milliseconds(keepalive));
-  builder.AddChannelArgument(GRPC_ARG_PING_TIMEOUT_MS, milliseconds(keepalive));
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, milliseconds(absl::Seconds(5)));
   builder.SetMaxReceiveMessageSize(capacity.message_bytes);
@@ -105,17 +104,18 @@ class RunningServer final : public GrpcServer {
     // The spare threads are for calls that are being refused, and the spare files for the state folder.
     constexpr int kSpareThreads = 256, kSpareFiles = 256, kHealthConnections = 64;
     const Limits& limits = backend_.resources.limits;
-    const Capacity capacity = {
-        .threads = static_cast<int>(2 * limits.calls + kSpareThreads),
-        .connections = std::max(AvailableFiles() - kSpareFiles, AvailableFiles() / 2),
-        .message_bytes = kMaxRequestBytes,
-        .buffer_bytes = std::max(int64_t{2} * kMaxRequestBytes, limits.memory / 4)};
+    const Capacity capacity = {.threads = static_cast<int>(2 * limits.calls + kSpareThreads),
+                               .connections = std::max(AvailableFiles() - kSpareFiles, AvailableFiles() / 2),
+                               .message_bytes = kMaxRequestBytes,
+                               .buffer_bytes = std::max(int64_t{2} * kMaxRequestBytes, limits.memory / 4)};
     grpc::EnableDefaultHealthCheckService(true);
     EDDY_ASSIGN_OR_RETURN(auto credentials, CredentialsFrom(options.tls));
     if (!options.health_address.empty()) {
-      EDDY_ASSIGN_OR_RETURN(health_, Listen(options.health_address, grpc::InsecureServerCredentials(), options.keepalive,
-                                            {.threads = 16, .connections = kHealthConnections, .message_bytes = 4096, .buffer_bytes = 16 << 20},
-                                            nullptr, {}));
+      EDDY_ASSIGN_OR_RETURN(
+          health_,
+          Listen(options.health_address, grpc::InsecureServerCredentials(), options.keepalive,
+                 {.threads = 16, .connections = kHealthConnections, .message_bytes = 4096, .buffer_bytes = 16 << 20},
+                 nullptr, {}));
     }
     EDDY_ASSIGN_OR_RETURN(main_, Listen(options.address, std::move(credentials), options.keepalive, capacity,
                                         &backend_.resources.tenants, services_));
@@ -134,7 +134,9 @@ class RunningServer final : public GrpcServer {
   void Stop(absl::Duration grace) override {
     // The calls that are told get this long to pass it on. gRPC cancels those that wait for their callers.
     constexpr absl::Duration kLastWords = absl::Milliseconds(250);
-    const auto after = [](absl::Duration time) { return std::chrono::system_clock::now() + absl::ToChronoNanoseconds(time); };
+    const auto after = [](absl::Duration time) {
+      return std::chrono::system_clock::now() + absl::ToChronoNanoseconds(time);
+    };
     Withdraw();
     absl::Notification stopped;
     const std::jthread teller([&] { backend_.is_closing = !stopped.WaitForNotificationWithTimeout(grace); });

@@ -61,7 +61,8 @@ absl::Status MessageCharge::Cover(Tenant& tenant, int64_t bytes) {
   if (absl::StatusOr<kernels::Reservation> room = kernels::Reservation::Make(tenant.transit, more); room.ok()) {
     in_transit_.push_back(*std::move(room));
   } else {
-    EDDY_RETURN_IF_ERROR(WithContext(tenant.memory.Charge(more), absl::StrCat("a message needs ", bytes, " bytes or more")));
+    EDDY_RETURN_IF_ERROR(
+        WithContext(tenant.memory.Charge(more), absl::StrCat("a message needs ", bytes, " bytes or more")));
     beyond_.emplace_back(tenant.memory, more);
   }
   covered_ += more;
@@ -76,8 +77,8 @@ absl::StatusOr<bool> MessageStream::Read(google::protobuf::Message& request, Mes
   int64_t size = 0;
   for (const std::string_view part : *parts) size += std::ssize(part);
 
-  // Two bytes may stand for an object of hundreds, so what parsing takes is measured as it goes. That of a large message
-  // is work like any other.
+  // Two bytes may stand for an object of hundreds, so what parsing takes is measured as it goes. That of a large
+  // message is work like any other.
   std::optional<Scheduler::Run> run;
   if (size > static_cast<int64_t>(kStretchBytes))
     EDDY_RETURN_IF_ERROR(run.emplace(resources_.scheduler, tenant_.share, liveness_).Acquire());

@@ -53,7 +53,8 @@ absl::Status Streamed(Exchange& exchange) {
 template <typename Request>
 absl::Status Execution(Exchange& exchange) {
   return ServeUnary<Request, v1::Results>(
-      exchange, [](Call& call, const Request& request, v1::Results& results) { return Execute(call, request, nullptr, results); },
+      exchange,
+      [](Call& call, const Request& request, v1::Results& results) { return Execute(call, request, nullptr, results); },
       /*keeps_answer=*/true);
 }
 

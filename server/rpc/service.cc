@@ -33,7 +33,8 @@ class GrpcWire final : public Wire {
     grpc::ByteBuffer buffer;
     if (!stream_.Read(&buffer) || !buffer.Dump(&slices_).ok()) return std::nullopt;
     std::vector<std::string_view> parts;
-    for (const grpc::Slice& slice : slices_) parts.emplace_back(reinterpret_cast<const char*>(slice.begin()), slice.size());
+    for (const grpc::Slice& slice : slices_)
+      parts.emplace_back(reinterpret_cast<const char*>(slice.begin()), slice.size());
     return parts;
   }
 

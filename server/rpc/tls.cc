@@ -23,7 +23,8 @@ absl::StatusOr<Owned<T>> ReadPem(std::string_view flag, const std::string& path,
   const Owned<BIO> source(BIO_new_mem_buf(text->data(), static_cast<int>(text->size())), BIO_free_all);
   char no_password[] = "";
   Owned<T> thing(read(source.get(), nullptr, nullptr, no_password), free);
-  if (thing == nullptr) return absl::InvalidArgumentError(absl::StrCat(failure, ": it holds no ", what, " in PEM form"));
+  if (thing == nullptr)
+    return absl::InvalidArgumentError(absl::StrCat(failure, ": it holds no ", what, " in PEM form"));
   return thing;
 }
 

@@ -60,8 +60,7 @@ std::vector<HandleStore::Listed> HandleStore::ListPrograms(int64_t after, size_t
     absl::MutexLock lock(mutex_);
     for (const auto& [handle, entry] : entries_) {
       const auto* program = std::get_if<StoredProgram>(&entry->stored);
-      if (program != nullptr && entry->serial > after)
-        listed.push_back({entry->serial, handle, *program});
+      if (program != nullptr && entry->serial > after) listed.push_back({entry->serial, handle, *program});
     }
   }
   std::ranges::sort(listed, {}, &Listed::serial);

@@ -4,8 +4,8 @@
 #include "absl/synchronization/notification.h"
 #include "gtest/gtest.h"
 #include "server/tenancy/handle_store.h"
-#include "server/tenancy/replay_cache.h"
 #include "server/tenancy/quota.h"
+#include "server/tenancy/replay_cache.h"
 
 namespace eddy::server {
 namespace {

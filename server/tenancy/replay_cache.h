@@ -33,8 +33,8 @@ class ReplayCache {
   // Returns what `answer` gave for this request id, calling it only if none is kept. While the first request is under
   // way a repeat waits for it. A failure has had no effect, so it is not kept. `fingerprint` stands for the request's
   // content, which must be the same in a repeat.
-  absl::StatusOr<std::string> Once(std::string_view request_id, uint64_t fingerprint,
-                                   const Liveness& liveness, absl::FunctionRef<absl::StatusOr<std::string>()> answer);
+  absl::StatusOr<std::string> Once(std::string_view request_id, uint64_t fingerprint, const Liveness& liveness,
+                                   absl::FunctionRef<absl::StatusOr<std::string>()> answer);
 
   void Expire(Clock::time_point now);
 

@@ -25,12 +25,12 @@ class FirstError final : public google::protobuf::io::ErrorCollector {
   void RecordError(int line, int column, std::string_view message) override {
     if (!status.ok()) return;
     // The library's messages quote what they found.
-    const char* what = message.find("no field named") != message.npos      ? "there is no such field"
-                       : message.find("enumeration") != message.npos       ? "there is no such role"
-                       : message.find("specified") != message.npos         ? "a field is given twice, or beside its alternative"
-                       : message.starts_with("Expected integer")           ? "a whole number was expected"
-                       : message.starts_with("Expected string")            ? "a text in double quotes was expected"
-                                                                           : "this is not protobuf's text format";
+    const char* what = message.find("no field named") != message.npos ? "there is no such field"
+                       : message.find("enumeration") != message.npos  ? "there is no such role"
+                       : message.find("specified") != message.npos ? "a field is given twice, or beside its alternative"
+                       : message.starts_with("Expected integer")   ? "a whole number was expected"
+                       : message.starts_with("Expected string")    ? "a text in double quotes was expected"
+                                                                   : "this is not protobuf's text format";
     status = Fault("line ", line + 1, ", column ", column + 1, ": ", what);
   }
 
@@ -76,7 +76,8 @@ absl::StatusOr<v1::TenantsFile> ParseRoster(std::string_view text) {
   parser.RecordErrorsTo(&error);
   const bool is_parsed = parser.ParseFromString(absl::StripPrefix(text, "\xEF\xBB\xBF"), &roster);
   if (roster.version() > kFormatVersion)
-    return Fault("it has version ", roster.version(), ", and this server reads ", kFormatVersion, "; upgrade the server");
+    return Fault("it has version ", roster.version(), ", and this server reads ", kFormatVersion,
+                 "; upgrade the server");
   if (!is_parsed) return error.status.ok() ? Fault("it is not in protobuf's text format") : error.status;
   if (roster.version() != kFormatVersion) return Fault("it needs the line 'version: 1'");
   EDDY_RETURN_IF_ERROR(WithContext(CheckQuotas(roster.default_quotas()), "default_quotas"));

@@ -95,8 +95,8 @@ void Scheduler::TakeBackPermit(Run& run) {
 void Scheduler::GrantPermits() {
   while (holders_.size() < permits_ && !wanting_.empty()) {
     const Share& share = **std::ranges::min_element(wanting_, {}, &Share::clock_);
-    const bool is_fresh = share.lasting_.waiting.empty() ||
-                          (!share.fresh_.waiting.empty() && share.fresh_.clock <= share.lasting_.clock);
+    const bool is_fresh =
+        share.lasting_.waiting.empty() || (!share.fresh_.waiting.empty() && share.fresh_.clock <= share.lasting_.clock);
     Run& next = *(is_fresh ? share.fresh_ : share.lasting_).waiting.front();
     Dequeue(next);
     holders_.push_back(&next);

@@ -43,7 +43,8 @@ TEST(Scheduler, ARunWhoseCallerHasGoneNeverGetsAPermit) {
   Scheduler::Run holder(scheduler, share, Alive);
   ASSERT_EQ(holder.Acquire(), absl::OkStatus());
   std::atomic<int> questions = 0;
-  Scheduler::Run late(scheduler, share, [&] { return ++questions < 3 ? Alive() : absl::DeadlineExceededError("late"); });
+  Scheduler::Run late(scheduler, share,
+                      [&] { return ++questions < 3 ? Alive() : absl::DeadlineExceededError("late"); });
   EXPECT_EQ(late.Acquire(), absl::DeadlineExceededError("late"));
   EXPECT_EQ(late.Poll(), absl::DeadlineExceededError("late"));
   holder.Release();

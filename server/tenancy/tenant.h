@@ -46,7 +46,8 @@ class Tenant {
   kernels::Account transit;
   // For what the last part of a job's step needs for a moment, which must not be refused.
   kernels::Account overdraft;
-  // The state folder and the catalog of jobs count for themselves, so the first two hold claims only on what is to come.
+  // The state folder and the catalog of jobs count for themselves, so the first two hold claims only on what is to
+  // come.
   Quota disk, jobs, handle_count, calls;
   // For the calls that have only their last message left to send.
   Quota answers;

@@ -12,13 +12,17 @@
 namespace eddy::server {
 
 absl::Status Identity::CheckValid() const {
-  return is_revoked ? Error(Reason::kUnauthenticated, "the credential has been withdrawn or changed") : absl::OkStatus();
+  return is_revoked ? Error(Reason::kUnauthenticated, "the credential has been withdrawn or changed")
+                    : absl::OkStatus();
 }
 
 absl::Status RequireRole(v1::Role held, v1::Role needed, std::string_view action) {
   if (needed != v1::ROLE_UNSPECIFIED && held >= needed) return absl::OkStatus();
-  const auto name = [](v1::Role role) { return absl::AsciiStrToLower(absl::StripPrefix(v1::Role_Name(role), "ROLE_")); };
-  return Error(Reason::kPermissionDenied, action, " needs the role ", name(needed), ", and the caller has ", name(held));
+  const auto name = [](v1::Role role) {
+    return absl::AsciiStrToLower(absl::StripPrefix(v1::Role_Name(role), "ROLE_"));
+  };
+  return Error(Reason::kPermissionDenied, action, " needs the role ", name(needed), ", and the caller has ",
+               name(held));
 }
 
 Tenants::Tenants(const Limits& limits, bool asks_for_credentials)
@@ -102,7 +106,8 @@ absl::StatusOr<Tenants::Caller> Tenants::ByCertificate(absl::Span<const std::str
     if (caller == nullptr || known->second->role > caller->role) caller = known->second;
   }
   if (caller != nullptr) return caller;
-  return Error(Reason::kUnauthenticated, "no tenant has the certificate of ", Quoted(names[0]), ", and there is no token");
+  return Error(Reason::kUnauthenticated, "no tenant has the certificate of ", Quoted(names[0]),
+               ", and there is no token");
 }
 
 Tenant& Tenants::Named(const std::string& name) {

@@ -23,7 +23,7 @@ def main():
     parser.add_argument("--runs", type=int, default=10_000, help="to take the median of (default: %(default)s)")
     args = parser.parse_args()
 
-    with eddy.connect() as client, grpc.insecure_channel(client.address, [("grpc.enable_http_proxy", 0)]) as channel:
+    with eddy.connect() as client, grpc.insecure_channel(client.address) as channel:
         # An empty message asks about the whole server.
         health = channel.unary_unary("/grpc.health.v1.Health/Check")
         trivial, one = client.load(eddy.trace(lambda x: x + 1, {"x": eddy.Spec("f32")})), np.ones((), np.float32)

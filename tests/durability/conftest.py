@@ -18,15 +18,16 @@ class Host:
         self.folder, self._root, self.process = root / "state", root, None
 
     def command(self):
-        return ["eddyd", "--listen=127.0.0.1:0", "--exit_on_stdin_close", "--threads=2", f"--state_dir={self.folder}"]
+        flags = ["--threads=2", f"--state_dir={self.folder}", "--log_calls=none"]
+        return ["eddyd", "--listen=127.0.0.1:0", "--exit_on_stdin_close", *flags]
 
-    def start(self, *flags, token=None):
+    def start(self, *flags):
         pipe = subprocess.PIPE
         self.process = subprocess.Popen([*self.command(), *flags], stdin=pipe, stdout=pipe, stderr=pipe, text=True)
         greeting = self.process.stdout.readline()
         assert greeting.startswith("listening on "), self.process.stderr.read()
         self.address = greeting.split()[-1]
-        self.client = eddy.connect(self.address, token=token)
+        self.client = eddy.connect(self.address)
         return self.client
 
     def _end(self, end):
@@ -47,9 +48,9 @@ class Host:
         assert status == 0, log
         return log
 
-    def crash(self, **options):
+    def crash(self):
         self.kill()
-        return self.start(**options)
+        return self.start()
 
     def refusal(self):
         """What a server says that does not start."""

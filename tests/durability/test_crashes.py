@@ -176,7 +176,7 @@ def test_nor_can_a_checkpoint_after_it(host, counter):
 
 
 def test_what_was_acknowledged_is_there_after_a_crash(host, counter):
-    client = host.start(token="a secret")
+    client = host.start()
     for name in ["paused", "cancelled", "succeeded", "deleted"]:
         job = counter(client, name=name, steps=1 if name == "succeeded" else None)
         job.wait(job.contribute({"x": 5.0}))
@@ -187,7 +187,7 @@ def test_what_was_acknowledged_is_there_after_a_crash(host, counter):
         program = eddy.trace(lambda parts, by: eddy.sum(parts.read(1)) * eddy.astype(by, "f64"), specs)
         client.load(program, {"parts": [[1.0], [2.0, 3.0]], "by": [by, 2]}).save('odd "name"\0/..', overwrite=True)
 
-    client = host.crash(token="a secret")
+    client = host.crash()
     assert [job.name for job in client.jobs()] == ["cancelled", "paused", "succeeded"]
     for job in client.jobs():
         job.wait(1)
@@ -196,9 +196,6 @@ def test_what_was_acknowledged_is_there_after_a_crash(host, counter):
     assert client.job("succeeded").wait().state == "succeeded"
     assert client.dataset("data").nbytes == data.nbytes
     np.testing.assert_array_equal(client.open_program('odd "name"\0/..').run()[0], [35, 10])
-    with eddy.connect(host.address) as stranger:
-        assert stranger.jobs() == stranger.datasets() == stranger.saved_programs() == []
-    assert b"a secret" not in (host.folder / "eddy.sqlite").read_bytes()
 
 
 def test_a_job_keeps_the_examples_of_a_data_set_that_is_deleted(host, counter):

@@ -19,7 +19,7 @@ HERE = Path(__file__).parent
 
 @pytest.fixture(params=["state_v1"])
 def stored(request, tmp_path):
-    with eddy.connect(state_dir=shutil.copytree(HERE / request.param, tmp_path / "state"), token="sample") as client:
+    with eddy.connect(state_dir=shutil.copytree(HERE / request.param, tmp_path / "state")) as client:
         yield client
 
 

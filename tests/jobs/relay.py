@@ -6,11 +6,10 @@ import threading
 
 
 class Relay:
-    """Passes TCP connections on. While `is_mute`, the server's bytes are lost."""
+    """Passes TCP connections on to a private server. While `is_mute`, the server's bytes are lost."""
 
     def __init__(self, address):
-        host, port = address.split(":")
-        self._target = host, int(port)
+        self._target = address.removeprefix("unix:")
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._ends = []
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
@@ -32,10 +31,11 @@ class Relay:
         with contextlib.suppress(OSError):
             while True:
                 near = self._listener.accept()[0]
-                far = socket.create_connection(self._target)
+                near.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                far = socket.socket(socket.AF_UNIX)
+                far.connect(self._target)
                 self._ends += [near, far]
                 for route in [(near, far, False), (far, near, True)]:
-                    route[1].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     threading.Thread(target=self._pass_on, args=route, daemon=True).start()
 
     def _pass_on(self, source, sink, is_answer):

@@ -67,30 +67,6 @@ def test_a_saved_program_keeps_its_parameters_until_it_is_replaced_or_deleted(cl
             call("b")
 
 
-def test_owners_do_not_see_each_others_names(client, create):
-    job = create()
-    client.create_dataset("data", {"x": np.ones(1)})
-    client.load(SLOPE).save("saved")
-    sgd = eddy.optim.SGD(1.0)
-    with eddy.connect(client.address, token="another owner") as other:
-        assert other.jobs() == other.datasets() == other.saved_programs() == []
-        for call in [
-            lambda: other.job("job"),
-            lambda: other.dataset("data"),
-            lambda: other.open_program("saved"),
-            lambda: other.delete_saved_program("saved"),
-            lambda: other.create_job("job", SLOPE, optimizer=sgd, dataset="data", batch_size=1),
-            lambda: job.run(other.load(SLOPE), {"x": [1.0]}),
-        ]:
-            with pytest.raises(eddy.NotFoundError):
-                call()
-        theirs = other.create_job("job", SLOPE, optimizer=sgd)
-        theirs.contribute({"x": [1.0]})
-        assert (w_of(theirs), w_of(job)) == (-1, 0)
-        theirs.delete()
-    assert job.status().state == "running"
-
-
 def _use_everything(client):
     program = eddy.trace(lambda x, w: eddy.mean(x) * eddy.sum(w), {"x": VECTOR}, parameters={"w": np.ones(1 << 18)})
     data = client.create_dataset("data", {"x": np.ones(1 << 18)})

@@ -27,18 +27,6 @@ def test_programs_are_listed_oldest_first_in_pages_until_they_are_deleted(server
     assert described.op_count == 1
 
 
-def test_a_caller_with_another_token_can_neither_see_nor_free_a_handle(server):
-    with eddy.connect(server.address, token="mine") as mine, eddy.connect(server.address, token="theirs") as theirs:
-        loaded = mine.load(SQUARE)
-        assert theirs.programs() == []
-        other = [("authorization", "Bearer theirs")]
-        server.stub.Release(service_pb2.ReleaseRequest(handles=[loaded.handle]), metadata=other)
-        with pytest.raises(grpc.RpcError) as caught:
-            server.stub.Run(service_pb2.RunRequest(program=loaded.handle, inputs={"x": THREE}), metadata=other)
-        assert caught.value.code() == grpc.StatusCode.NOT_FOUND
-        assert loaded.run({"x": 3.0}) == (9,)
-
-
 def test_a_handle_expires_unless_its_client_renews_it(start_server):
     server = start_server("--lease=2s")
     renewed = server.client.load(SQUARE)

@@ -1,29 +1,15 @@
 """eddyd as a process, and as standard gRPC tools see it."""
 
 import json
-import re
 import signal
-import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from tests.service.commands import code_block, run_eddyd
 
 import eddy
-
-ROOT = Path(__file__).parents[2]
-
-
-def run_eddyd(*flags):
-    command = ["eddyd", "--listen=127.0.0.1:0", "--exit_on_stdin_close", *flags]
-    return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=60)
-
-
-def code_block(page, language, containing):
-    blocks = re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
-    (block,) = (block for block in blocks if containing in block)
-    return block
 
 
 def test_sigterm_cancels_a_running_loop_and_exits_cleanly(start_server, endless):
@@ -39,16 +25,11 @@ def test_sigterm_cancels_a_running_loop_and_exits_cleanly(start_server, endless)
 def test_a_private_server_ends_with_a_parent_that_is_killed(server):
     script = "import eddy, time; client = eddy.connect(); print(client.address, flush=True); time.sleep(600)"
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True) as parent:
-        host, port = parent.stdout.readline().split(":")
-
-        def listening():
-            with socket.socket() as probe:
-                return probe.connect_ex((host, int(port))) == 0
-
-        was_listening = listening()
+        path = Path(parent.stdout.readline().strip().removeprefix("unix:"))
+        was_listening = path.is_socket()
         parent.kill()
     assert was_listening
-    server.eventually(lambda: not listening())
+    server.eventually(lambda: not path.parent.exists())
 
 
 @pytest.mark.parametrize(

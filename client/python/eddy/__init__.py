@@ -12,11 +12,13 @@ Inside a traced function, names and arguments follow the Python array API standa
 from math import e, inf, nan, pi
 
 from eddy import nn, optim, random
-from eddy._client.client import Client, ServerInfo, connect
+from eddy._client.client import Client, connect
+from eddy._client.credentials import TLS
 from eddy._client.jobs.contributions import Contribution
 from eddy._client.jobs.dataset import Dataset, Ragged
 from eddy._client.jobs.events import (
-    CheckpointEvent, EvaluationEvent, GapEvent, JobEvent, RejectionEvent, RestoreEvent, StateEvent, StepEvent,
+    CheckpointEvent, EvaluationEvent, GapEvent, JobEvent, RejectionEvent, RestoreEvent, SharingEvent, StateEvent,
+    StepEvent,
 )
 from eddy._client.jobs.job import Job
 from eddy._client.jobs.pipeline import Pipeline
@@ -27,6 +29,7 @@ from eddy._client.jobs.weights import Answer, ForwardAnswer, GradientAnswer, Sna
 from eddy._client.loaded_program import LoadedProgram, SavedProgram
 from eddy._client.profile import Profile, ProfileRow
 from eddy._client.remote import RemoteArray, RemoteTensor
+from eddy._client.server_info import Quotas, ServerInfo
 from eddy._client.sparse_rows import SparseRows
 from eddy._client.split import Saved, SavedValue, Split
 from eddy._client.stream import Stream
@@ -86,25 +89,25 @@ from eddy._version import __version__
 newaxis = None
 
 __all__ = [
-    "AbortedError", "AlreadyExistsError", "Answer", "ArraySpec", "CancelledError", "CheckpointEvent", "Client",
+    "TLS", "AbortedError", "AlreadyExistsError", "Answer", "ArraySpec", "CancelledError", "CheckpointEvent", "Client",
     "Contribution", "DType", "DataLossError", "Dataset", "DeadlineExceededError", "Error", "Evaluation",
     "EvaluationEvent", "EvaluationReport", "FailedPreconditionError", "ForwardAnswer", "GapEvent", "GradientAnswer",
     "InternalError", "InvalidArgumentError", "Job", "JobEvent", "JobStatus", "LoadedProgram", "NotFoundError",
-    "OutOfRangeError", "PermissionDeniedError", "Pipeline", "Profile", "ProfileRow", "Program", "Ragged",
+    "OutOfRangeError", "PermissionDeniedError", "Pipeline", "Profile", "ProfileRow", "Program", "Quotas", "Ragged",
     "RejectionEvent", "RemoteArray", "RemoteTensor", "ResourceExhaustedError", "RestoreEvent", "Saved", "SavedProgram",
-    "SavedValue", "ServerInfo", "Snapshot", "SparseRows", "Spec", "Split", "StateEvent", "StepEvent", "StepReport",
-    "Stream", "Tensor", "TensorArray", "TensorLike", "TraceError", "UnauthenticatedError", "UnavailableError",
-    "UnimplementedError", "Watch", "__version__", "abs", "acos", "acosh", "add", "all", "any", "arange", "argmax",
-    "argmin", "argsort", "asarray", "asin", "asinh", "astype", "atan", "atan2", "atanh", "attention", "avg_pool1d",
-    "avg_pool2d", "bfloat16", "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_or",
-    "bitwise_right_shift", "bitwise_xor", "bool", "broadcast_arrays", "broadcast_to", "can_cast", "ceil", "check",
-    "checkpoint", "clip", "concat", "cond", "connect", "conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d",
-    "copysign", "cos", "cosh", "count_nonzero", "cumulative_prod", "cumulative_sum", "custom_vjp", "diff", "divide",
-    "dropout", "dynamic_slice", "dynamic_update_slice", "e", "emit", "empty", "empty_like", "equal", "erf", "exp",
-    "expand_dims", "expm1", "eye", "finfo", "flip", "float16", "float32", "float64", "floor", "floor_divide",
-    "fori_loop", "full", "full_like", "grad", "greater", "greater_equal", "hvp", "hypot", "iinfo", "inf", "int8",
-    "int32", "int64", "isdtype", "isfinite", "isinf", "isnan", "jacobian", "jvp", "less", "less_equal", "linspace",
-    "log", "log1p", "log2", "log10", "log_softmax", "logaddexp", "logical_and", "logical_not", "logical_or",
+    "SavedValue", "ServerInfo", "SharingEvent", "Snapshot", "SparseRows", "Spec", "Split", "StateEvent", "StepEvent",
+    "StepReport", "Stream", "Tensor", "TensorArray", "TensorLike", "TraceError", "UnauthenticatedError",
+    "UnavailableError", "UnimplementedError", "Watch", "__version__", "abs", "acos", "acosh", "add", "all", "any",
+    "arange", "argmax", "argmin", "argsort", "asarray", "asin", "asinh", "astype", "atan", "atan2", "atanh",
+    "attention", "avg_pool1d", "avg_pool2d", "bfloat16", "bitwise_and", "bitwise_invert", "bitwise_left_shift",
+    "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool", "broadcast_arrays", "broadcast_to", "can_cast", "ceil",
+    "check", "checkpoint", "clip", "concat", "cond", "connect", "conv1d", "conv2d", "conv_transpose1d",
+    "conv_transpose2d", "copysign", "cos", "cosh", "count_nonzero", "cumulative_prod", "cumulative_sum", "custom_vjp",
+    "diff", "divide", "dropout", "dynamic_slice", "dynamic_update_slice", "e", "emit", "empty", "empty_like", "equal",
+    "erf", "exp", "expand_dims", "expm1", "eye", "finfo", "flip", "float16", "float32", "float64", "floor",
+    "floor_divide", "fori_loop", "full", "full_like", "grad", "greater", "greater_equal", "hvp", "hypot", "iinfo",
+    "inf", "int8", "int32", "int64", "isdtype", "isfinite", "isinf", "isnan", "jacobian", "jvp", "less", "less_equal",
+    "linspace", "log", "log1p", "log2", "log10", "log_softmax", "logaddexp", "logical_and", "logical_not", "logical_or",
     "logical_xor", "logsumexp", "matmul", "matrix_transpose", "max", "max_pool1d", "max_pool2d", "maximum", "mean",
     "meshgrid", "min", "minimum", "moveaxis", "multiply", "nan", "negative", "newaxis", "nn", "nonzero", "not_equal",
     "ones", "ones_like", "optim", "pad", "permute_dims", "pi", "positive", "pow", "prod", "ragged", "random",

@@ -104,7 +104,7 @@ class UnavailableError(Error):
 
 
 class UnauthenticatedError(Error):
-    """The token is missing or wrong."""
+    """The token or the certificate is missing, unknown or withdrawn."""
 
     code = grpc.StatusCode.UNAUTHENTICATED
 

@@ -4,56 +4,32 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from datetime import UTC
 from typing import Any, Self, cast
 
 from eddy._client import arguments
 from eddy._client.connection import Connection
+from eddy._client.credentials import TLS, Credentials
 from eddy._client.host_values import host_tensor, host_value
 from eddy._client.jobs.directory import Directory
 from eddy._client.loaded_program import LoadedProgram, SavedProgram, load
 from eddy._client.profile import Profile
 from eddy._client.remote import RemoteArray, RemoteTensor, upload
+from eddy._client.server_info import ServerInfo, fetch_info
 from eddy._client.server_process import ServerProcess
-from eddy._client.transport import Deadline, Transport, deadline_after, new_request_id
+from eddy._client.transport import Transport, deadline_after, new_request_id
 from eddy._dtypes import DTypeLike, as_dtype
 from eddy._program import Program
 from eddy._specs import ArraySpec
 from eddy.v1 import service_pb2
 
 
-@dataclass(frozen=True)
-class ServerInfo:
-    """A server, and the caller's use of it.
-
-    Attributes:
-        version: The server's version.
-        ir_version: The newest version of the IR that it reads.
-        device: What it computes on.
-        threads: How many threads it computes with.
-        lease_seconds: How long a handle lives without use or renewal.
-        memory_used: The bytes that are charged to the account that the caller uses, which others may share.
-        memory_limit: The most bytes that may be.
-        handle_count: How many handles the caller holds.
-        durable: Whether it has a state folder, in which jobs, data sets and saved programs outlast it.
-    """
-
-    version: str
-    ir_version: int
-    device: str
-    threads: int
-    lease_seconds: float
-    memory_used: int
-    memory_limit: int
-    handle_count: int
-    durable: bool
-
-
 def connect(
     address: str | None = None,
     *,
     token: str | None = None,
+    tls: TLS | bool = False,
+    allow_plaintext_token: bool = False,
     threads: int | None = None,
     device: str | None = None,
     memory_limit: int | None = None,
@@ -65,6 +41,8 @@ def connect(
     Args:
         address: Where the server listens.
         token: Sent with every call, as a bearer token.
+        tls: True for a server with a public certificate, or an `eddy.TLS`.
+        allow_plaintext_token: Lets the token go to another machine without TLS.
         threads: For a private server, how many threads it computes with.
         device: For a private server, "auto", "cpu" or "cuda[:N]".
         memory_limit: For a private server, the most bytes that it may hold.
@@ -79,31 +57,16 @@ def connect(
         raise ValueError(
             "threads, device, memory_limit and state_dir apply only to a private server, without an address"
         )
-    if token is not None and not (token.isascii() and token.isprintable()):
-        raise ValueError("a token must be printable ASCII; does it end in a newline?")
-    transport = Transport(ServerProcess(flags, is_durable=folder is not None) if address is None else address, token)
+    credentials = Credentials.checked(address, token, tls, allow_plaintext_token)
+    target = ServerProcess(flags, is_durable=folder is not None) if address is None else address
+    transport = Transport(target, credentials)
     try:
-        return Client(Connection(transport, _info(transport, deadline_after(timeout)).lease_seconds))
+        return Client(Connection(transport, fetch_info(transport, deadline_after(timeout)).lease_seconds))
     except BaseException:
         transport.close()
         if transport.server is not None:
             transport.server.stop()
         raise
-
-
-def _info(transport: Transport, deadline: Deadline) -> ServerInfo:
-    info = transport.call("GetServerInfo", service_pb2.GetServerInfoRequest(), deadline)
-    return ServerInfo(
-        version=info.version,
-        ir_version=info.ir_version,
-        device=info.device,
-        threads=info.threads,
-        lease_seconds=info.lease.ToNanoseconds() / 1e9,
-        memory_used=info.memory_used,
-        memory_limit=info.memory_limit,
-        handle_count=info.handle_count,
-        durable=info.durable,
-    )
 
 
 class Client(Directory):
@@ -114,7 +77,7 @@ class Client(Directory):
 
     @property
     def address(self) -> str:
-        """The server's "host:port"."""
+        """The server's "host:port", or for a private one "unix:PATH". Only this user's processes can connect to that."""
         return self._connection.transport.address
 
     @property
@@ -147,7 +110,7 @@ class Client(Directory):
         return load(self._connection, program, values, name, deadline_after(timeout))
 
     def programs(self, *, timeout: float | None = None) -> list[LoadedProgram]:
-        """The caller's programs, oldest first. Dropping one that another client loaded does not free it."""
+        """The tenant's programs, oldest first. Dropping one that another client loaded does not free it."""
         deadline = deadline_after(timeout)
         self._connection.keeper.flush(deadline)
         pages = self._connection.transport.pages("ListPrograms", service_pb2.ListProgramsRequest(), deadline)
@@ -162,7 +125,7 @@ class Client(Directory):
         return LoadedProgram(self._connection, message)
 
     def saved_programs(self, *, timeout: float | None = None) -> list[SavedProgram]:
-        """The caller's saved programs, by name."""
+        """The tenant's saved programs, by name."""
         request = service_pb2.ListSavedProgramsRequest()
         pages = self._connection.transport.pages("ListSavedPrograms", request, deadline_after(timeout))
         return [SavedProgram(each.name, each.save_time.ToDatetime(UTC)) for page in pages for each in page.programs]
@@ -190,7 +153,7 @@ class Client(Directory):
         """Describes the server, after freeing what has been dropped."""
         deadline = deadline_after(timeout)
         self._connection.keeper.flush(deadline)
-        return _info(self._connection.transport, deadline)
+        return fetch_info(self._connection.transport, deadline)
 
     def close(self) -> None:
         """Frees all that this client holds, cancels its calls, and stops a private server. Repeats do nothing."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import os
 import select
@@ -56,7 +57,7 @@ class ServerProcess:
 
     def __init__(self, flags: Sequence[str], is_durable: bool = False) -> None:
         self._stop_seconds = _DURABLE_STOP_SECONDS if is_durable else _STOP_SECONDS
-        command = [find_server(), "--listen=127.0.0.1:0", "--exit_on_stdin_close", *flags]
+        command = [find_server(), "--listen=private", "--exit_on_stdin_close", "--log_calls=none", *flags]
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         try:
             # In a session of its own, Ctrl-C at the terminal interrupts a call and leaves the server running.
@@ -71,6 +72,7 @@ class ServerProcess:
         except OSError as error:
             self._log.close()
             raise UnavailableError(f"cannot start {command[0]}: {error.strerror}") from None
+        self.address = ""
         try:
             self.address = self._await_address()
         except BaseException:
@@ -115,3 +117,9 @@ class ServerProcess:
             self._process.wait()
         self._process.stdout.close()
         self._log.close()
+        # A server that was killed has left these.
+        if self._process.returncode != 0 and self.address.startswith("unix:"):
+            socket = Path(self.address.removeprefix("unix:"))
+            with contextlib.suppress(OSError):
+                socket.unlink()
+                socket.parent.rmdir()

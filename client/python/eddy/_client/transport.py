@@ -1,4 +1,4 @@
-"""gRPC calls, with the token, deadlines, retries and Eddy's errors."""
+"""gRPC calls, with credentials, deadlines, retries and Eddy's errors."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 import grpc
 
+from eddy._client.credentials import Credentials, is_local
 from eddy._client.server_process import ServerProcess
 from eddy._errors import (
     CancelledError,
@@ -30,6 +31,8 @@ _PAUSES = (0.05, 0.2, 0.75, 1.5)
 _FOREVER_SECONDS = 1e9
 # By default gRPC waits up to two minutes between tries to connect, and would miss a server that has come back.
 _OPTIONS = [("grpc.max_reconnect_backoff_ms", 1000)]
+# Without pings, a call to a machine that has lost its power would wait for ever.
+_KEEPALIVE = [("grpc.keepalive_time_ms", 60_000), ("grpc.http2.max_pings_without_data", 0)]
 _SERVICES: list[Any] = [service_pb2_grpc.EddyServiceStub, training_pb2_grpc.TrainingServiceStub]
 
 
@@ -44,27 +47,26 @@ def new_request_id() -> str:
 class Transport:
     """Thread-safe. Every request that it is given must be safe to repeat: free of effects, or with a request id."""
 
-    def __init__(self, target: str | ServerProcess, token: str | None) -> None:
+    def __init__(self, target: str | ServerProcess, credentials: Credentials) -> None:
         self.server = target if isinstance(target, ServerProcess) else None
         self.address = target if isinstance(target, str) else target.address
         self._channels: list[grpc.Channel] = []
+        self._credentials = credentials
+        self._metadata = credentials.metadata
         self._open_channel()
-        self._metadata = None if token is None else (("authorization", f"Bearer {token}"),)
-        self._token = token
         self.is_closed = False
 
     def _open_channel(self) -> None:
-        # A proxy that the environment names could not reach a private server.
-        channel = grpc.insecure_channel(
-            self.address, _OPTIONS + ([("grpc.enable_http_proxy", 0)] if self.server else [])
-        )
+        # A proxy that the environment names could not reach a server on this machine.
+        more = [("grpc.enable_http_proxy", 0)] if is_local(self.address) else _KEEPALIVE
+        channel = self._credentials.open(self.address, _OPTIONS + more)
         self._channels.append(channel)
         methods = {name: method for service in _SERVICES for name, method in vars(service(channel)).items()}
         self._stub = types.SimpleNamespace(**methods)
 
     def duplicate(self) -> Transport:
         """Another channel to the same server. gRPC lets the two share one connection."""
-        return Transport(self.server or self.address, self._token)
+        return Transport(self.server or self.address, self._credentials)
 
     def call(self, method: str, request: Any, deadline: Deadline) -> Any:
         """A call with one response. For a stream of requests, `request` is a function that starts them afresh."""

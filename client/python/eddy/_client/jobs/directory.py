@@ -22,7 +22,7 @@ from eddy.v1 import training_pb2
 
 
 class Directory:
-    """The part of `Client` for jobs and data sets. Their names belong to the caller's token."""
+    """The part of `Client` for jobs and data sets. Their names belong to the caller's tenant."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -134,13 +134,14 @@ class Directory:
         return Job(Link(self._connection, created))
 
     def job(self, name: str, *, timeout: float | None = None) -> Job:
-        """The job of this name."""
+        """The job of this name. One that another tenant has shared is called "@TENANT/NAME"."""
         message = describe(self._connection, arguments.text(name, "the name"), deadline_after(timeout))
         return Job(Link(self._connection, message))
 
-    def jobs(self, *, timeout: float | None = None) -> list[Job]:
-        """The caller's jobs, by name."""
-        pages = self._connection.transport.pages("ListJobs", training_pb2.ListJobsRequest(), deadline_after(timeout))
+    def jobs(self, *, shared: bool = False, timeout: float | None = None) -> list[Job]:
+        """The tenant's jobs, by name; or with `shared`, those that other tenants have shared with it."""
+        request = training_pb2.ListJobsRequest(shared=shared)
+        pages = self._connection.transport.pages("ListJobs", request, deadline_after(timeout))
         return [Job(Link(self._connection, each)) for page in pages for each in page.jobs]
 
     def create_dataset(
@@ -171,7 +172,7 @@ class Directory:
         )
 
     def datasets(self, *, timeout: float | None = None) -> list[Dataset]:
-        """The caller's data sets, by name."""
+        """The tenant's data sets, by name."""
         request = training_pb2.ListDatasetsRequest()
         pages = self._connection.transport.pages("ListDatasets", request, deadline_after(timeout))
         return [Dataset(self._connection, each) for page in pages for each in page.datasets]

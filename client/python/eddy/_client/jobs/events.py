@@ -77,6 +77,11 @@ class GapEvent(JobEvent):
     """Events that the watcher has not seen are no longer kept."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class SharingEvent(JobEvent):
+    """The job has been shared with a tenant, or no longer is."""
+
+
 def read_event(message: training_pb2.JobEvent) -> JobEvent:
     base: dict[str, Any] = {"cursor": message.cursor, "time": message.time.ToDatetime(UTC), "step": message.step}
     match message.WhichOneof("kind"):
@@ -96,4 +101,6 @@ def read_event(message: training_pb2.JobEvent) -> JobEvent:
             return RestoreEvent(**base)
         case "gap":
             return GapEvent(**base)
+        case "sharing":
+            return SharingEvent(**base)
     return JobEvent(**base)

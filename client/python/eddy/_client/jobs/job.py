@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from eddy._client import arguments
 from eddy._client.call import Call
@@ -17,6 +17,7 @@ from eddy._client.jobs.status import JobStatus, read_status
 from eddy._client.jobs.watch import Watch
 from eddy._client.jobs.weights import Snapshot, Weights
 from eddy._client.loaded_program import LoadedProgram
+from eddy._client.roles import ROLES
 from eddy._client.transport import deadline_after, new_request_id
 from eddy._errors import FailedPreconditionError
 from eddy.v1 import service_pb2, training_pb2
@@ -120,6 +121,23 @@ class Job(Weights, Contributor[int]):
         self._call("DeleteJob", training_pb2.DeleteJobRequest(name=self.name, request_id=new_request_id()), timeout)
         self._link = Link(self._connection, training_pb2.Job(name=self.name))
 
+    def share(self, tenant: str, role: Literal["watch", "run"] = "watch", *, timeout: float | None = None) -> JobStatus:
+        """Lets another tenant use the job, as "@OWNER/NAME". It needs the role "admin".
+
+        Args:
+            tenant: Its name. Nothing checks that it exists.
+            role: With "watch" it sees the status and the events. With "run" it may also feed the job, and read its
+                weights and its program.
+            timeout: Seconds for the whole call.
+        """
+        if role not in ("watch", "run"):
+            raise invalid_input("role", f'must be "watch" or "run", but is {role!r}')
+        return self._share(training_pb2.ShareJobRequest(role=ROLES[role]), tenant, timeout)
+
+    def unshare(self, tenant: str, *, timeout: float | None = None) -> JobStatus:
+        """Takes back what `share` gave. The tenant keeps the snapshots and the program that it has already."""
+        return self._share(training_pb2.ShareJobRequest(), tenant, timeout)
+
     def checkpoint(self, *, timeout: float | None = None) -> int | None:
         """Waits for the steps of complete rounds, unless the job is paused, and saves them. Returns the last step.
 
@@ -164,6 +182,11 @@ class Job(Weights, Contributor[int]):
 
     def _call(self, method: str, request: Any, timeout: float | None) -> Any:
         return self._connection.transport.call(method, request, deadline_after(timeout))
+
+    def _share(self, request: training_pb2.ShareJobRequest, tenant: str, timeout: float | None) -> JobStatus:
+        request.name, request.tenant = self.name, arguments.text(tenant, "the tenant")
+        request.request_id = new_request_id()
+        return read_status(self._call("ShareJob", request, timeout))
 
     def _change(self, method: str, timeout: float | None, request_id: str | None = None) -> Any:
         request = training_pb2.ChangeJobRequest(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal, TypeAlias
 
+from eddy._client.roles import Role, read_role
 from eddy._errors import Error, from_status
 from eddy.v1 import training_pb2
 
@@ -75,6 +76,7 @@ class JobStatus:
         checkpoint_error: Why the last checkpoint could not be written or read, until one is written.
         cursor: That of the latest event, for `Job.watch`.
         create_time: When it was created.
+        shared_with: The other tenants that may use it, and their roles. Each of those sees only itself here.
     """
 
     name: str
@@ -90,6 +92,7 @@ class JobStatus:
     checkpoint_error: Error | None
     cursor: int
     create_time: datetime
+    shared_with: dict[str, Role]
 
     @property
     def has_ended(self) -> bool:
@@ -145,4 +148,5 @@ def read_status(message: training_pb2.Job) -> JobStatus:
         checkpoint_error=read_error(message, "checkpoint_error"),
         cursor=message.cursor,
         create_time=message.create_time.ToDatetime(UTC),
+        shared_with={tenant: read_role(role) for tenant, role in sorted(message.shared_with.items())},
     )
