@@ -110,7 +110,7 @@ func TestABadValueIsRefusedWhereverItGoes(t *testing.T) {
 		"a list within itself":   cycle,
 		"zero rows":              eddy.SparseRows{},
 		"a zero ragged column":   eddy.Ragged{},
-		"examples that disagree": []tensor.Any{tensor.New([]float64{1}), tensor.New([]float32{1})},
+		"examples that disagree": []tensor.Any{tensor.Vector([]float64{1}), tensor.Vector([]float32{1})},
 	} {
 		t.Run(name, func(t *testing.T) {
 			spec := lineSpec()

@@ -111,7 +111,7 @@ func ExampleClient_CreateJob() {
 // An error at run time names its op, and the call of the builder that made that.
 func ExampleError() {
 	b := graph.New()
-	element := b.Gather(tensor.New([]float32{1, 2, 3}), 0, b.Input("i", tensor.I64))
+	element := b.Gather(tensor.Vector([]float32{1, 2, 3}), 0, b.Input("i", tensor.I64))
 
 	ctx := context.Background()
 	client := orExit(eddy.Start(ctx, eddy.ServerConfig{}))

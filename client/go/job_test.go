@@ -136,7 +136,7 @@ func TestNoScorerSeesHalfAnUpdate(t *testing.T) {
 	ctx, client := start(t)
 	// Each step takes 1 from every element of both parameters.
 	b := graph.New()
-	first, second := b.Parameter("a", tensor.New(make([]float64, size))), b.Parameter("b", tensor.New(make([]float64, size)))
+	first, second := b.Parameter("a", tensor.Vector(make([]float64, size))), b.Parameter("b", tensor.Vector(make([]float64, size)))
 	model := must(b.Build(b.Add(b.Sum(first), b.Sum(second)), first, second))
 	job := must(client.CreateJob(ctx, "job", eddy.JobSpec{Program: model, Optimizer: optim.SGD{LearningRate: 1}}))
 	program := must(client.Load(ctx, model))

@@ -69,7 +69,7 @@ func TestTheHalvesOfASplitRunByHand(t *testing.T) {
 // tableProgram sums the rows of a table that i names.
 func tableProgram() *graph.Program {
 	b := graph.New()
-	table := b.Parameter("table", tensor.New(make([]float64, 4)))
+	table := b.Parameter("table", tensor.Vector(make([]float64, 4)))
 	return must(b.Build(b.Sum(b.Gather(table, 0, b.Input("i", tensor.I64, "n")))))
 }
 
@@ -77,7 +77,7 @@ func TestASparseGradientHasOnlyTheRowsThatWereGathered(t *testing.T) {
 	ctx, client := start(t)
 	split := must(must(client.Load(ctx, tableProgram())).Split(ctx, []string{"table"}, eddy.WithSparse("table")))
 	gradient := must(split.ValueAndGrad(ctx, values{"i": []int64{3, 1, 3}})).Gradients["table"]
-	equal[any](t, gradient, eddy.SparseRows{Indices: tensor.New([]int64{1, 3}), Rows: tensor.New([]float64{1, 2})})
+	equal[any](t, gradient, eddy.SparseRows{Indices: tensor.Vector([]int64{1, 3}), Rows: tensor.Vector([]float64{1, 2})})
 }
 
 func TestABudgetLimitsWhatForwardKeeps(t *testing.T) {

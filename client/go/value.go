@@ -124,23 +124,23 @@ func asTensor(value any) (tensor.Any, bool) {
 	case tensor.BFloat16:
 		return tensor.Scalar(value), true
 	case []bool:
-		return tensor.New(value), true
+		return tensor.Vector(value), true
 	case []int8:
-		return tensor.New(value), true
+		return tensor.Vector(value), true
 	case []uint8:
-		return tensor.New(value), true
+		return tensor.Vector(value), true
 	case []int32:
-		return tensor.New(value), true
+		return tensor.Vector(value), true
 	case []int64:
-		return tensor.New(value), true
+		return tensor.Vector(value), true
 	case []tensor.Float16:
-		return tensor.New(value), true
+		return tensor.Vector(value), true
 	case []tensor.BFloat16:
-		return tensor.New(value), true
+		return tensor.Vector(value), true
 	case []float32:
-		return tensor.New(value), true
+		return tensor.Vector(value), true
 	case []float64:
-		return tensor.New(value), true
+		return tensor.Vector(value), true
 	}
 	return nil, false
 }

@@ -26,9 +26,9 @@ func echo(ctx context.Context, client *eddy.Client, typ string, value any) (any,
 func TestEachDTypeComesBackAsItWent(t *testing.T) {
 	ctx, client := start(t)
 	for _, value := range []tensor.Any{
-		tensor.New([]bool{true, false}),
-		tensor.New([]int8{-128, 127}),
-		tensor.New([]uint8{0, 255}),
+		tensor.Vector([]bool{true, false}),
+		tensor.Vector([]int8{-128, 127}),
+		tensor.Vector([]uint8{0, 255}),
 		tensor.New([]int32{1, 2, 3, 4, 5, 6}, 2, 3),
 		tensor.Scalar[int64](math.MinInt64),
 		tensor.Scalar(tensor.ToFloat16(1.5)),
@@ -72,7 +72,7 @@ func TestValuesOfAnySizeTravelAndLeaveNoHandle(t *testing.T) {
 	ctx, client := start(t)
 	// Around a chunk, and past gRPC's limit on a message.
 	for _, size := range []int{1<<17 - 8, 1 << 17, 1<<17 + 1, 5<<17 + 3} {
-		want := tensor.New(ramp(size))
+		want := tensor.Vector(ramp(size))
 		got := floats(must(echo(ctx, client, "f64[n]", want)))
 		resident := must(client.Put(ctx, want))
 		fetched := floats(must(resident.Fetch(ctx)))
@@ -88,7 +88,7 @@ func TestListsTravelInlineAndInPieces(t *testing.T) {
 	ctx, client := start(t)
 	typ := tensor.Type{DType: tensor.F64, Shape: []int{tensor.Unknown}, Depth: 2}
 	for _, size := range []int{3, 600_000} {
-		list := eddy.List{eddy.List{tensor.New(ramp(2)), tensor.New(ramp(size)), tensor.New(ramp(0))}, eddy.List{}}
+		list := eddy.List{eddy.List{tensor.Vector(ramp(2)), tensor.Vector(ramp(size)), tensor.Vector(ramp(0))}, eddy.List{}}
 		equal[any](t, must(echo(ctx, client, typ.String(), list)), list)
 		equal[any](t, must(must(client.PutList(ctx, list, typ)).Fetch(ctx)), list)
 	}
@@ -127,4 +127,11 @@ func TestAnUploadThatIsRefusedLeavesTheSliceToItsOwner(t *testing.T) {
 	fails(t, errOf(client.Put(ctx, data)), eddy.ErrMemoryLimit)
 	// The race detector would see gRPC still reading it.
 	clear(data)
+}
+
+func TestATensorWithoutAShapeIsAScalar(t *testing.T) {
+	ctx, client := start(t)
+	equal(t, must(client.Put(ctx, tensor.New([]float32{7}))).Type.String(), "f32[]")
+	equal(t, must(client.Put(ctx, tensor.New([]float32{7}, []int{}...))).Type.String(), "f32[]")
+	equal(t, must(client.Put(ctx, tensor.Vector([]float32{7}))).Type.String(), "f32[1]")
 }

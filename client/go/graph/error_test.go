@@ -106,7 +106,7 @@ func TestAnErrorNamesTheLineOfItsCallAndWrapsItsKind(t *testing.T) {
 
 func TestAProgramIsNotChangedByWhatComesLater(t *testing.T) {
 	b, data := graph.New(), []uint8{7}
-	first, err := b.Build(tensor.New(data))
+	first, err := b.Build(tensor.Vector(data))
 	if err != nil {
 		t.Fatal(err)
 	}

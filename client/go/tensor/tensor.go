@@ -18,13 +18,11 @@ type Tensor[T Element] struct {
 	Data  []T
 }
 
-// New returns a tensor that shares data. Without a shape, it is a vector.
-func New[T Element](data []T, shape ...int) Tensor[T] {
-	if len(shape) == 0 {
-		shape = []int{len(data)}
-	}
-	return Tensor[T]{shape, data}
-}
+// New returns a tensor that shares data. Without a shape it is a scalar, so data must have one element.
+func New[T Element](data []T, shape ...int) Tensor[T] { return Tensor[T]{shape, data} }
+
+// Vector returns a tensor of rank 1 that shares data.
+func Vector[T Element](data []T) Tensor[T] { return New(data, len(data)) }
 
 // Scalar returns a tensor of rank 0.
 func Scalar[T Element](x T) Tensor[T] { return Tensor[T]{Data: []T{x}} }

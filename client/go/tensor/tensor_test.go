@@ -10,7 +10,7 @@ import (
 )
 
 func TestElementsMustFillTheShape(t *testing.T) {
-	for _, shape := range [][]int{{5}, {2, 2}, {-2, -3}, {0}, {1 << 40, 1 << 40}, {0, 1 << 40, 1 << 40}} {
+	for _, shape := range [][]int{nil, {5}, {2, 2}, {-2, -3}, {0}, {1 << 40, 1 << 40}, {0, 1 << 40, 1 << 40}} {
 		if _, err := tensor.New(make([]float32, 6), shape...).Bytes(); !errors.Is(err, tensor.ErrShape) {
 			t.Errorf("shape %v: got %v", shape, err)
 		}
@@ -24,7 +24,7 @@ func TestElementsMustFillTheShape(t *testing.T) {
 }
 
 func TestBytesAreLittleEndian(t *testing.T) {
-	got, err := tensor.New([]int32{0x01020304, -2}).Bytes()
+	got, err := tensor.Vector([]int32{0x01020304, -2}).Bytes()
 	if want := []byte{4, 3, 2, 1, 0xfe, 0xff, 0xff, 0xff}; err != nil || !bytes.Equal(got, want) {
 		t.Errorf("got %v, %v", got, err)
 	}

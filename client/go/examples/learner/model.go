@@ -31,7 +31,7 @@ func program(trains bool) (*graph.Program, error) {
 	if !trains {
 		return b.Build(b.Sigmoid(logit))
 	}
-	both := b.LogSoftmax(b.Multiply(tensor.New([]float32{0, 1}), logit), 0)
+	both := b.LogSoftmax(b.Multiply(tensor.Vector([]float32{0, 1}), logit), 0)
 	return b.Build(b.Negative(b.Gather(both, 0, b.Cast(b.Input("label", tensor.Bool), tensor.I64))))
 }
 

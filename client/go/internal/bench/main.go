@@ -121,7 +121,7 @@ func measureTransfers(ctx context.Context, client *eddy.Client) (hold bool, err 
 	}
 	defer conn.Close()
 
-	value := tensor.New(make([]float32, *mebibytes<<18))
+	value := tensor.Vector(make([]float32, *mebibytes<<18))
 	for i := range value.Data {
 		value.Data[i] = float32(i)
 	}

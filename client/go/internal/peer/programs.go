@@ -80,8 +80,8 @@ var programs = map[string]func(b *graph.Builder, x, w value) values{
 	},
 	"indexing": func(b *graph.Builder, x, w value) values {
 		top, places := b.TopK(x, 2, 1, graph.Descending())
-		spread := b.ScatterAdd(w, b.Gather(x, 0, tensor.New([]int64{0, -1, 2})), 0, tensor.New([]int64{1, 1, 3}))
-		sums := b.SegmentSum(b.Transpose(spread, []int{1, 0}), tensor.New([]int64{0, 3, 3, 4}))
+		spread := b.ScatterAdd(w, b.Gather(x, 0, tensor.Vector([]int64{0, -1, 2})), 0, tensor.Vector([]int64{1, 1, 3}))
+		sums := b.SegmentSum(b.Transpose(spread, []int{1, 0}), tensor.Vector([]int64{0, 3, 3, 4}))
 		padded := b.Pad(b.Select(b.Less(sums, 0), 0, sums), 2, []int{1, 0}, []int{0, 1})
 		return values{b.Multiply(b.Sum(top), b.Sum(padded)), places, padded}
 	},
