@@ -115,25 +115,31 @@ func (b *Builder) tryApply(name string, groups [][]Operand, settings attributes,
 // leadingDType returns the op's dtype: that of the first operand that has one of its own, or else the widest kind of
 // number's.
 func leadingDType(info opInfo, groups [][]Operand, settings attributes) tensor.DType {
+	stated, _ := settings["dtype"].(tensor.DType)
 	var ofNumbers tensor.DType
 	for i, role := range info.operands {
 		if role.kind != dataOperand && role.kind != arrayOperand && role.kind != anyOperand {
 			continue
 		}
 		for _, given := range groups[i] {
-			if dtype, isNumber := wire.NumberDType(given); isNumber {
+			if dtype, isNumber := wire.NumberDType(given); isNumber && info.resultDType == "attribute" {
+				return dtypeToCastFrom(given, dtype, stated)
+			} else if isNumber {
 				ofNumbers = max(ofNumbers, dtype)
 			} else if dtype := dtypeOf(given); dtype != 0 {
 				return dtype
 			}
 		}
 	}
-	stated, _ := settings["dtype"].(tensor.DType)
-	if ofNumbers != 0 && info.resultDType == "attribute" && stated.IsFloat() {
-		// A number that is cast is rounded only once.
+	return cmp.Or(ofNumbers, stated, tensor.I64)
+}
+
+// dtypeToCastFrom returns one that holds a number exactly, if there is one, so that only the cast rounds it.
+func dtypeToCastFrom(number Operand, own, target tensor.DType) tensor.DType {
+	if _, err := wire.EncodeNumber(number, own); own.IsFloat() || err != nil && target.IsFloat() {
 		return tensor.F64
 	}
-	return cmp.Or(ofNumbers, stated, tensor.I64)
+	return own
 }
 
 func (role operandInfo) dtype(ofOp tensor.DType) tensor.DType {
