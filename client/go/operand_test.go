@@ -3,6 +3,8 @@ package eddy_test
 import (
 	"context"
 	"math"
+	"strconv"
+	"strings"
 	"testing"
 
 	"eddy.example/eddy"
@@ -34,5 +36,19 @@ func TestANumberThatIsCastIsRoundedOnlyByTheCast(t *testing.T) {
 	} {
 		got := evaluate(ctx, client, func(b *graph.Builder) graph.Value { return b.Cast(each.number, each.want.Type().DType) })
 		equal[any](t, got, each.want)
+	}
+}
+
+func TestAnInputMayNestAsDeeplyAsTheServerAllowsAndNoMore(t *testing.T) {
+	ctx, client := start(t)
+	build := func(depth int) (*graph.Program, error) {
+		b := graph.New()
+		return b.Build(b.InputOf("x", tensor.Type{DType: tensor.F32, Depth: depth}))
+	}
+	equal(t, must(client.Load(ctx, must(build(tensor.MaxDepth)))).Inputs[0].Type.Depth, 256)
+	for _, depth := range []int{-1, 257, math.MaxInt} {
+		if _, err := build(depth); err == nil || !strings.Contains(err.Error(), "array("+strconv.Itoa(depth)+")<f32[]>") {
+			t.Errorf("depth %d: got %v", depth, err)
+		}
 	}
 }

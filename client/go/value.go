@@ -6,7 +6,6 @@ import (
 	"reflect"
 
 	"eddy.example/eddy/eddypb"
-	"eddy.example/eddy/internal/transfer"
 	"eddy.example/eddy/internal/wire"
 	"eddy.example/eddy/tensor"
 )
@@ -70,7 +69,7 @@ func encodeValue(value any, want tensor.Type) (*eddypb.Value, int, error) {
 		message, err := encodeTensor(value, want.DType)
 		return tensorValue(message), framingBytes + len(message.GetData()), err
 	}
-	if want.Depth < 0 || want.Depth > transfer.MaxDepth {
+	if want.Depth < 0 || want.Depth > tensor.MaxDepth {
 		return nil, 0, fmt.Errorf("arrays cannot nest %d deep", want.Depth)
 	}
 	elements := reflect.ValueOf(value)

@@ -160,7 +160,8 @@ func (b *Builder) InputOf(name string, typ tensor.Type) Value {
 	b.start()
 	b.fail("input", checkName(name, b.program.InputNames))
 	malformed := func(size int) bool { return size < tensor.Unknown }
-	if !typ.DType.IsValid() || typ.Depth < 0 || slices.ContainsFunc(typ.Shape, malformed) || !utf8.ValidString(typ.String()) {
+	hasBadDepth := typ.Depth < 0 || typ.Depth > tensor.MaxDepth
+	if !typ.DType.IsValid() || hasBadDepth || slices.ContainsFunc(typ.Shape, malformed) || !utf8.ValidString(typ.String()) {
 		b.fail("input", fmt.Errorf("%q cannot have the type %v", name, typ))
 	}
 	body := b.open[0]

@@ -57,6 +57,7 @@ func TestAMistakeIsAnErrorThatNamesItsCause(t *testing.T) {
 		`the name "x" is taken`:             func(b *graph.Builder, x graph.Value) { b.Input("x", tensor.F32) },
 		"an int or a name, but is float64":  func(b *graph.Builder, x graph.Value) { b.Input("y", tensor.F32, 2.0) },
 		"cannot have the type f32[-2]":      func(b *graph.Builder, x graph.Value) { b.Input("y", tensor.F32, -2) },
+		"the depth must be from 1 to 256":   func(b *graph.Builder, x graph.Value) { b.Exp(b.ArrayNew(nil, tensor.F32, graph.Depth(math.MaxInt))) },
 		"the predicate must be bool[]":      func(b *graph.Builder, x graph.Value) { _ = b.If(x, gives(x), gives(x))[0] },
 		"the values of branch 1":            func(b *graph.Builder, x graph.Value) { _ = b.If(true, gives(x), gives(x, x))[1] },
 		"there is no branch":                func(b *graph.Builder, x graph.Value) { b.Switch(0) },

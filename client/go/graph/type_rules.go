@@ -285,7 +285,7 @@ func segment(op *typing) []tensor.Type {
 
 func arrayNew(op *typing) []tensor.Type {
 	depth, isSet := op.settings["depth"].(int)
-	op.require(!isSet || depth > 0, "the depth must be at least 1")
+	op.require(!isSet || 1 <= depth && depth <= tensor.MaxDepth, "the depth must be from 1 to %d", tensor.MaxDepth)
 	return []tensor.Type{{DType: op.dtype, Shape: op.sizes, Depth: max(depth, 1)}}
 }
 

@@ -8,6 +8,9 @@ import (
 // Unknown is a size that is not known until a program runs.
 const Unknown = -1
 
+// MaxDepth is how deeply arrays may nest.
+const MaxDepth = 256
+
 // A Type is that of a tensor, or of an array of tensors.
 type Type struct {
 	DType DType
@@ -15,7 +18,7 @@ type Type struct {
 	Shape []int
 	// Names is nil, or has a name or "" for each axis. The unknown sizes of inputs that share a name must be equal.
 	Names []string
-	// Depth is 0 for a tensor, 1 for an array of tensors, 2 for an array of those, and so on.
+	// Depth is 0 for a tensor, 1 for an array of tensors, 2 for an array of those, and so on up to MaxDepth.
 	Depth int
 }
 
@@ -27,7 +30,8 @@ func (t Type) Name(axis int) string {
 	return t.Names[axis]
 }
 
-// String returns the type as the text form has it, such as "array<f32[n, 3, ?]>".
+// String returns the type as the text form has it, such as "array<f32[n, 3, ?]>". A depth that no type can have is
+// shown as a number, as in "array(-1)<f32[]>".
 func (t Type) String() string {
 	sizes := make([]string, len(t.Shape))
 	for axis, size := range t.Shape {
@@ -40,6 +44,9 @@ func (t Type) String() string {
 			sizes[axis] = "?"
 		}
 	}
-	depth := max(t.Depth, 0)
-	return strings.Repeat("array<", depth) + t.DType.String() + "[" + strings.Join(sizes, ", ") + "]" + strings.Repeat(">", depth)
+	innermost := t.DType.String() + "[" + strings.Join(sizes, ", ") + "]"
+	if t.Depth < 0 || t.Depth > MaxDepth {
+		return "array(" + strconv.Itoa(t.Depth) + ")<" + innermost + ">"
+	}
+	return strings.Repeat("array<", t.Depth) + innermost + strings.Repeat(">", t.Depth)
 }

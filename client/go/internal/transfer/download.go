@@ -20,9 +20,6 @@ import (
 // ErrMalformed is wrapped by the errors for pieces that do not make one value.
 var ErrMalformed = errors.New("a download is malformed")
 
-// MaxDepth is how deeply arrays may nest.
-const MaxDepth = 256
-
 // Download makes one attempt to fetch a value: a tensor, or a []any of values and nils. It asks admit before it
 // allocates a tensor of so many bytes. Its errors are gRPC's, admit's, or wrap [ErrMalformed].
 func Download(ctx context.Context, service eddypb.EddyServiceClient, handle string, admit func(int) error) (any, error) {
@@ -81,7 +78,7 @@ func (r *reader) read(depth int) (any, error) {
 	case *eddypb.Piece_Tensor:
 		return r.readTensor(kind.Tensor)
 	case *eddypb.Piece_List:
-		if depth >= MaxDepth || kind.List.GetLength() < 0 {
+		if depth >= tensor.MaxDepth || kind.List.GetLength() < 0 {
 			return nil, fmt.Errorf("%w: a list is too deep, or has a negative length", ErrMalformed)
 		}
 		list := []any{}
