@@ -66,6 +66,23 @@ func ExampleProgram_StreamRun() {
 	// estimate 1.4142
 }
 
+// A slice of values, or of sizes, is spread with graph.Operands.
+func Example_operands() {
+	b := graph.New()
+	var rows []graph.Value
+	for scale := range 3 {
+		rows = append(rows, b.Multiply(tensor.Vector([]int64{1, 10}), scale))
+	}
+	table := b.Reshape(b.Concat(0, graph.Operands(rows)...), graph.Operands([]int{3, 2})...)
+
+	ctx := context.Background()
+	client := orExit(eddy.Start(ctx, eddy.ServerConfig{}))
+	defer client.Close()
+	result := orExit(orExit(client.Load(ctx, orExit(b.Build(table)))).Run(ctx, nil))
+	fmt.Println(orExit(eddy.As[int64](result.Outputs[0])))
+	// Output: {[3 2] [0 0 1 10 2 20]}
+}
+
 // Forward keeps what backward needs on the server, and the cotangent comes later.
 func ExampleSplit_Forward() {
 	b := graph.New()

@@ -3,6 +3,7 @@ package eddy_test
 import (
 	"context"
 	"math"
+	"reflect"
 	"strconv"
 	"strings"
 	"testing"
@@ -50,5 +51,21 @@ func TestAnInputMayNestAsDeeplyAsTheServerAllowsAndNoMore(t *testing.T) {
 		if _, err := build(depth); err == nil || !strings.Contains(err.Error(), "array("+strconv.Itoa(depth)+")<f32[]>") {
 			t.Errorf("depth %d: got %v", depth, err)
 		}
+	}
+}
+
+func TestAHalfIsAScalarOfItsOwnDType(t *testing.T) {
+	ctx, client := start(t)
+	half, brain := tensor.ToFloat16(1.5), tensor.ToBFloat16(-3)
+	for want, write := range map[any]func(*graph.Builder) graph.Value{
+		half:                   func(b *graph.Builder) graph.Value { return b.Constant(half) },
+		tensor.ToFloat16(1.75): func(b *graph.Builder) graph.Value { return b.Add(0.25, half) },
+		tensor.ToBFloat16(9):   func(b *graph.Builder) graph.Value { return b.Multiply(brain, brain) },
+		brain:                  func(b *graph.Builder) graph.Value { return b.Scalar(tensor.BF16, brain) },
+		1.5:                    func(b *graph.Builder) graph.Value { return b.Scalar(tensor.F64, half) },
+		int64(-3):              func(b *graph.Builder) graph.Value { return b.Cast(brain, tensor.I64) },
+	} {
+		got := reflect.ValueOf(evaluate(ctx, client, write))
+		equal(t, got.FieldByName("Data").Index(0).Interface(), want)
 	}
 }

@@ -116,12 +116,6 @@ func encodeTensor(value any, dtype tensor.DType) (*eddypb.Tensor, error) {
 
 func asTensor(value any) (tensor.Any, bool) {
 	switch value := value.(type) {
-	case tensor.Any:
-		return value, true
-	case tensor.Float16:
-		return tensor.Scalar(value), true
-	case tensor.BFloat16:
-		return tensor.Scalar(value), true
 	case []bool:
 		return tensor.Vector(value), true
 	case []int8:
@@ -141,7 +135,7 @@ func asTensor(value any) (tensor.Any, bool) {
 	case []float64:
 		return tensor.Vector(value), true
 	}
-	return nil, false
+	return wire.AsTensor(value)
 }
 
 // decodeValue returns a tensor, a list, or nil for a value that is absent.

@@ -222,7 +222,7 @@ func encodeAttribute(setting any) (*eddypb.Attribute, error) {
 		}
 		encoded.Kind = &eddypb.Attribute_DtypeValue{DtypeValue: eddypb.Dtype(setting)}
 	case literal:
-		message, err := encodeConstant(setting.Operand, tensor.F64)
+		message, err := encodeConstant(widen(setting.Operand), tensor.F64)
 		return tensorAttribute(message), err
 	}
 	return encoded, nil

@@ -11,15 +11,39 @@ import (
 )
 
 // An Operand is a [Value], or what becomes a constant: a [tensor.Tensor], a Go number or a bool. A number takes the
-// dtype that its place calls for, and must fit it. Where nothing does, an integer is i64 and a float f32.
+// dtype that its place calls for, and must fit it. Where nothing does, an integer is i64 and a float f32. A
+// [tensor.Float16] or a [tensor.BFloat16] is a scalar of its own dtype.
 type Operand = any
+
+// Operands converts a slice, such as a []Value or a []int, for a method that takes any number of operands:
+//
+//	b.Concat(0, graph.Operands(parts)...)
+func Operands[T any](all []T) []Operand {
+	operands := make([]Operand, len(all))
+	for i, each := range all {
+		operands[i] = each
+	}
+	return operands
+}
 
 // Scalar adds a constant of this dtype.
 func (b *Builder) Scalar(dtype tensor.DType, number any) Value {
+	number = widen(number)
 	if _, isNumber := wire.NumberDType(number); !isNumber || !dtype.IsValid() {
 		b.fail("constant", fmt.Errorf("cannot make a scalar of %v from %T", dtype, number))
 	}
 	return b.operand("constant", number, dtype)
+}
+
+// widen returns a half as a Go number, and anything else as it is.
+func widen(given Operand) Operand {
+	switch half := given.(type) {
+	case tensor.Float16:
+		return half.Float32()
+	case tensor.BFloat16:
+		return half.Float32()
+	}
+	return given
 }
 
 // Zeros adds a tensor of zeros, which takes no memory.
@@ -94,18 +118,21 @@ func dtypeOf(given Operand) tensor.DType {
 	if value, ok := given.(Value); ok {
 		return value.DType()
 	}
-	dense, _ := given.(tensor.Any)
+	dense, _ := wire.AsTensor(given)
 	message, _ := wire.EncodeTensor(dense)
 	return tensor.DType(message.GetDtype())
 }
 
 func encodeConstant(given Operand, dtype tensor.DType) (*eddypb.Tensor, error) {
-	if dense, ok := given.(tensor.Any); ok {
+	if dense, ok := wire.AsTensor(given); ok {
 		message, err := wire.EncodeTensor(dense)
 		if err == nil {
 			message.Data = bytes.Clone(message.Data)
 		}
 		return message, err
+	}
+	if _, isSlice := given.([]Value); isSlice {
+		return nil, errors.New("an operand cannot be a []Value; convert it with graph.Operands, and spread that")
 	}
 	if _, isNumber := wire.NumberDType(given); !isNumber {
 		return nil, fmt.Errorf("an operand must be a Value, a tensor, a number or a bool, but is %T", given)

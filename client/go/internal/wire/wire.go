@@ -41,6 +41,19 @@ func DecodeType(message *eddypb.Type) tensor.Type {
 	return t
 }
 
+// AsTensor returns a tensor as it is, and a half as a scalar.
+func AsTensor(given any) (tensor.Any, bool) {
+	switch given := given.(type) {
+	case tensor.Any:
+		return given, true
+	case tensor.Float16:
+		return tensor.Scalar(given), true
+	case tensor.BFloat16:
+		return tensor.Scalar(given), true
+	}
+	return nil, false
+}
+
 // EncodeTensor returns a message that shares the tensor's elements.
 func EncodeTensor(t tensor.Any) (*eddypb.Tensor, error) {
 	if value := reflect.ValueOf(t); t == nil || value.Kind() == reflect.Pointer && value.IsNil() {
