@@ -24,7 +24,8 @@ type RetryPolicy struct {
 	// FirstPause, by default 100 ms, doubles after each attempt up to LongestPause, by default 2 s. Each pause is
 	// shortened at random, by up to half.
 	FirstPause, LongestPause time.Duration
-	// WatchPatience is how long [Job.Watch] waits for a server that is away. By default it is a minute.
+	// WatchPatience is how long [Job.Watch], [Job.Wait] and [Job.WaitStep] wait for the server each time that it is
+	// away. Attempts does not limit them. By default it is a minute.
 	WatchPatience time.Duration
 }
 

@@ -168,11 +168,12 @@ func (j *Job) Status(ctx context.Context) (JobStatus, error) {
 	return decodeStatus(message), nil
 }
 
-// Wait returns once the job has ended. If that has failed, it returns the job's error along with the status.
+// Wait returns once the job has ended. If that has failed, it returns the job's error along with the status. Like
+// [Job.Watch], it outlasts any number of broken connections.
 func (j *Job) Wait(ctx context.Context) (JobStatus, error) { return j.wait(ctx, nil) }
 
-// WaitStep returns once a step is done. If the job ends before that, it returns the job's error, or else [ErrJobState],
-// along with the status.
+// WaitStep is [Job.Wait] until a step is done. If the job ends before that, it returns the job's error, or else
+// [ErrJobState], along with the status.
 func (j *Job) WaitStep(ctx context.Context, step int64) (JobStatus, error) { return j.wait(ctx, &step) }
 
 func (j *Job) wait(ctx context.Context, step *int64) (JobStatus, error) {
@@ -182,8 +183,14 @@ func (j *Job) wait(ctx context.Context, step *int64) (JobStatus, error) {
 	}
 	var message eddypb.Job
 	request := &eddypb.WaitJobRequest{Name: j.link.name, Step: step}
-	if err := k.invoke(ctx, eddypb.TrainingService_WaitJob_FullMethodName, request, &message); err != nil {
-		return JobStatus{}, err
+	for breaks := 1; ; breaks++ {
+		err := k.conn.Invoke(ctx, eddypb.TrainingService_WaitJob_FullMethodName, request, &message)
+		if err == nil {
+			break
+		}
+		if err := k.awaitServer(k.translate(ctx, err), breaks); err != nil {
+			return JobStatus{}, err
+		}
 	}
 	status := decodeStatus(&message)
 	if step != nil && status.Step >= *step {

@@ -60,6 +60,7 @@ func TestAWatcherGivesUpOnAServerThatStaysAway(t *testing.T) {
 		server.Kill()
 	}
 	fails(t, last, eddy.ErrUnavailable)
+	fails(t, errOf(job.Wait(t.Context())), eddy.ErrUnavailable)
 }
 
 func TestAWorkerHearsOfContributionsThatACrashUndid(t *testing.T) {

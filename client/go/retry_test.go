@@ -114,6 +114,30 @@ func TestOnlyAnUnavailableServerIsTriedAgainAndOnlySoOften(t *testing.T) {
 	fails(t, errOf(slow.Jobs(limited)), context.DeadlineExceeded)
 }
 
+func TestAWaitOutlastsAnyNumberOfBrokenConnections(t *testing.T) {
+	const steps = 20
+	ctx, observer := start(t)
+	spec := lineSpec()
+	spec.Steps = 2 * steps
+	feeder := must(observer.CreateJob(ctx, "job", spec))
+	waits := 0
+	// The job does a step during each wait, and all but one in so many break.
+	breaking := intercept(func(method string, _, _ any, invoke func() error) error {
+		if method != eddypb.TrainingService_WaitJob_FullMethodName {
+			return invoke()
+		}
+		must(feeder.Contribute(ctx, batch(1)))
+		if waits++; waits%steps != 0 {
+			return errAway
+		}
+		return invoke()
+	})
+	client := connect(t, observer.Address(), breaking, eddy.WithRetry(eddy.RetryPolicy{FirstPause: 1, LongestPause: 100}))
+	job := must(client.Job(ctx, "job"))
+	equal(t, must(job.WaitStep(ctx, steps)).Step, steps)
+	equal(t, must(job.Wait(ctx)).Step, 2*steps)
+}
+
 func TestAStreamThatHasEmittedIsNotRepeated(t *testing.T) {
 	ctx, received := t.Context(), 0
 	breakThird := interceptStreams(func(_ string, _ any, receive func() error) error {
