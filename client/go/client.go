@@ -14,8 +14,10 @@
 //   - for an array, a [List] or any other slice of such values;
 //   - a [*Resident] of the same client.
 //
-// A call reads its inputs until it returns, and keeps no reference to them. A result is a tensor.Tensor, which [As] and
-// [Item] unwrap, or a [List], or with [KeepResident] a [*Resident]. Values of any size travel by themselves.
+// A call reads its inputs until it returns, but a stream reads them during each loop over it; see [Event].
+//
+// A result is a tensor.Tensor, which [As] and [Item] unwrap, or a [List], or with [KeepResident] a [*Resident]. Values
+// of any size travel by themselves.
 //
 // # Handles
 //

@@ -125,6 +125,13 @@ func blameRequest(request proto.Message, err error) error {
 func receive[Response any](
 	ctx context.Context, c *connection, method string, request proto.Message, each func(*Response) error,
 ) error {
+	return receiveOrDiscard(ctx, c, method, request, each, nil)
+}
+
+// receiveOrDiscard is receive, and gives discard the responses that had arrived unread if each ends the call.
+func receiveOrDiscard[Response any](
+	ctx context.Context, c *connection, method string, request proto.Message, each func(*Response) error, discard func(*Response),
+) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stream, err := c.conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true}, method)
@@ -135,11 +142,24 @@ func receive[Response any](
 		return blameRequest(request, err)
 	}
 	stream.CloseSend()
+	defer func() {
+		// gRPC reports a cancellation only after the responses that it has.
+		cancel()
+		for discard != nil {
+			response := new(Response)
+			if stream.RecvMsg(response) != nil {
+				return
+			}
+			discard(response)
+		}
+	}()
 	for {
 		response := new(Response)
 		if err := stream.RecvMsg(response); err == io.EOF {
 			return nil
 		} else if err != nil {
+			// A repeat of the call may get the same handles.
+			discard = nil
 			return err
 		}
 		if err := each(response); err != nil {

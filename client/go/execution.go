@@ -39,9 +39,15 @@ func (r *Result) Output(name string) any {
 
 // An Event is one of a stream's emits, or its end.
 //
-// Each loop over a stream makes the call anew, and leaving the loop cancels it. The last thing that a stream yields is
-// an event with a Result, or else an error. A stream is repeated for an unavailable server only before its first event;
-// if the first attempt had finished and changed state, the repeat has its result but not its emits.
+// A method that returns a stream reads nothing yet. Each loop over the stream makes the call anew, with the inputs and
+// the options as they are then, so do not change or release those until the loop has ended.
+//
+// The last thing that a stream yields is an event with a Result, or else an error. A stream is repeated for an
+// unavailable server only before its first event; if the first attempt had finished and changed state, the repeat has
+// its result but not its emits.
+//
+// Leaving the loop cancels the call, and frees the emits and the results that have arrived unread. One that is still on
+// its way, and is resident or too large for a message, stays on the server until its lease ends.
 type Event struct {
 	// Name and Value are those of an emit. The value is never resident.
 	Name  string
@@ -128,7 +134,7 @@ func (e *execution) stream(yield func(Event) bool) (*Result, error) {
 		return e.check(e.ctx)
 	}
 	err := e.retry(e.ctx, func() error {
-		err := receive(e.ctx, e.connection, e.streamMethod, e.request, each)
+		err := receiveOrDiscard(e.ctx, e.connection, e.streamMethod, e.request, each, e.discard)
 		switch {
 		case results != nil:
 			return nil
@@ -143,6 +149,19 @@ func (e *execution) stream(yield func(Event) bool) (*Result, error) {
 		return nil, err
 	}
 	return e.result(results)
+}
+
+// discard frees the handles of an event that nobody will read.
+func (e *execution) discard(event *eddypb.Event) {
+	results := event.GetResults()
+	if results != nil && e.consumes != nil {
+		e.consumes.forget()
+	}
+	handles := []string{event.GetEmit().GetValue().GetRemote().GetHandle(), results.GetSaved().GetHandle()}
+	for _, value := range slices.Concat(results.GetOutputs(), results.GetGradients(), results.GetGradientIndices()) {
+		handles = append(handles, value.GetRemote().GetHandle())
+	}
+	e.keeper.putBack(slices.DeleteFunc(handles, func(handle string) bool { return handle == "" }))
 }
 
 func (e *execution) result(message *eddypb.Results) (*Result, error) {
