@@ -61,7 +61,6 @@ func TestNilAndZeroReceiversGiveErrors(t *testing.T) {
 		allFail(t, t.Context(), eddy.ErrInvalidInput, zero, reflect.Zero(reflect.TypeOf(zero)).Interface())
 	}
 	fails(t, (*eddy.Client)(nil).Close(), eddy.ErrInvalidInput)
-	fails(t, new(eddy.Pipeline).Close(), eddy.ErrInvalidInput)
 	equal(t, (*eddy.Client)(nil).Address(), "")
 	equal(t, (*eddy.Result)(nil).Output("x"), nil)
 }

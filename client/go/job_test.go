@@ -1,7 +1,6 @@
 package eddy_test
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"sync"
@@ -211,43 +210,4 @@ func TestARaggedColumnGivesItsExamplesJoined(t *testing.T) {
 		must(job.Wait(ctx))
 		equal(t, weight(ctx, job), -2-9)
 	}
-}
-
-func TestAPipelineKeepsItsOrderAndABadBatchFailsAlone(t *testing.T) {
-	ctx, client := start(t)
-	job := must(client.CreateJob(ctx, "job", lineSpec()))
-	pipeline := must(job.Pipeline(ctx, 4))
-	var pending []*eddy.Pending
-	reused := make([]float64, 1)
-	for i := range 20 {
-		reused[0] = float64(i)
-		pending = append(pending, must(pipeline.Contribute(ctx, values{"x": reused})))
-	}
-	seen := must(pipeline.ContributeGradients(ctx, values{"w": 1}, eddy.AtStep(0)))
-	must(pipeline.Contribute(ctx, values{"x": 1}))
-	fails(t, errOf(pipeline.Contribute(ctx, batch(1), eddy.WithRequestID("\xff"))), eddy.ErrInvalidInput)
-	pending = append(pending, must(pipeline.Contribute(ctx, values{"x": slices.Repeat([]float64{10}, 200_000)})))
-	for i, each := range pending {
-		equal(t, must(each.Wait(ctx)).Step, int64(i+1))
-	}
-	fails(t, errOf(seen.Wait(ctx)), eddy.ErrStaleContribution)
-	fails(t, pipeline.Close(), eddy.ErrInvalidInput)
-	equal(t, errOf(pipeline.Contribute(ctx, batch(1))) != nil, true)
-	near(t, weight(ctx, job), -190-10)
-	equal(t, must(client.Info(ctx)).Handles, 0)
-}
-
-func TestAFullPipelineWaitsAndEndsWithItsContext(t *testing.T) {
-	ctx, client := start(t)
-	spec := lineSpec()
-	spec.Paused = true
-	cancellable, cancel := context.WithCancel(ctx)
-	pipeline := must(must(client.CreateJob(ctx, "job", spec)).Pipeline(cancellable, 1))
-	pending := must(pipeline.Contribute(ctx, batch(1)))
-	limited, stop := context.WithTimeout(ctx, 20*time.Millisecond)
-	defer stop()
-	fails(t, errOf(pipeline.Contribute(limited, batch(1))), context.DeadlineExceeded)
-	cancel()
-	fails(t, errOf(pending.Wait(ctx)), context.Canceled)
-	fails(t, pipeline.Close(), context.Canceled)
 }

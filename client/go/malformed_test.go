@@ -129,7 +129,7 @@ func TestEmptyAnswersNeverCauseAPanic(t *testing.T) {
 	fails(t, errOf(must(client.Job(ctx, "job")).Contribute(ctx, batch(1))), eddy.ErrMalformedResponse)
 	pipeline := must(job.Pipeline(ctx, 1))
 	must(pipeline.Contribute(ctx, batch(1)))
-	fails(t, pipeline.Close(), eddy.ErrMalformedResponse)
+	fails(t, pipeline.Close(ctx), eddy.ErrMalformedResponse)
 	for _, receiver := range all {
 		callEach(ctx, receiver, func(string, error) {})
 	}

@@ -19,7 +19,8 @@ import (
 // One that the server refuses fails alone. If the connection breaks, those that are unanswered are sent again; but if a
 // crash has undone one that was answered, they all fail with [ErrContributionsLost], and so does the pipeline.
 type Pipeline struct {
-	link *jobLink
+	link   *jobLink
+	cancel context.CancelCauseFunc
 	// Has an element for each contribution that is unanswered, or about to be.
 	slots chan struct{}
 	// Signals that there is more to send, or that the pipeline is closed.
@@ -76,7 +77,11 @@ func (j *Job) Pipeline(ctx context.Context, depth int) (*Pipeline, error) {
 		return nil, invalidf("the depth of a pipeline must be at least 1, but is %d", depth)
 	}
 	p := &Pipeline{link: j.link, slots: make(chan struct{}, depth), changed: make(chan struct{}, 1), done: make(chan struct{})}
-	go func() { p.finish(p.run(ctx)) }()
+	ctx, p.cancel = context.WithCancelCause(ctx)
+	go func() {
+		defer p.cancel(nil)
+		p.finish(p.run(ctx))
+	}()
 	return p, nil
 }
 
@@ -92,16 +97,28 @@ func (p *Pipeline) ContributeGradients(ctx context.Context, gradients map[string
 }
 
 // Close waits for all answers. It returns the first error that [Pending.Wait] has not returned, or else that of the
-// pipeline as a whole.
-func (p *Pipeline) Close() error {
+// pipeline as a whole. If the context ends first, the pipeline stops: those that are unanswered fail, though the job
+// may have accepted some.
+func (p *Pipeline) Close(ctx context.Context) error {
 	if p == nil || p.link == nil {
 		return notMade("pipeline")
+	}
+	if ctx == nil {
+		return checkContext(ctx)
 	}
 	p.mu.Lock()
 	p.isClosed = true
 	p.mu.Unlock()
 	p.signal()
-	<-p.done
+	select {
+	case <-p.done:
+	case <-ctx.Done():
+		p.cancel(context.Cause(ctx))
+		<-p.done
+	}
+	if err := p.link.conn.check(ctx); err != nil {
+		return err
+	}
 	for _, pending := range p.failed {
 		if !pending.wasSeen.Load() {
 			return pending.err

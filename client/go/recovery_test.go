@@ -75,7 +75,7 @@ func TestAWorkerHearsOfContributionsThatACrashUndid(t *testing.T) {
 			for i := range 8 {
 				pipeline.Contribute(t.Context(), batch(100), eddy.WithRequestID(fmt.Sprint("a-", 3+i)))
 			}
-			return pipeline.Close()
+			return pipeline.Close(t.Context())
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -108,6 +108,6 @@ func TestAPipelineOutlastsARestartThatLosesNothing(t *testing.T) {
 	server.Kill()
 	must(pipeline.Contribute(ctx, batch(10), eddy.WithRequestID("2")))
 	server.Restart()
-	succeeds(t, pipeline.Close())
+	succeeds(t, pipeline.Close(ctx))
 	equal(t, weight(ctx, job), -11)
 }

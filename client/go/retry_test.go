@@ -82,7 +82,7 @@ func TestACallWhoseAnswerIsLostHasItsEffectOnce(t *testing.T) {
 	for range 3 {
 		must(pipeline.Contribute(ctx, batch(100)))
 	}
-	succeeds(t, pipeline.Close())
+	succeeds(t, pipeline.Close(ctx))
 	equal(t, weight(ctx, job), -311)
 	succeeds(t, job.Delete(ctx))
 }
