@@ -2,7 +2,6 @@ package eddy
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"runtime"
 	"slices"
@@ -10,6 +9,7 @@ import (
 	"eddy.example/eddy/eddypb"
 	"eddy.example/eddy/internal/transfer"
 	"eddy.example/eddy/tensor"
+	"google.golang.org/grpc/codes"
 )
 
 // A call is one request of the user's, with the transfers that its values need. One that names handles must be ended
@@ -19,8 +19,10 @@ type call struct {
 	ctx context.Context
 	// The bytes of values that the request can still carry.
 	room int
-	// The user's handles, which the garbage collector must not free meanwhile.
-	held []*lease
+	// What the call is a method of, if that is a handle, which the garbage collector must not free meanwhile.
+	receiver *lease
+	// The user's other handles, which not even a release frees meanwhile.
+	pinned []*holding
 	// Handles that only this call needs.
 	temporary []*lease
 }
@@ -36,18 +38,25 @@ func (k *call) end() {
 	for _, l := range k.temporary {
 		l.drop()
 	}
-	runtime.KeepAlive(k.held)
+	for _, h := range k.pinned {
+		k.keeper.unpin(h)
+	}
+	runtime.KeepAlive(k.receiver)
 }
 
-// hold returns the handle of something of the user's.
-func (k *call) hold(l *lease) (string, error) {
-	if l == nil {
-		return "", errors.New("it is nil, or did not come from a client")
+// hold returns the handle of something of the user's, and pins it until the call ends.
+func (k *call) hold(l *lease) (string, *Error) {
+	switch {
+	case l == nil:
+		return "", errorf(codes.InvalidArgument, "INVALID_INPUT", "it is nil, or did not come from a client")
+	case l.conn != k.connection:
+		return "", errorf(codes.InvalidArgument, "INVALID_INPUT", "it belongs to another client")
+	case l.ended.Load():
+		return "", errorf(codes.NotFound, "STALE_HANDLE", "it has been released")
 	}
-	if l.conn != k.connection {
-		return "", errors.New("it belongs to another client")
-	}
-	k.held = append(k.held, l)
+	k.keeper.pin(l.holding)
+	k.pinned = append(k.pinned, l.holding)
+	runtime.KeepAlive(l)
 	return l.handle, nil
 }
 
@@ -57,7 +66,7 @@ func (k *call) write(value any, want tensor.Type, kind, name string) (*eddypb.Va
 	if resident, ok := value.(*Resident); ok {
 		handle, err := k.hold(resident.held())
 		if err != nil {
-			return nil, invalidf("%s %q: %w", kind, name, err)
+			return nil, errorf(err.Code, err.Reason, "%s %q: %s", kind, name, err.Message)
 		}
 		return remoteValue(handle), nil
 	}

@@ -34,6 +34,8 @@ type lease struct {
 type holding struct {
 	handle string
 	leases int
+	// How many of the leases are pins.
+	pins int
 	// Otherwise another client made the handle, and this one only renews it.
 	owned bool
 }
@@ -67,7 +69,7 @@ func (l *lease) begin(ctx context.Context, what string) (*call, error) {
 	}
 	k, err := l.conn.newCall(ctx)
 	if err == nil {
-		k.held = append(k.held, l)
+		k.receiver = l
 	}
 	return k, err
 }
@@ -86,14 +88,14 @@ func (l *lease) forget() {
 	l.drop()
 }
 
-// release frees the handle now, or if that fails, later.
+// release frees the handle now; or later, if that fails or the handle is pinned.
 func (l *lease) release(ctx context.Context, what string) error {
 	if l == nil {
 		return notMade(what)
 	}
 	c := l.conn
 	defer l.drop()
-	isOurs := c.keeper.forgetIfOwned(l.holding)
+	isOurs := c.keeper.forgetIfFreeable(l.holding)
 	if _, err := c.newCall(ctx); err != nil {
 		if isOurs {
 			c.keeper.putBack([]string{l.handle})
@@ -130,6 +132,21 @@ func (k *keeper) drop(h *holding) {
 	}
 }
 
+// pin keeps a handle, even if its lease is released, until unpin.
+func (k *keeper) pin(h *holding) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	h.leases++
+	h.pins++
+}
+
+func (k *keeper) unpin(h *holding) {
+	k.mu.Lock()
+	h.pins--
+	k.mu.Unlock()
+	k.drop(h)
+}
+
 func (k *keeper) forget(handles ...string) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -138,10 +155,10 @@ func (k *keeper) forget(handles ...string) {
 	}
 }
 
-func (k *keeper) forgetIfOwned(h *holding) bool {
+func (k *keeper) forgetIfFreeable(h *holding) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if !h.owned || k.held[h.handle] != h {
+	if !h.owned || h.pins > 0 || k.held[h.handle] != h {
 		return false
 	}
 	delete(k.held, h.handle)

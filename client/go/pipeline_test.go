@@ -61,3 +61,22 @@ func TestAFullPipelineWaitsAndEndsWithItsContext(t *testing.T) {
 	fails(t, errOf(pending.Wait(ctx)), context.Canceled)
 	fails(t, pipeline.Close(ctx), context.Canceled)
 }
+
+func TestAReleasedValueLastsUntilItsContributionsAreAnswered(t *testing.T) {
+	ctx, client := start(t)
+	job := pausedJob(ctx, client)
+	pipeline := must(job.Pipeline(ctx, 4))
+	x := must(client.Put(ctx, []float64{10}))
+	// The server reads nothing past the first until the job resumes.
+	must(pipeline.Contribute(ctx, batch(1)))
+	must(pipeline.Contribute(ctx, values{"x": x}))
+	must(pipeline.Contribute(ctx, values{"x": x}))
+	succeeds(t, x.Release(ctx))
+	succeeds(t, x.Release(ctx))
+	equal(t, must(client.Info(ctx)).Handles, 1)
+	fails(t, errOf(pipeline.Contribute(ctx, values{"x": x})), eddy.ErrStaleHandle)
+	must(job.Resume(ctx))
+	succeeds(t, pipeline.Close(ctx))
+	equal(t, weight(ctx, job), -21)
+	equal(t, must(client.Info(ctx)).Handles, 0)
+}

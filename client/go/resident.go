@@ -66,7 +66,8 @@ func (r *Resident) Fetch(ctx context.Context) (any, error) {
 	return k.download(r)
 }
 
-// Release frees the value. Repeats do nothing.
+// Release frees the value. If it is an input of a call under way, or of a contribution in a pipeline, Release returns at
+// once and the value is freed after those have ended. Repeats do nothing.
 func (r *Resident) Release(ctx context.Context) error { return r.held().release(ctx, "resident value") }
 
 func (c *connection) newResident(message *eddypb.RemoteValue) (*Resident, error) {

@@ -151,7 +151,7 @@ func (j *Job) Snapshot(ctx context.Context) (*Snapshot, error) {
 func (s *Snapshot) encodeSource(k *call) (*eddypb.WeightSource, error) {
 	handle, err := k.hold(s.held())
 	if err != nil {
-		return nil, invalidf("the snapshot: %w", err)
+		return nil, errorf(err.Code, err.Reason, "the snapshot: %s", err.Message)
 	}
 	return &eddypb.WeightSource{Kind: &eddypb.WeightSource_Snapshot{Snapshot: handle}}, nil
 }
@@ -165,5 +165,5 @@ func (s *Snapshot) Weights(ctx context.Context, options ...CallOption) (Weights,
 	return k.parameters(s, s.definition, apply(options))
 }
 
-// Release frees the weights. Repeats do nothing.
+// Release frees the weights, once the calls that were given them have ended. Repeats do nothing.
 func (s *Snapshot) Release(ctx context.Context) error { return s.held().release(ctx, "snapshot") }
