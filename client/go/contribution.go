@@ -91,7 +91,7 @@ func (o *contributeOptions) id(c *connection) (string, error) {
 // An offer is a contribution that is ready to be sent.
 type offer struct {
 	request *eddypb.ContributeRequest
-	// Whether its id is the worker's own, so that it is part of the trail.
+	// Whether its id is the worker's own, so that it is part of the worker's trail.
 	isTrailed bool
 }
 
@@ -214,7 +214,7 @@ func (j *Job) contribute(ctx context.Context, write contentWriter, options []Con
 		o.request.Previous = trail.latest()
 	}
 	if err := k.invokeReleasing(ctx, eddypb.TrainingService_Contribute_FullMethodName, o.request, &o.request.Release, answer); err != nil {
-		trail.heed(err)
+		trail.heed(err, o.request.Previous)
 		return Contribution{}, err
 	}
 	if o.isTrailed {
@@ -240,7 +240,7 @@ func (j *Job) Step(ctx context.Context, options ...ContributeOption) (Contributi
 	request := &eddypb.ChangeJobRequest{Name: j.link.name, RequestId: id, Previous: j.link.trail.latest()}
 	var answer eddypb.Contribution
 	if err := k.invoke(ctx, eddypb.TrainingService_StepJob_FullMethodName, request, &answer); err != nil {
-		j.link.trail.heed(err)
+		j.link.trail.heed(err, request.Previous)
 		return Contribution{}, err
 	}
 	return decodeContribution(&answer), nil

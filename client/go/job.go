@@ -30,7 +30,8 @@ type jobLink struct {
 	name string
 	// It is nil if the server could not read the job when it was last asked.
 	definition atomic.Pointer[definition]
-	trail      trail
+	// Of the contributions whose ids are the worker's own.
+	trail trail
 }
 
 type definition struct {
@@ -236,7 +237,7 @@ func (j *Job) change(ctx context.Context, method string) (JobStatus, error) {
 	request := &eddypb.ChangeJobRequest{Name: j.link.name, RequestId: newRequestID(), Previous: j.link.trail.latest()}
 	var message eddypb.Job
 	if err := k.invoke(ctx, method, request, &message); err != nil {
-		j.link.trail.heed(err)
+		j.link.trail.heed(err, request.Previous)
 		return JobStatus{}, err
 	}
 	return decodeStatus(&message), nil

@@ -17,10 +17,13 @@ import (
 // A Pipeline sends a job's contributions in order, without waiting for each other's answers.
 //
 // One that the server refuses fails alone. If the connection breaks, those that are unanswered are sent again; but if a
-// crash has undone one that was answered, they all fail with [ErrContributionsLost], and so does the pipeline.
+// crash has undone one that was answered, they all fail with [ErrContributionsLost], and so does the pipeline. That
+// holds with or without [WithRequestID], and even if the [Job] has reported the loss already.
 type Pipeline struct {
 	link   *jobLink
 	cancel context.CancelCauseFunc
+	// It has all the pipeline's contributions, whoever made their ids, and is never cleared.
+	trail trail
 	// Has an element for each contribution that is unanswered, or about to be.
 	slots chan struct{}
 	// Signals that there is more to send, or that the pipeline is closed.
@@ -184,6 +187,8 @@ func (p *Pipeline) enqueue(ctx context.Context, pending *Pending) error {
 	if p.isClosed {
 		return errorf(codes.FailedPrecondition, "PIPELINE_CLOSED", "the pipeline is closed")
 	}
+	// By the time that this is sent, the worker may have heard of a loss and cleared its own trail.
+	p.trail.catchUp(&p.link.trail)
 	pending.offer.request.Release = p.link.conn.keeper.take()
 	p.unanswered = append(p.unanswered, pending)
 	p.signal()
@@ -221,8 +226,7 @@ func (p *Pipeline) run(ctx context.Context) error {
 		}
 		attempts++
 		if err = c.translate(ctx, err); !c.mayPass(err) || attempts >= c.policy.Attempts && !p.isIdle() {
-			// Only now that nothing more is sent, since a request without a previous one would be accepted.
-			p.link.trail.heed(err)
+			p.link.trail.heed(err, p.trail.latest())
 			return err
 		}
 		if err := c.pause(ctx, attempts, err); err != nil {
@@ -279,9 +283,7 @@ func (p *Pipeline) send(ctx context.Context, stream contributionStream) {
 
 		switch {
 		case next.request != nil:
-			if next.isTrailed {
-				next.request.Previous = p.link.trail.latest()
-			}
+			next.request.Previous = p.trail.catchUp(&p.link.trail)
 			if stream.Send(next.request) != nil {
 				return
 			}
@@ -313,6 +315,7 @@ func (p *Pipeline) answer(response *eddypb.ContributeResponse) error {
 	p.unanswered[0] = nil
 	p.unanswered, p.sent = p.unanswered[1:], p.sent-1
 	if accepted != nil {
+		p.trail.extend(accepted)
 		if pending.answer = decodeContribution(accepted); pending.offer.isTrailed {
 			p.link.trail.extend(accepted)
 		}

@@ -111,3 +111,57 @@ func TestAPipelineOutlastsARestartThatLosesNothing(t *testing.T) {
 	succeeds(t, pipeline.Close(ctx))
 	equal(t, weight(ctx, job), -11)
 }
+
+func TestAPipelineHearsOfALossWhateverItsIDsAndWhoeverHeardFirst(t *testing.T) {
+	for name, each := range map[string]struct {
+		hasIDs    bool
+		meanwhile func(*testing.T, *eddy.Job)
+	}{
+		"without ids": {false, func(*testing.T, *eddy.Job) {}},
+		"after a checkpoint": {true, func(t *testing.T, job *eddy.Job) {
+			fails(t, errOf(job.Checkpoint(t.Context())), eddy.ErrContributionsLost)
+		}},
+		"after a search": {true, func(t *testing.T, job *eddy.Job) {
+			_, found, err := job.LastContribution(t.Context(), "")
+			equal(t, []any{found, err}, []any{false, nil})
+		}},
+		"after the worker has gone on": {false, func(t *testing.T, job *eddy.Job) {
+			for _, id := range []string{"b-1", "b-2"} {
+				must(job.Contribute(t.Context(), batch(0), eddy.WithRequestID(id)))
+			}
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			ctx := t.Context()
+			server, _, job := durableJob(t, patient)
+			pipeline := must(job.Pipeline(ctx, 4))
+			send := func(id string) error {
+				var option eddy.ContributeOption
+				if each.hasIDs {
+					option = eddy.WithRequestID(id)
+				}
+				return errOf(must(pipeline.Contribute(ctx, batch(1), option)).Wait(ctx))
+			}
+			succeeds(t, send("a-1"))
+			server.Restart()
+			each.meanwhile(t, job)
+			fails(t, send("a-2"), eddy.ErrContributionsLost)
+			fails(t, pipeline.Close(ctx), eddy.ErrContributionsLost)
+			equal(t, weight(ctx, job), 0)
+			succeeds(t, errOf(job.Checkpoint(ctx)))
+		})
+	}
+}
+
+func TestAPipelineDoesNotHideTheLossOfItsWorkersOwnContribution(t *testing.T) {
+	ctx := t.Context()
+	server, _, job := durableJob(t, patient)
+	pipeline := must(job.Pipeline(ctx, 4))
+	must(must(pipeline.Contribute(ctx, batch(1), eddy.WithRequestID("a-1"))).Wait(ctx))
+	must(job.Checkpoint(ctx))
+	must(job.Contribute(ctx, batch(10), eddy.WithRequestID("a-2")))
+	server.Restart()
+	must(pipeline.Contribute(ctx, batch(100), eddy.WithRequestID("a-3")))
+	fails(t, pipeline.Close(ctx), eddy.ErrContributionsLost)
+	equal(t, weight(ctx, job), -1)
+}

@@ -9,7 +9,7 @@ import (
 	"eddy.example/eddy/eddypb"
 )
 
-// A trail lets a worker hear if a crash undoes its contributions, of those with ids of its own.
+// A trail lets a worker, or a pipeline, hear if a crash undoes its contributions.
 type trail struct {
 	mu sync.Mutex
 	// The latest to be accepted, which each request names as its previous one. The message is never changed.
@@ -31,10 +31,23 @@ func (t *trail) extend(answer *eddypb.Contribution) {
 	}
 }
 
-// heed is for the error of a call that named the latest. The worker hears of a loss only once.
-func (t *trail) heed(err error) {
-	if errors.Is(err, ErrContributionsLost) {
-		t.rewind("", nil)
+// catchUp takes on the latest of another trail, unless that might hide the loss of its own, and returns its latest.
+func (t *trail) catchUp(other *trail) *eddypb.Contribution {
+	theirs := other.latest()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.last == nil || theirs.GetIncarnation() == t.last.Incarnation && theirs.GetStep() > t.last.Step {
+		t.last = theirs
+	}
+	return t.last
+}
+
+// heed is for the error of a call that named previous. The worker hears of each crash only once.
+func (t *trail) heed(err error, previous *eddypb.Contribution) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if errors.Is(err, ErrContributionsLost) && t.last.GetIncarnation() <= previous.GetIncarnation() {
+		t.last = nil
 	}
 }
 
