@@ -2,6 +2,7 @@ package eddy
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"runtime"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"eddy.example/eddy/internal/transfer"
 	"eddy.example/eddy/tensor"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/proto"
 )
 
 // A call is one request of the user's, with the transfers that its values need. One that names handles must be ended
@@ -22,9 +24,21 @@ type call struct {
 	// What the call is a method of, if that is a handle, which the garbage collector must not free meanwhile.
 	receiver *lease
 	// The user's other handles, which not even a release frees meanwhile.
-	pinned []*holding
-	// Handles that only this call needs.
-	temporary []*lease
+	pinned  []*holding
+	uploads []upload
+	// How often the server has lost some of those.
+	losses int
+	// Whether it goes on after the user's call has returned, and so needs copies of the values.
+	isDetached bool
+}
+
+// An upload is a value that the request had no room for, under a handle that only this call needs.
+type upload struct {
+	value *eddypb.Value
+	typ   tensor.Type
+	lease *lease
+	// The part of the request that names it.
+	reference *eddypb.RemoteValue
 }
 
 func (c *connection) newCall(ctx context.Context) (*call, error) {
@@ -35,8 +49,8 @@ func (c *connection) newCall(ctx context.Context) (*call, error) {
 }
 
 func (k *call) end() {
-	for _, l := range k.temporary {
-		l.drop()
+	for _, u := range k.uploads {
+		u.lease.drop()
 	}
 	for _, h := range k.pinned {
 		k.keeper.unpin(h)
@@ -82,16 +96,76 @@ func (k *call) place(message *eddypb.Value, size int, typ tensor.Type) (*eddypb.
 	const deepestInline = 32
 	// An upload would cost a tiny value more than it saves.
 	const alwaysInline = 1 << 10
+	if k.isDetached {
+		message = proto.CloneOf(message)
+	}
 	if (size <= k.room || size <= alwaysInline) && typ.Depth <= deepestInline {
 		k.room -= size
 		return message, nil
 	}
-	resident, err := k.upload(message, typ)
+	resident, err := k.upload(k.ctx, message, typ)
 	if err != nil {
 		return nil, err
 	}
-	k.temporary = append(k.temporary, resident.lease)
-	return remoteValue(resident.lease.handle), nil
+	remote := remoteValue(resident.lease.handle)
+	k.uploads = append(k.uploads, upload{message, typ, resident.lease, remote.GetRemote()})
+	return remote, nil
+}
+
+// submit sends a request that the call has written, again if a restart of the server has lost its uploads. Release is
+// as for invokeReleasing.
+func (k *call) submit(method string, request proto.Message, release *[]string, response proto.Message) error {
+	for {
+		err := k.invokeReleasing(k.ctx, method, request, release, response)
+		if err == nil {
+			return nil
+		}
+		if err := k.repair(k.ctx, err); err != nil {
+			return err
+		}
+	}
+}
+
+// repair returns nil if a refusal was for uploads that the server has lost, after it has repeated those and named them
+// in the request. The user's own handles are beyond repair.
+func (k *call) repair(ctx context.Context, refusal error) error {
+	if len(k.uploads) == 0 || !errors.Is(refusal, ErrStaleHandle) {
+		return refusal
+	}
+	var users []string
+	if k.receiver != nil {
+		users = append(users, k.receiver.handle)
+	}
+	for _, h := range k.pinned {
+		users = append(users, h.handle)
+	}
+	request, response := &eddypb.RenewLeasesRequest{Handles: slices.Clone(users)}, &eddypb.RenewLeasesResponse{}
+	for _, u := range k.uploads {
+		request.Handles = append(request.Handles, u.lease.handle)
+	}
+	if err := k.invoke(ctx, eddypb.EddyService_RenewLeases_FullMethodName, request, response); err != nil {
+		return err
+	}
+	isLost := func(handle string) bool { return slices.Contains(response.UnknownHandles, handle) }
+	if len(response.UnknownHandles) == 0 || slices.ContainsFunc(users, isLost) {
+		return refusal
+	}
+	if k.losses++; k.losses >= k.policy.Attempts {
+		return errorf(codes.Unavailable, "", "the server at %s has lost the call's uploads in each attempt", k.address)
+	}
+	for i := range k.uploads {
+		u := &k.uploads[i]
+		if !isLost(u.lease.handle) {
+			continue
+		}
+		resident, err := k.upload(ctx, u.value, u.typ)
+		if err != nil {
+			return err
+		}
+		u.lease.forget()
+		u.lease, u.reference.Handle = resident.lease, resident.lease.handle
+	}
+	return nil
 }
 
 func remoteValue(handle string) *eddypb.Value {

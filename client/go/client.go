@@ -29,7 +29,8 @@
 // # Errors
 //
 // Every error is an [*Error]. A call that finds the server unavailable is repeated as its [RetryPolicy] says, under the
-// same request id, so that it has its effect only once. When a context ends, the server stops the call too.
+// same request id, so that it has its effect only once. If a restart has lost its large inputs, it sends those again.
+// When a context ends, the server stops the call too.
 package eddy
 
 import (

@@ -3,6 +3,7 @@ package eddy
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -130,7 +131,7 @@ func gradientWriter(gradients map[string]any) contentWriter {
 			Indices: map[string]*eddypb.Value{},
 			Step:    o.step,
 			Loss:    o.loss,
-			Metrics: o.metrics,
+			Metrics: maps.Clone(o.metrics),
 		}
 		request.Content = &eddypb.ContributeRequest_Gradients_{Gradients: message}
 		for _, name := range d.message.Trained {
@@ -213,7 +214,7 @@ func (j *Job) contribute(ctx context.Context, write contentWriter, options []Con
 	if o.isTrailed {
 		o.request.Previous = trail.latest()
 	}
-	if err := k.invokeReleasing(ctx, eddypb.TrainingService_Contribute_FullMethodName, o.request, &o.request.Release, answer); err != nil {
+	if err := k.submit(eddypb.TrainingService_Contribute_FullMethodName, o.request, &o.request.Release, answer); err != nil {
 		trail.heed(err, o.request.Previous)
 		return Contribution{}, err
 	}

@@ -57,7 +57,7 @@ func (c *Client) CreateDataset(ctx context.Context, name string, columns map[str
 		}
 	}
 	var created eddypb.Dataset
-	if err := k.invokeReleasing(ctx, eddypb.TrainingService_CreateDataset_FullMethodName, request, &request.Release, &created); err != nil {
+	if err := k.submit(eddypb.TrainingService_CreateDataset_FullMethodName, request, &request.Release, &created); err != nil {
 		return Dataset{}, err
 	}
 	return decodeDataset(&created), nil

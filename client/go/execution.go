@@ -80,7 +80,7 @@ func execute(prepare preparation) (*Result, error) {
 		return nil, err
 	}
 	var results eddypb.Results
-	if err := e.invokeReleasing(e.ctx, e.unaryMethod, e.request, &e.options.Release, &results); err != nil {
+	if err := e.submit(e.unaryMethod, e.request, &e.options.Release, &results); err != nil {
 		return nil, err
 	}
 	return e.result(&results)

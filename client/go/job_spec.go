@@ -126,7 +126,7 @@ func (c *Client) CreateJob(ctx context.Context, name string, spec JobSpec) (*Job
 		return nil, err
 	}
 	var created eddypb.Job
-	if err := k.invokeReleasing(ctx, eddypb.TrainingService_CreateJob_FullMethodName, request, &request.Release, &created); err != nil {
+	if err := k.submit(eddypb.TrainingService_CreateJob_FullMethodName, request, &request.Release, &created); err != nil {
 		return nil, err
 	}
 	return k.newJob(name, &created), nil

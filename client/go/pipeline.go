@@ -47,6 +47,9 @@ type Pending struct {
 	call  *call
 	offer offer
 
+	// A new server would refuse it for the loss of its uploads, yet accept the next. So the next waits for its answer.
+	hasUploads bool
+
 	done    chan struct{}
 	answer  Contribution
 	err     error
@@ -89,7 +92,7 @@ func (j *Job) Pipeline(ctx context.Context, depth int) (*Pipeline, error) {
 }
 
 // Contribute is [Job.Contribute], but blocks only while the pipeline is full. The context covers that wait and any
-// uploads. The batch may be changed once it returns.
+// uploads. The batch may be changed once it returns, since the pipeline keeps a copy until the answer.
 func (p *Pipeline) Contribute(ctx context.Context, batch map[string]any, options ...ContributeOption) (*Pending, error) {
 	return p.add(ctx, batchWriter(batch), options)
 }
@@ -145,11 +148,13 @@ func (p *Pipeline) add(ctx context.Context, write contentWriter, options []Contr
 	if err != nil {
 		return nil, err
 	}
+	k.isDetached = true
 	pending := &Pending{call: k, done: make(chan struct{})}
 	if pending.offer, err = p.link.offer(k, write, options); err == nil {
-		pending.offer.request, err = detach(pending.offer.request)
+		err = checkWritable(pending.offer.request)
 	}
 	if err == nil {
+		pending.hasUploads = len(k.uploads) > 0
 		err = p.enqueue(ctx, pending)
 	}
 	if err != nil {
@@ -159,17 +164,12 @@ func (p *Pipeline) add(ctx context.Context, write contentWriter, options []Contr
 	return pending, nil
 }
 
-// detach copies a request out of the caller's slices. One that cannot be written fails here, and not its whole stream.
-func detach(request *eddypb.ContributeRequest) (*eddypb.ContributeRequest, error) {
-	data, err := proto.Marshal(request)
-	own := &eddypb.ContributeRequest{}
-	if err == nil {
-		err = proto.Unmarshal(data, own)
+// checkWritable has a request that cannot be written fail alone, and not its whole stream.
+func checkWritable(request *eddypb.ContributeRequest) error {
+	if _, err := proto.Marshal(request); err != nil {
+		return invalidf("the request cannot be written: %w", err)
 	}
-	if err != nil {
-		return nil, invalidf("the request cannot be written: %w", err)
-	}
-	return own, nil
+	return nil
 }
 
 func (p *Pipeline) enqueue(ctx context.Context, pending *Pending) error {
@@ -263,7 +263,7 @@ func (p *Pipeline) exchange(ctx context.Context) (answers int, err error) {
 		} else if err != nil {
 			return answers, err
 		}
-		if err := p.answer(response); err != nil {
+		if err := p.answer(ctx, response); err != nil {
 			return answers, err
 		}
 	}
@@ -274,7 +274,8 @@ func (p *Pipeline) send(ctx context.Context, stream contributionStream) {
 	for {
 		var next offer
 		p.mu.Lock()
-		if p.sent < len(p.unanswered) {
+		mustWait := p.sent > 0 && p.unanswered[p.sent-1].hasUploads
+		if !mustWait && p.sent < len(p.unanswered) {
 			next = p.unanswered[p.sent].offer
 			p.sent++
 		}
@@ -287,7 +288,7 @@ func (p *Pipeline) send(ctx context.Context, stream contributionStream) {
 			if stream.Send(next.request) != nil {
 				return
 			}
-		case isClosed:
+		case isClosed && !mustWait:
 			stream.CloseSend()
 			return
 		default:
@@ -300,18 +301,31 @@ func (p *Pipeline) send(ctx context.Context, stream contributionStream) {
 	}
 }
 
-// answer returns an error only if the whole pipeline must fail.
-func (p *Pipeline) answer(response *eddypb.ContributeResponse) error {
+// answer returns an error only if the stream cannot go on.
+func (p *Pipeline) answer(ctx context.Context, response *eddypb.ContributeResponse) error {
 	accepted, refusal := response.GetAccepted(), decodeError(response.GetError())
 	if errors.Is(refusal, ErrContributionsLost) {
 		return refusal
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.sent == 0 || accepted == nil && refusal == nil {
+	pending := p.oldestSent()
+	if pending == nil || accepted == nil && refusal == nil {
 		return malformedf("the answer to a contribution is empty, or was not asked for")
 	}
-	pending := p.unanswered[0]
+	if refusal != nil && pending.hasUploads {
+		if refusal = pending.call.repair(ctx, refusal); errors.Is(refusal, ErrUnavailable) {
+			return refusal
+		}
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if pending.hasUploads {
+		p.signal()
+	}
+	if accepted == nil && refusal == nil {
+		// It is repaired, and was the only one on the stream.
+		p.sent = 0
+		return nil
+	}
 	p.unanswered[0] = nil
 	p.unanswered, p.sent = p.unanswered[1:], p.sent-1
 	if accepted != nil {
@@ -323,6 +337,15 @@ func (p *Pipeline) answer(response *eddypb.ContributeResponse) error {
 	p.settle(pending, refusal)
 	<-p.slots
 	return nil
+}
+
+func (p *Pipeline) oldestSent() *Pending {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.sent == 0 {
+		return nil
+	}
+	return p.unanswered[0]
 }
 
 // settle needs the lock.

@@ -138,7 +138,7 @@ func (k *call) load(request *eddypb.LoadProgramRequest, types map[string]tensor.
 	}
 	request.DisplayName, request.RequestId = o.label, newRequestID()
 	var loaded eddypb.LoadedProgram
-	if err := k.invokeReleasing(k.ctx, eddypb.EddyService_LoadProgram_FullMethodName, request, &request.Release, &loaded); err != nil {
+	if err := k.submit(eddypb.EddyService_LoadProgram_FullMethodName, request, &request.Release, &loaded); err != nil {
 		return nil, err
 	}
 	return k.newProgram(&loaded, true)

@@ -2,11 +2,16 @@ package eddy_test
 
 import (
 	"fmt"
+	"slices"
+	"sync"
 	"testing"
 	"time"
 
 	"eddy.example/eddy"
+	"eddy.example/eddy/eddypb"
 	"eddy.example/eddy/internal/eddytest"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
 )
 
 // durableJob is saved only on request, and when its server stops in good order.
@@ -164,4 +169,82 @@ func TestAPipelineDoesNotHideTheLossOfItsWorkersOwnContribution(t *testing.T) {
 	must(pipeline.Contribute(ctx, batch(100), eddy.WithRequestID("a-3")))
 	fails(t, pipeline.Close(ctx), eddy.ErrContributionsLost)
 	equal(t, weight(ctx, job), -1)
+}
+
+// large is a batch of this mean, which a request has no room for.
+func large(mean float64) values { return batch(slices.Repeat([]float64{mean}, 1<<18)...) }
+
+func TestAPipelineUploadsAgainAfterARestartAndKeepsItsOrder(t *testing.T) {
+	ctx := t.Context()
+	server, client, job := durableJob(t, patient)
+	must(job.Pause(ctx))
+	pipeline := must(job.Pipeline(ctx, 8))
+	reused := large(1)
+	pending := []*eddy.Pending{must(pipeline.Contribute(ctx, reused))}
+	clear(reused["x"].([]float64))
+	for _, each := range []values{batch(10), large(100), large(1000), batch(10_000)} {
+		pending = append(pending, must(pipeline.Contribute(ctx, each)))
+	}
+	resident := must(pipeline.Contribute(ctx, values{"x": must(client.Put(ctx, ramp(2)))}))
+	server.Restart()
+	must(job.Resume(ctx))
+	fails(t, errOf(resident.Wait(ctx)), eddy.ErrStaleHandle)
+	succeeds(t, pipeline.Close(ctx))
+	for i, each := range pending {
+		equal(t, must(each.Wait(ctx)).Step, int64(i+1))
+	}
+	near(t, weight(ctx, job), -11_111)
+	equal(t, must(client.Info(ctx)).Handles, 0)
+}
+
+func TestACallUploadsAgainWhatARestartHasLost(t *testing.T) {
+	ctx := t.Context()
+	var server *eddytest.Server
+	var restarts sync.Map
+	restartBefore := func(method string) { restarts.Store(method, true) }
+	server, client, job := durableJob(t, patient, intercept(func(method string, _, _ any, invoke func() error) error {
+		if _, isDue := restarts.LoadAndDelete(method); isDue {
+			server.Restart()
+		}
+		return invoke()
+	}))
+
+	restartBefore(eddypb.TrainingService_Contribute_FullMethodName)
+	must(job.Contribute(ctx, large(3)))
+	near(t, weight(ctx, job), -3)
+
+	restartBefore(eddypb.TrainingService_CreateJob_FullMethodName)
+	spec := lineSpec()
+	spec.Parameters = large(5)
+	equal(t, floats(must(must(client.CreateJob(ctx, "large", spec)).Weights(ctx)).Values["x"])[1<<18-1], 5)
+
+	restartBefore(eddypb.TrainingService_CreateDataset_FullMethodName)
+	equal(t, must(client.CreateDataset(ctx, "data", large(7))).Examples, 1<<18)
+
+	restartBefore(eddypb.EddyService_LoadProgram_FullMethodName)
+	program := must(client.LoadText(ctx, doubleText, eddy.WithParameters(large(11))))
+	equal(t, floats(must(program.Run(ctx, nil)).Outputs[0])[0], 22)
+	equal(t, must(client.Info(ctx)).Handles, 1)
+
+	restartBefore(eddypb.EddyService_Run_FullMethodName)
+	fails(t, errOf(program.Run(ctx, large(1))), eddy.ErrStaleHandle)
+}
+
+func TestACallGivesUpOnAServerThatKeepsLosingItsUploads(t *testing.T) {
+	attempts := 0
+	var bare eddypb.EddyServiceClient
+	lose := intercept(func(_ string, request, _ any, invoke func() error) error {
+		if contribution, ok := request.(*eddypb.ContributeRequest); ok {
+			attempts++
+			handle := contribution.GetBatch().Inputs["x"].GetRemote().Handle
+			must(bare.Release(t.Context(), &eddypb.ReleaseRequest{Handles: []string{handle}}))
+		}
+		return invoke()
+	})
+	server, _, job := durableJob(t, lose, eddy.WithRetry(eddy.RetryPolicy{Attempts: 3}))
+	conn := must(grpc.NewClient(server.Address, grpc.WithTransportCredentials(insecure.NewCredentials())))
+	defer conn.Close()
+	bare = eddypb.NewEddyServiceClient(conn)
+	fails(t, errOf(job.Contribute(t.Context(), large(1))), eddy.ErrUnavailable)
+	equal(t, attempts, 3)
 }

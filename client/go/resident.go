@@ -53,7 +53,7 @@ func (c *Client) put(ctx context.Context, value any, typ tensor.Type) (*Resident
 	if err != nil {
 		return nil, invalidf("the value: %w", err)
 	}
-	return k.upload(message, typ)
+	return k.upload(ctx, message, typ)
 }
 
 // Fetch returns a new copy of the value: a tensor, or a [List].
@@ -78,14 +78,14 @@ func (c *connection) newResident(message *eddypb.RemoteValue) (*Resident, error)
 	return &Resident{Type: wire.DecodeType(message.GetType()), lease: l, copy: message.GetCopy()}, nil
 }
 
-func (k *call) upload(value *eddypb.Value, typ tensor.Type) (*Resident, error) {
+func (k *call) upload(ctx context.Context, value *eddypb.Value, typ tensor.Type) (*Resident, error) {
 	if list := value.GetList(); list != nil {
 		list.Type = wire.EncodeType(typ)
 	}
 	var stored *eddypb.RemoteValue
 	id, release := newRequestID(), k.keeper.take()
-	err := k.retry(k.ctx, func() (err error) {
-		stored, err = transfer.Upload(k.ctx, k.service, value, id, release)
+	err := k.retry(ctx, func() (err error) {
+		stored, err = transfer.Upload(ctx, k.service, value, id, release)
 		return err
 	})
 	if err != nil {
