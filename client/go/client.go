@@ -16,6 +16,11 @@
 //
 // A call reads its inputs until it returns, but a stream reads them during each loop over it; see [Event].
 //
+// Large inputs are sent straight from their slices. If a call fails or is cancelled meanwhile, and its connection is
+// stuck, it returns after a quarter of a second although gRPC may still read the slices. What it reads has no effect,
+// but a write to them would be a data race, and they must stay mapped. So after such an error, leave the slices to the
+// garbage collector rather than fill them again. This does not apply to a [Pipeline], which sends copies.
+//
 // A result is a tensor.Tensor, which [As] and [Item] unwrap, or a [List], or with [KeepResident] a [*Resident]. Values
 // of any size travel by themselves.
 //
