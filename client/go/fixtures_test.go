@@ -3,6 +3,7 @@ package eddy_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"reflect"
 	"runtime"
@@ -71,7 +72,7 @@ func fails(t *testing.T, err, want error) {
 func equal[T any](t *testing.T, got, want T) {
 	t.Helper()
 	if !reflect.DeepEqual(got, want) {
-		t.Errorf("got %.300v, want %.300v", got, want)
+		t.Errorf("got %.300s, want %.300s", fmt.Sprint(got), fmt.Sprint(want))
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -147,4 +148,5 @@ func TestLeavingAStreamFreesWhatItsRunHeld(t *testing.T) {
 		break
 	}
 	eventually(t, "the run ended", func() bool { return must(client.Info(ctx)) == before })
+	runtime.KeepAlive(program)
 }
