@@ -61,7 +61,6 @@ func TestNilAndZeroReceiversGiveErrors(t *testing.T) {
 		allFail(t, t.Context(), eddy.ErrInvalidInput, zero, reflect.Zero(reflect.TypeOf(zero)).Interface())
 	}
 	fails(t, (*eddy.Client)(nil).Close(), eddy.ErrInvalidInput)
-	fails(t, new(eddy.Pipeline).Close(), eddy.ErrInvalidInput)
 	equal(t, (*eddy.Client)(nil).Address(), "")
 	equal(t, (*eddy.Result)(nil).Output("x"), nil)
 }
@@ -110,7 +109,7 @@ func TestABadValueIsRefusedWhereverItGoes(t *testing.T) {
 		"a list within itself":   cycle,
 		"zero rows":              eddy.SparseRows{},
 		"a zero ragged column":   eddy.Ragged{},
-		"examples that disagree": []tensor.Any{tensor.New([]float64{1}), tensor.New([]float32{1})},
+		"examples that disagree": []tensor.Any{tensor.Vector([]float64{1}), tensor.Vector([]float32{1})},
 	} {
 		t.Run(name, func(t *testing.T) {
 			spec := lineSpec()

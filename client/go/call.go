@@ -10,6 +10,8 @@ import (
 	"eddy.example/eddy/eddypb"
 	"eddy.example/eddy/internal/transfer"
 	"eddy.example/eddy/tensor"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/proto"
 )
 
 // A call is one request of the user's, with the transfers that its values need. One that names handles must be ended
@@ -19,10 +21,24 @@ type call struct {
 	ctx context.Context
 	// The bytes of values that the request can still carry.
 	room int
-	// The user's handles, which the garbage collector must not free meanwhile.
-	held []*lease
-	// Handles that only this call needs.
-	temporary []*lease
+	// What the call is a method of, if that is a handle, which the garbage collector must not free meanwhile.
+	receiver *lease
+	// The user's other handles, which not even a release frees meanwhile.
+	pinned  []*holding
+	uploads []upload
+	// How often the server has lost some of those.
+	losses int
+	// Whether it goes on after the user's call has returned, and so needs copies of the values.
+	isDetached bool
+}
+
+// An upload is a value that the request had no room for, under a handle that only this call needs.
+type upload struct {
+	value *eddypb.Value
+	typ   tensor.Type
+	lease *lease
+	// The part of the request that names it.
+	reference *eddypb.RemoteValue
 }
 
 func (c *connection) newCall(ctx context.Context) (*call, error) {
@@ -33,21 +49,28 @@ func (c *connection) newCall(ctx context.Context) (*call, error) {
 }
 
 func (k *call) end() {
-	for _, l := range k.temporary {
-		l.drop()
+	for _, u := range k.uploads {
+		u.lease.drop()
 	}
-	runtime.KeepAlive(k.held)
+	for _, h := range k.pinned {
+		k.keeper.unpin(h)
+	}
+	runtime.KeepAlive(k.receiver)
 }
 
-// hold returns the handle of something of the user's.
-func (k *call) hold(l *lease) (string, error) {
-	if l == nil {
-		return "", errors.New("it is nil, or did not come from a client")
+// hold returns the handle of something of the user's, and pins it until the call ends.
+func (k *call) hold(l *lease) (string, *Error) {
+	switch {
+	case l == nil:
+		return "", errorf(codes.InvalidArgument, "INVALID_INPUT", "it is nil, or did not come from a client")
+	case l.conn != k.connection:
+		return "", errorf(codes.InvalidArgument, "INVALID_INPUT", "it belongs to another client")
+	case l.ended.Load():
+		return "", errorf(codes.NotFound, "STALE_HANDLE", "it has been released")
 	}
-	if l.conn != k.connection {
-		return "", errors.New("it belongs to another client")
-	}
-	k.held = append(k.held, l)
+	k.keeper.pin(l.holding)
+	k.pinned = append(k.pinned, l.holding)
+	runtime.KeepAlive(l)
 	return l.handle, nil
 }
 
@@ -57,7 +80,7 @@ func (k *call) write(value any, want tensor.Type, kind, name string) (*eddypb.Va
 	if resident, ok := value.(*Resident); ok {
 		handle, err := k.hold(resident.held())
 		if err != nil {
-			return nil, invalidf("%s %q: %w", kind, name, err)
+			return nil, errorf(err.Code, err.Reason, "%s %q: %s", kind, name, err.Message)
 		}
 		return remoteValue(handle), nil
 	}
@@ -73,16 +96,76 @@ func (k *call) place(message *eddypb.Value, size int, typ tensor.Type) (*eddypb.
 	const deepestInline = 32
 	// An upload would cost a tiny value more than it saves.
 	const alwaysInline = 1 << 10
+	if k.isDetached {
+		message = proto.CloneOf(message)
+	}
 	if (size <= k.room || size <= alwaysInline) && typ.Depth <= deepestInline {
 		k.room -= size
 		return message, nil
 	}
-	resident, err := k.upload(message, typ)
+	resident, err := k.upload(k.ctx, message, typ)
 	if err != nil {
 		return nil, err
 	}
-	k.temporary = append(k.temporary, resident.lease)
-	return remoteValue(resident.lease.handle), nil
+	remote := remoteValue(resident.lease.handle)
+	k.uploads = append(k.uploads, upload{message, typ, resident.lease, remote.GetRemote()})
+	return remote, nil
+}
+
+// submit sends a request that the call has written, again if a restart of the server has lost its uploads. Release is
+// as for invokeReleasing.
+func (k *call) submit(method string, request proto.Message, release *[]string, response proto.Message) error {
+	for {
+		err := k.invokeReleasing(k.ctx, method, request, release, response)
+		if err == nil {
+			return nil
+		}
+		if err := k.repair(k.ctx, err); err != nil {
+			return err
+		}
+	}
+}
+
+// repair returns nil if a refusal was for uploads that the server has lost, after it has repeated those and named them
+// in the request. The user's own handles are beyond repair.
+func (k *call) repair(ctx context.Context, refusal error) error {
+	if len(k.uploads) == 0 || !errors.Is(refusal, ErrStaleHandle) {
+		return refusal
+	}
+	var users []string
+	if k.receiver != nil {
+		users = append(users, k.receiver.handle)
+	}
+	for _, h := range k.pinned {
+		users = append(users, h.handle)
+	}
+	request, response := &eddypb.RenewLeasesRequest{Handles: slices.Clone(users)}, &eddypb.RenewLeasesResponse{}
+	for _, u := range k.uploads {
+		request.Handles = append(request.Handles, u.lease.handle)
+	}
+	if err := k.invoke(ctx, eddypb.EddyService_RenewLeases_FullMethodName, request, response); err != nil {
+		return err
+	}
+	isLost := func(handle string) bool { return slices.Contains(response.UnknownHandles, handle) }
+	if len(response.UnknownHandles) == 0 || slices.ContainsFunc(users, isLost) {
+		return refusal
+	}
+	if k.losses++; k.losses >= k.policy.Attempts {
+		return errorf(codes.Unavailable, "", "the server at %s has lost the call's uploads in each attempt", k.address)
+	}
+	for i := range k.uploads {
+		u := &k.uploads[i]
+		if !isLost(u.lease.handle) {
+			continue
+		}
+		resident, err := k.upload(ctx, u.value, u.typ)
+		if err != nil {
+			return err
+		}
+		u.lease.forget()
+		u.lease, u.reference.Handle = resident.lease, resident.lease.handle
+	}
+	return nil
 }
 
 func remoteValue(handle string) *eddypb.Value {

@@ -14,8 +14,15 @@
 //   - for an array, a [List] or any other slice of such values;
 //   - a [*Resident] of the same client.
 //
-// A call reads its inputs until it returns, and keeps no reference to them. A result is a tensor.Tensor, which [As] and
-// [Item] unwrap, or a [List], or with [KeepResident] a [*Resident]. Values of any size travel by themselves.
+// A call reads its inputs until it returns, but a stream reads them during each loop over it; see [Event].
+//
+// Large inputs are sent straight from their slices. If a call fails or is cancelled meanwhile, and its connection is
+// stuck, it returns after a quarter of a second although gRPC may still read the slices. What it reads has no effect,
+// but a write to them would be a data race, and they must stay mapped. So after such an error, leave the slices to the
+// garbage collector rather than fill them again. This does not apply to a [Pipeline], which sends copies.
+//
+// A result is a tensor.Tensor, which [As] and [Item] unwrap, or a [List], or with [KeepResident] a [*Resident]. Values
+// of any size travel by themselves.
 //
 // # Handles
 //
@@ -27,7 +34,8 @@
 // # Errors
 //
 // Every error is an [*Error]. A call that finds the server unavailable is repeated as its [RetryPolicy] says, under the
-// same request id, so that it has its effect only once. When a context ends, the server stops the call too.
+// same request id, so that it has its effect only once. If a restart has lost its large inputs, it sends those again.
+// When a context ends, the server stops the call too.
 package eddy
 
 import (

@@ -17,9 +17,13 @@ import (
 // A Pipeline sends a job's contributions in order, without waiting for each other's answers.
 //
 // One that the server refuses fails alone. If the connection breaks, those that are unanswered are sent again; but if a
-// crash has undone one that was answered, they all fail with [ErrContributionsLost], and so does the pipeline.
+// crash has undone one that was answered, they all fail with [ErrContributionsLost], and so does the pipeline. That
+// holds with or without [WithRequestID], and even if the [Job] has reported the loss already.
 type Pipeline struct {
-	link *jobLink
+	link   *jobLink
+	cancel context.CancelCauseFunc
+	// It has all the pipeline's contributions, whoever made their ids, and is never cleared.
+	trail trail
 	// Has an element for each contribution that is unanswered, or about to be.
 	slots chan struct{}
 	// Signals that there is more to send, or that the pipeline is closed.
@@ -42,6 +46,9 @@ type Pending struct {
 	// These two are dropped with the answer. The call holds the handles that the request names.
 	call  *call
 	offer offer
+
+	// A new server would refuse it for the loss of its uploads, yet accept the next. So the next waits for its answer.
+	hasUploads bool
 
 	done    chan struct{}
 	answer  Contribution
@@ -76,12 +83,16 @@ func (j *Job) Pipeline(ctx context.Context, depth int) (*Pipeline, error) {
 		return nil, invalidf("the depth of a pipeline must be at least 1, but is %d", depth)
 	}
 	p := &Pipeline{link: j.link, slots: make(chan struct{}, depth), changed: make(chan struct{}, 1), done: make(chan struct{})}
-	go func() { p.finish(p.run(ctx)) }()
+	ctx, p.cancel = context.WithCancelCause(ctx)
+	go func() {
+		defer p.cancel(nil)
+		p.finish(p.run(ctx))
+	}()
 	return p, nil
 }
 
 // Contribute is [Job.Contribute], but blocks only while the pipeline is full. The context covers that wait and any
-// uploads. The batch may be changed once it returns.
+// uploads. The batch may be changed once it returns, since the pipeline keeps a copy until the answer.
 func (p *Pipeline) Contribute(ctx context.Context, batch map[string]any, options ...ContributeOption) (*Pending, error) {
 	return p.add(ctx, batchWriter(batch), options)
 }
@@ -92,16 +103,28 @@ func (p *Pipeline) ContributeGradients(ctx context.Context, gradients map[string
 }
 
 // Close waits for all answers. It returns the first error that [Pending.Wait] has not returned, or else that of the
-// pipeline as a whole.
-func (p *Pipeline) Close() error {
+// pipeline as a whole. If the context ends first, the pipeline stops: those that are unanswered fail, though the job
+// may have accepted some.
+func (p *Pipeline) Close(ctx context.Context) error {
 	if p == nil || p.link == nil {
 		return notMade("pipeline")
+	}
+	if ctx == nil {
+		return checkContext(ctx)
 	}
 	p.mu.Lock()
 	p.isClosed = true
 	p.mu.Unlock()
 	p.signal()
-	<-p.done
+	select {
+	case <-p.done:
+	case <-ctx.Done():
+		p.cancel(context.Cause(ctx))
+		<-p.done
+	}
+	if err := p.link.conn.check(ctx); err != nil {
+		return err
+	}
 	for _, pending := range p.failed {
 		if !pending.wasSeen.Load() {
 			return pending.err
@@ -125,11 +148,13 @@ func (p *Pipeline) add(ctx context.Context, write contentWriter, options []Contr
 	if err != nil {
 		return nil, err
 	}
+	k.isDetached = true
 	pending := &Pending{call: k, done: make(chan struct{})}
 	if pending.offer, err = p.link.offer(k, write, options); err == nil {
-		pending.offer.request, err = detach(pending.offer.request)
+		err = checkWritable(pending.offer.request)
 	}
 	if err == nil {
+		pending.hasUploads = len(k.uploads) > 0
 		err = p.enqueue(ctx, pending)
 	}
 	if err != nil {
@@ -139,17 +164,12 @@ func (p *Pipeline) add(ctx context.Context, write contentWriter, options []Contr
 	return pending, nil
 }
 
-// detach copies a request out of the caller's slices. One that cannot be written fails here, and not its whole stream.
-func detach(request *eddypb.ContributeRequest) (*eddypb.ContributeRequest, error) {
-	data, err := proto.Marshal(request)
-	own := &eddypb.ContributeRequest{}
-	if err == nil {
-		err = proto.Unmarshal(data, own)
+// checkWritable has a request that cannot be written fail alone, and not its whole stream.
+func checkWritable(request *eddypb.ContributeRequest) error {
+	if _, err := proto.Marshal(request); err != nil {
+		return invalidf("the request cannot be written: %w", err)
 	}
-	if err != nil {
-		return nil, invalidf("the request cannot be written: %w", err)
-	}
-	return own, nil
+	return nil
 }
 
 func (p *Pipeline) enqueue(ctx context.Context, pending *Pending) error {
@@ -167,6 +187,8 @@ func (p *Pipeline) enqueue(ctx context.Context, pending *Pending) error {
 	if p.isClosed {
 		return errorf(codes.FailedPrecondition, "PIPELINE_CLOSED", "the pipeline is closed")
 	}
+	// By the time that this is sent, the worker may have heard of a loss and cleared its own trail.
+	p.trail.catchUp(&p.link.trail)
 	pending.offer.request.Release = p.link.conn.keeper.take()
 	p.unanswered = append(p.unanswered, pending)
 	p.signal()
@@ -204,8 +226,7 @@ func (p *Pipeline) run(ctx context.Context) error {
 		}
 		attempts++
 		if err = c.translate(ctx, err); !c.mayPass(err) || attempts >= c.policy.Attempts && !p.isIdle() {
-			// Only now that nothing more is sent, since a request without a previous one would be accepted.
-			p.link.trail.heed(err)
+			p.link.trail.heed(err, p.trail.latest())
 			return err
 		}
 		if err := c.pause(ctx, attempts, err); err != nil {
@@ -242,7 +263,7 @@ func (p *Pipeline) exchange(ctx context.Context) (answers int, err error) {
 		} else if err != nil {
 			return answers, err
 		}
-		if err := p.answer(response); err != nil {
+		if err := p.answer(ctx, response); err != nil {
 			return answers, err
 		}
 	}
@@ -253,7 +274,8 @@ func (p *Pipeline) send(ctx context.Context, stream contributionStream) {
 	for {
 		var next offer
 		p.mu.Lock()
-		if p.sent < len(p.unanswered) {
+		mustWait := p.sent > 0 && p.unanswered[p.sent-1].hasUploads
+		if !mustWait && p.sent < len(p.unanswered) {
 			next = p.unanswered[p.sent].offer
 			p.sent++
 		}
@@ -262,13 +284,11 @@ func (p *Pipeline) send(ctx context.Context, stream contributionStream) {
 
 		switch {
 		case next.request != nil:
-			if next.isTrailed {
-				next.request.Previous = p.link.trail.latest()
-			}
+			next.request.Previous = p.trail.catchUp(&p.link.trail)
 			if stream.Send(next.request) != nil {
 				return
 			}
-		case isClosed:
+		case isClosed && !mustWait:
 			stream.CloseSend()
 			return
 		default:
@@ -281,21 +301,35 @@ func (p *Pipeline) send(ctx context.Context, stream contributionStream) {
 	}
 }
 
-// answer returns an error only if the whole pipeline must fail.
-func (p *Pipeline) answer(response *eddypb.ContributeResponse) error {
+// answer returns an error only if the stream cannot go on.
+func (p *Pipeline) answer(ctx context.Context, response *eddypb.ContributeResponse) error {
 	accepted, refusal := response.GetAccepted(), decodeError(response.GetError())
 	if errors.Is(refusal, ErrContributionsLost) {
 		return refusal
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.sent == 0 || accepted == nil && refusal == nil {
+	pending := p.oldestSent()
+	if pending == nil || accepted == nil && refusal == nil {
 		return malformedf("the answer to a contribution is empty, or was not asked for")
 	}
-	pending := p.unanswered[0]
+	if refusal != nil && pending.hasUploads {
+		if refusal = pending.call.repair(ctx, refusal); errors.Is(refusal, ErrUnavailable) {
+			return refusal
+		}
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if pending.hasUploads {
+		p.signal()
+	}
+	if accepted == nil && refusal == nil {
+		// It is repaired, and was the only one on the stream.
+		p.sent = 0
+		return nil
+	}
 	p.unanswered[0] = nil
 	p.unanswered, p.sent = p.unanswered[1:], p.sent-1
 	if accepted != nil {
+		p.trail.extend(accepted)
 		if pending.answer = decodeContribution(accepted); pending.offer.isTrailed {
 			p.link.trail.extend(accepted)
 		}
@@ -303,6 +337,15 @@ func (p *Pipeline) answer(response *eddypb.ContributeResponse) error {
 	p.settle(pending, refusal)
 	<-p.slots
 	return nil
+}
+
+func (p *Pipeline) oldestSent() *Pending {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.sent == 0 {
+		return nil
+	}
+	return p.unanswered[0]
 }
 
 // settle needs the lock.

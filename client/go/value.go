@@ -6,7 +6,6 @@ import (
 	"reflect"
 
 	"eddy.example/eddy/eddypb"
-	"eddy.example/eddy/internal/transfer"
 	"eddy.example/eddy/internal/wire"
 	"eddy.example/eddy/tensor"
 )
@@ -70,7 +69,7 @@ func encodeValue(value any, want tensor.Type) (*eddypb.Value, int, error) {
 		message, err := encodeTensor(value, want.DType)
 		return tensorValue(message), framingBytes + len(message.GetData()), err
 	}
-	if want.Depth < 0 || want.Depth > transfer.MaxDepth {
+	if want.Depth < 0 || want.Depth > tensor.MaxDepth {
 		return nil, 0, fmt.Errorf("arrays cannot nest %d deep", want.Depth)
 	}
 	elements := reflect.ValueOf(value)
@@ -117,32 +116,26 @@ func encodeTensor(value any, dtype tensor.DType) (*eddypb.Tensor, error) {
 
 func asTensor(value any) (tensor.Any, bool) {
 	switch value := value.(type) {
-	case tensor.Any:
-		return value, true
-	case tensor.Float16:
-		return tensor.Scalar(value), true
-	case tensor.BFloat16:
-		return tensor.Scalar(value), true
 	case []bool:
-		return tensor.New(value), true
+		return tensor.Vector(value), true
 	case []int8:
-		return tensor.New(value), true
+		return tensor.Vector(value), true
 	case []uint8:
-		return tensor.New(value), true
+		return tensor.Vector(value), true
 	case []int32:
-		return tensor.New(value), true
+		return tensor.Vector(value), true
 	case []int64:
-		return tensor.New(value), true
+		return tensor.Vector(value), true
 	case []tensor.Float16:
-		return tensor.New(value), true
+		return tensor.Vector(value), true
 	case []tensor.BFloat16:
-		return tensor.New(value), true
+		return tensor.Vector(value), true
 	case []float32:
-		return tensor.New(value), true
+		return tensor.Vector(value), true
 	case []float64:
-		return tensor.New(value), true
+		return tensor.Vector(value), true
 	}
-	return nil, false
+	return wire.AsTensor(value)
 }
 
 // decodeValue returns a tensor, a list, or nil for a value that is absent.

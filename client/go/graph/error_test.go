@@ -35,7 +35,8 @@ func TestAMistakeIsAnErrorThatNamesItsCause(t *testing.T) {
 		"the zero Value":                    func(b *graph.Builder, x graph.Value) { b.Output("", graph.Value{}) },
 		"but is <nil>":                      func(b *graph.Builder, x graph.Value) { b.Add(x, nil) },
 		"but is []float32":                  func(b *graph.Builder, x graph.Value) { b.Add(x, []float32{1}) },
-		"but is tensor.BFloat16":            func(b *graph.Builder, x graph.Value) { b.Add(x, tensor.ToBFloat16(1)) },
+		"convert it with graph.Operands":    func(b *graph.Builder, x graph.Value) { b.Concat(0, values{x, x}) },
+		"of f32, but is bf16[]":             func(b *graph.Builder, x graph.Value) { b.Add(x, tensor.ToBFloat16(1)) },
 		"the tensor is nil":                 func(b *graph.Builder, x graph.Value) { b.Add(x, (*tensor.Tensor[float32])(nil)) },
 		"takes 4 elements, but there are 1": func(b *graph.Builder, x graph.Value) { b.Constant(tensor.New([]int8{1}, 2, 2)) },
 		`"w": bad shape`:                    func(b *graph.Builder, x graph.Value) { b.Parameter("w", tensor.New([]int8{1}, 2)) },
@@ -57,6 +58,7 @@ func TestAMistakeIsAnErrorThatNamesItsCause(t *testing.T) {
 		`the name "x" is taken`:             func(b *graph.Builder, x graph.Value) { b.Input("x", tensor.F32) },
 		"an int or a name, but is float64":  func(b *graph.Builder, x graph.Value) { b.Input("y", tensor.F32, 2.0) },
 		"cannot have the type f32[-2]":      func(b *graph.Builder, x graph.Value) { b.Input("y", tensor.F32, -2) },
+		"the depth must be from 1 to 256":   func(b *graph.Builder, x graph.Value) { b.Exp(b.ArrayNew(nil, tensor.F32, graph.Depth(math.MaxInt))) },
 		"the predicate must be bool[]":      func(b *graph.Builder, x graph.Value) { _ = b.If(x, gives(x), gives(x))[0] },
 		"the values of branch 1":            func(b *graph.Builder, x graph.Value) { _ = b.If(true, gives(x), gives(x, x))[1] },
 		"there is no branch":                func(b *graph.Builder, x graph.Value) { b.Switch(0) },
@@ -106,7 +108,7 @@ func TestAnErrorNamesTheLineOfItsCallAndWrapsItsKind(t *testing.T) {
 
 func TestAProgramIsNotChangedByWhatComesLater(t *testing.T) {
 	b, data := graph.New(), []uint8{7}
-	first, err := b.Build(tensor.New(data))
+	first, err := b.Build(tensor.Vector(data))
 	if err != nil {
 		t.Fatal(err)
 	}
