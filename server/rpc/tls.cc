@@ -41,13 +41,14 @@ absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> CredentialsFrom(const T
                                                 PEM_read_bio_PrivateKey, EVP_PKEY_free));
   if (X509_check_private_key(certificate.get(), key.get()) != 1)
     return absl::InvalidArgumentError("--tls_key is not the key of the first certificate in --tls_cert");
+  if (!files.client_authority.empty())
+    EDDY_RETURN_IF_ERROR(ReadCertificate("--tls_client_ca", files.client_authority).status());
 
   namespace tls = grpc::experimental;
   tls::TlsServerCredentialsOptions options(std::make_shared<tls::FileWatcherCertificateProvider>(
       files.key, files.certificate, files.client_authority, /*refresh_interval_sec=*/1));
   options.watch_identity_key_cert_pairs();
   if (!files.client_authority.empty()) {
-    EDDY_RETURN_IF_ERROR(ReadCertificate("--tls_client_ca", files.client_authority).status());
     options.watch_root_certs();
     options.set_cert_request_type(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
   }

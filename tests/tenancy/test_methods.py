@@ -89,8 +89,8 @@ def test_reflection_needs_a_token_and_the_health_check_does_not(server):
 class Belongings:
     """One of each thing that a tenant can have."""
 
-    def __init__(self, client):
-        self.client = client
+    def __init__(self, server, tenant):
+        self.client = client = server.connect(tenant)
         self.loaded = client.load(SQUARE)
         self.loaded.save("saved")
         self.split = self.loaded.split(["x"])
@@ -99,14 +99,18 @@ class Belongings:
         self.data = client.create_dataset("data", {"x": np.ones(2)})
         self.job = counter(client)
         self.job.contribute({"x": 5.0}, request_id="first")
-        self.snapshot = self.job.snapshot()
+        self._call = lambda name, fields: attempt(server, name, fields, server.header(tenant))[1][0]
+        self.snapshot = self._call("SnapshotJob", {"name": "job"})
         self.handles = [each.handle for each in (self.loaded, self.split, self.saved, self.value, self.snapshot)]
 
     def check_whole(self):
         assert self.loaded.run({"x": self.value}) == self.client.open_program("saved").run({"x": 3.0}) == (9,)
         assert self.split.backward(self.saved, [1.0])["x"] == 6
         assert self.client.dataset("data").example_count == 2
-        assert self.snapshot.parameters()["w"] == 5
+        weights = self._call(
+            "GetWeights", {"weights": {"snapshot": self.snapshot.handle}, "options": {"numbers": True}}
+        )
+        assert weights.values[0].tensor.floats == [5]
         assert self.job.status().state == "running"
 
 
@@ -141,7 +145,7 @@ def own_program_and_split(client):
 
 
 def test_no_method_reaches_what_is_another_tenants(server):
-    theirs, bob, header = Belongings(server.connect("ann")), server.connect("bob"), server.header("bob")
+    theirs, bob, header = Belongings(server, "ann"), server.connect("bob"), server.header("bob")
     own, own_job = own_program_and_split(bob), counter(bob, "own")
     own_saved = own[1].forward({"x": 1.0, "w": [1.0]})[1]
     program, split, saved, value, snapshot = theirs.handles
@@ -203,7 +207,7 @@ def test_no_method_reaches_what_is_another_tenants(server):
 @pytest.mark.parametrize("role", ["watch", "run"])
 def test_a_shared_job_opens_exactly_the_methods_of_its_role(start, three_tenants, tmp_path, role):
     server = start(three_tenants, f"--state_dir={tmp_path}/state")
-    theirs = Belongings(server.connect("ann"))
+    theirs = Belongings(server, "ann")
     theirs.job.share("bob", role)
     own = own_program_and_split(server.connect("bob"))
     for name, fields in on_job("@ann/job", own):

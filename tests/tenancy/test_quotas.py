@@ -50,7 +50,7 @@ def test_a_tenant_whose_quota_falls_below_what_it_holds_can_still_read_and_free_
     ann = server.connect("ann")
     held = ann.put(np.arange(MB))
     server.replace_tenants(roster(tenant_entry("ann", "memory_bytes: 1000")))
-    np.testing.assert_array_equal(held.numpy(), np.arange(MB))
+    np.testing.assert_array_equal(np.asarray(held), np.arange(MB))
     held.release()
     assert ann.info().memory_used == 0
 

@@ -63,7 +63,7 @@ def test_sharing_and_unsharing_survive_a_crash_without_a_checkpoint(start, three
     server = start(three_tenants, f"--state_dir={tmp_path}/state")
     job = counter(server.connect("ann"))
     job.share("cy", "run")
-    job.contribute({"x": 4.0})
+    job.wait(job.contribute({"x": 4.0}))
     job.pause()
     job.share("bob", "run")
     job.unshare("cy")
