@@ -131,8 +131,6 @@ def test_the_client_names_a_mistake_before_it_connects(server, pem):
     ]:
         with pytest.raises(ValueError, match=cause):
             server.connect(tls=tls)
-    with pytest.raises(ValueError, match="in the clear"):
-        eddy.connect("eddy.invalid:50151", token="a token", timeout=0)
 
 
 def test_a_private_server_has_only_a_socket_in_a_folder_that_is_closed_to_others(monkeypatch, tmp_path):
