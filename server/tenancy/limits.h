@@ -14,10 +14,9 @@ inline constexpr int64_t kNoLimit = std::numeric_limits<int64_t>::max();
 
 // The flags of these names say what each means.
 struct Limits {
-  int threads = 1;
-  int64_t memory = kNoLimit, disk = kNoLimit, handles = kNoLimit, jobs = kNoLimit, calls = kNoLimit;
-  absl::Duration lease = absl::InfiniteDuration(), run_time = absl::InfiniteDuration(),
-                 load_time = absl::InfiniteDuration();
+  int threads = 0;
+  int64_t memory = 0, disk = 0, handles = 0, jobs = 0, calls = 0;
+  absl::Duration lease, run_time, load_time;
 
   // How many freed bytes a memory pool keeps for reuse.
   int64_t memory_cache() const { return std::min(memory / 8, int64_t{2} << 30); }

@@ -12,6 +12,8 @@ using google::protobuf::util::TimeUtil;
 
 // These are beside the memory limit, for all tenants together.
 constexpr int64_t kTransitBytes = int64_t{64} << 20, kReplayBytes = int64_t{64} << 20;
+// On a busy machine, the threads of many calls that have been answered may be waiting for their turn to end.
+constexpr int64_t kSpareAnswers = 64;
 
 }  // namespace
 
@@ -24,7 +26,7 @@ Totals::Totals(const Limits& limits)
       handles{"handles", "--max_handles", limits.handles},
       jobs{"jobs", "--max_jobs", limits.jobs},
       calls{"calls at a time", "--max_calls", limits.calls},
-      answers{"answers at a time", "--max_calls", limits.calls} {}
+      answers{"answers at a time", "--max_calls", limits.calls + kSpareAnswers} {}
 
 Tenant::Tenant(std::string name, Totals& totals, kernels::Account::Isolation isolation)
     : name(std::move(name)),
@@ -51,7 +53,7 @@ void Tenant::Configure(const v1::Quotas& quotas, int64_t tenant_count) {
   handle_count.set_limit(part(limits.handles, quotas.has_handles(), quotas.handles()));
   jobs.set_limit(part(limits.jobs, quotas.has_jobs(), quotas.jobs()));
   calls.set_limit(part(limits.calls, quotas.has_calls(), quotas.calls()));
-  answers.set_limit(calls.limit());
+  answers.set_limit(calls.limit() + kSpareAnswers);
   transit.set_limit(tenant_count == 1 ? kTransitBytes : kTransitBytes / 4);
   replays.SetCapacity(kReplayBytes / tenant_count);
   run_time_ = std::min(absl::ToInt64Nanoseconds(limits.run_time),

@@ -103,7 +103,7 @@ LIST = "list { type { dtype: DTYPE_F32 sizes {} array_depth: 1 } length: 2 }"
 @pytest.mark.parametrize(
     ("pieces", "cause"),
     [
-        ([], "the upload is empty"),
+        ([], "the call has no request"),
         ([F32], "needs 8 bytes, but the upload has 4"),
         ([F32, "data: 'abcde'"], "more bytes"),
         ([F32, "data: 'abcd'", F32], "holds one value"),

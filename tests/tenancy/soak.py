@@ -52,7 +52,7 @@ class Visitor:
 
     def forward_and_backward(self):
         x, w, n = self._case()
-        gradients = self.split.backward(self.split.forward({"x": x, "w": w, "n": n})[1], [1.0])
+        gradients = self.split.forward({"x": x, "w": w, "n": n})[1].backward([1.0])
         np.testing.assert_allclose(gradients["x"], np.full(x.shape, w**n), rtol=1e-12)
         np.testing.assert_allclose(gradients["w"], x.sum() * n * w ** (n - 1), rtol=1e-12)
 

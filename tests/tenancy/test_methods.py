@@ -105,7 +105,7 @@ class Belongings:
 
     def check_whole(self):
         assert self.loaded.run({"x": self.value}) == self.client.open_program("saved").run({"x": 3.0}) == (9,)
-        assert self.split.backward(self.saved, [1.0])["x"] == 6
+        assert self.saved.backward([1.0])["x"] == 6
         assert self.client.dataset("data").example_count == 2
         weights = self._call(
             "GetWeights", {"weights": {"snapshot": self.snapshot.handle}, "options": {"numbers": True}}
