@@ -35,6 +35,12 @@ SizeClass ClassOf(int64_t bytes) {
 // What a block really takes: its header, and what the heap adds to both, are more than the smallest capacities.
 int64_t Footprint(int64_t capacity) { return capacity + 2 * kAlignment; }
 
+// Once its neighbours are freed, a cached block keeps the whole of its pages resident.
+int64_t CachedBytes(int64_t capacity) {
+  constexpr int64_t kPage = 4096;
+  return capacity + kPage;
+}
+
 // Large blocks are mapped directly, so that freeing one returns it to the system, and on huge pages where it can be.
 class HostMemory final : public MemorySource {
  public:
@@ -132,7 +138,7 @@ absl::StatusOr<Buffer::Block*> Arena::ChargedBlock(int size_class, int64_t capac
     }
   }
   if (block != nullptr) {
-    pool_.cached_.fetch_sub(Footprint(size.capacity), std::memory_order_relaxed);
+    pool_.cached_.fetch_sub(CachedBytes(size.capacity), std::memory_order_relaxed);
   } else {
     // A miss in a cache that is nearly full means that it is full of the wrong sizes.
     if (pool_.cached_bytes() > pool_.cache_limit_ / 4 * 3) Flush();
@@ -163,10 +169,10 @@ absl::StatusOr<Buffer::Block*> Arena::ChargedBlock(int size_class, int64_t capac
 }
 
 void Arena::Take(Buffer::Block* block) {
-  if (block->size_class == kUncached || pool_.cached_bytes() + Footprint(block->capacity) > pool_.cache_limit_) {
+  if (block->size_class == kUncached || pool_.cached_bytes() + CachedBytes(block->capacity) > pool_.cache_limit_) {
     return Destroy(block);
   }
-  pool_.cached_.fetch_add(Footprint(block->capacity), std::memory_order_relaxed);
+  pool_.cached_.fetch_add(CachedBytes(block->capacity), std::memory_order_relaxed);
   std::atomic<Buffer::Block*>& head = free_[block->size_class];
   block->next_free = head.load(std::memory_order_relaxed);
   while (!head.compare_exchange_weak(block->next_free, block, std::memory_order_release, std::memory_order_relaxed)) {
@@ -182,7 +188,7 @@ void Arena::Flush() {
   for (std::atomic<Buffer::Block*>& head : free_) {
     if (head.load(std::memory_order_relaxed) == nullptr) continue;
     for (Buffer::Block* block = head.exchange(nullptr, std::memory_order_acquire); block != nullptr;) {
-      pool_.cached_.fetch_sub(Footprint(block->capacity), std::memory_order_relaxed);
+      pool_.cached_.fetch_sub(CachedBytes(block->capacity), std::memory_order_relaxed);
       Destroy(std::exchange(block, block->next_free));
     }
   }

@@ -98,11 +98,23 @@ TEST(Memory, AnIsolatedAccountNeverSeesWhatAnotherWrote) {
 
 TEST(Memory, TheCacheKeepsWithinItsLimit) {
   Account account(1 << 20);
-  MemoryPool pool(NewHostMemory, 10'000);
+  MemoryPool pool(NewHostMemory, 20'000);
   std::vector<Buffer> buffers;
   for (int i = 0; i < 10; ++i) buffers.push_back(pool.Borrow(account)->Allocate(4096, account).value());
   buffers.clear();
-  EXPECT_EQ(pool.cached_bytes(), 2 * (4096 + 128));
+  // Each counts with a page more.
+  EXPECT_EQ(pool.cached_bytes(), 2 * (4096 + 4096));
+}
+
+TEST(Memory, TheCacheGivesWayOnceItAndWhatIsInUsePassTheLimit) {
+  Account whole(100'000), share(100'000, whole, Account::Isolation::kNone);
+  MemoryPool pool(NewHostMemory, 1 << 20);
+  const MemoryPool::Loan arena = pool.Borrow(share);
+  ASSERT_EQ(arena->Allocate(32'768, share).status(), absl::OkStatus());
+  const Buffer first = arena->Allocate(40'000, share).value();
+  EXPECT_GE(pool.cached_bytes(), 32'768);
+  const Buffer second = arena->Allocate(40'000, share).value();
+  EXPECT_EQ(pool.cached_bytes(), 0);
 }
 
 TEST(Memory, BlocksComeBackFromOtherThreadsWhileTheArenaIsInUse) {

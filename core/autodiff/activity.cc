@@ -1,12 +1,15 @@
 #include "core/autodiff/activity.h"
 
+#include "core/ir/paced_containers.h"
+
 namespace eddy::autodiff {
 namespace {
 
 using ir::Op;
 using ir::OpKind;
 using ir::Value;
-using Edges = std::vector<absl::InlinedVector<int, 2>>;
+using Targets = absl::InlinedVector<int, 2>;
+using Edges = std::vector<Targets>;
 
 // False for an operand that only selects or shapes the result.
 bool PassesGradient(const Op& op, size_t operand, size_t result) {
@@ -34,8 +37,10 @@ std::vector<bool> Reachable(const Edges& edges, const ir::Values& starts) {
 }  // namespace
 
 Activity::Activity(const ir::Program& program, const ir::Values& sources, const ir::Values& sinks) {
-  Edges forward(program.value_count()), backward(program.value_count());
+  Edges forward = ir::PacedVector<Targets>(program.value_count()),
+        backward = ir::PacedVector<Targets>(program.value_count());
   const auto link = [&](int from, int to) {
+    ir::Pace();
     forward[from].push_back(to);
     backward[to].push_back(from);
   };

@@ -40,7 +40,7 @@ Value* AsGradientArray(Builder& b, Value* array) {
 
 void Gradients::Set(Value* primal, Gradient gradient) {
   ir::Pace();
-  if (!scopes_.empty() && scopes_.back().before.try_emplace(primal, gradients_[primal->id]).second) {
+  if (!scopes_.empty() && scopes_.back().before.For(primal).try_emplace(primal, gradients_[primal->id]).second) {
     scopes_.back().changed.push_back(primal);
   }
   gradients_[primal->id] = gradient;
@@ -77,15 +77,17 @@ Value* Gradients::Flag(Builder& b, Gradient gradient) {
 Gradients::Changes Gradients::CloseScope() {
   Changes changes;
   for (Value* primal : scopes_.back().changed) {
-    changes.emplace_back(primal, std::exchange(gradients_[primal->id], scopes_.back().before.at(primal)));
+    ir::Pace();
+    changes.emplace_back(primal, std::exchange(gradients_[primal->id], scopes_.back().before.For(primal).at(primal)));
   }
   scopes_.pop_back();
   return changes;
 }
 
 Gradient Gradients::Outside(const Value* primal) const {
-  const auto found = scopes_.back().before.find(primal);
-  return found == scopes_.back().before.end() ? Get(primal) : found->second;
+  const auto& before = scopes_.back().before.For(primal);
+  const auto found = before.find(primal);
+  return found == before.end() ? Get(primal) : found->second;
 }
 
 void Gradients::Merge(Builder& b, ir::Op& branch, const std::vector<Changes>& changes) {
@@ -93,6 +95,7 @@ void Gradients::Merge(Builder& b, ir::Op& branch, const std::vector<Changes>& ch
   absl::flat_hash_map<const Value*, std::vector<Gradient>> outcomes;
   for (size_t region = 0; region < changes.size(); ++region) {
     for (const auto& [primal, gradient] : changes[region]) {
+      ir::Pace();
       // One that ends up absent was used up: its op's backward code is in the region, and nothing else needs it.
       if (gradient.absent()) {
         Take(primal);

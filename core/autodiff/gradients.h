@@ -2,6 +2,7 @@
 #ifndef EDDY_CORE_AUTODIFF_GRADIENTS_H_
 #define EDDY_CORE_AUTODIFF_GRADIENTS_H_
 
+#include <deque>
 #include <string>
 #include <utility>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "core/autodiff/activity.h"
 #include "core/autodiff/tape.h"
 #include "core/ir/builder.h"
+#include "core/ir/paced_containers.h"
 
 namespace eddy::autodiff {
 
@@ -31,7 +33,7 @@ class Gradients {
   using Changes = std::vector<std::pair<ir::Value*, Gradient>>;
 
   Gradients(const ir::Program& program, const Activity& active, Tape& tape)
-      : active_(active), tape_(tape), gradients_(program.value_count()) {}
+      : active_(active), tape_(tape), gradients_(ir::PacedVector<Gradient>(program.value_count())) {}
 
   bool IsActive(const ir::Value* primal) const { return active_(primal); }
   Gradient Get(const ir::Value* primal) const { return IsActive(primal) ? gradients_[primal->id] : Gradient(); }
@@ -64,13 +66,13 @@ class Gradients {
  private:
   struct Scope {
     std::vector<ir::Value*> changed;
-    absl::flat_hash_map<const ir::Value*, Gradient> before;
+    ir::Sharded<absl::flat_hash_map<const ir::Value*, Gradient>> before;
   };
 
   const Activity& active_;
   Tape& tape_;
   std::vector<Gradient> gradients_;
-  std::vector<Scope> scopes_;
+  std::deque<Scope> scopes_;
 };
 
 // The type under which a loop carries the gradient of a value of this type, whose sizes may then be any that are not

@@ -113,7 +113,7 @@ std::optional<double> CostIfBetterRemade(const Value* value, const Variance& var
   return cost < UsualBytes(value->type) ? std::optional(cost) : std::nullopt;
 }
 
-void MoveToFirstUse(ir::Region& region, absl::flat_hash_set<const Op*>& movable) {
+void MoveToFirstUse(ir::Region& region, ir::Sharded<absl::flat_hash_set<const Op*>>& movable) {
   std::vector<Op*> fixed = std::exchange(region.ops, {});
   std::erase_if(fixed, [&](const Op* op) {
     ir::Pace();
@@ -132,7 +132,7 @@ void MoveToFirstUse(ir::Region& region, absl::flat_hash_set<const Op*>& movable)
       if (const auto first = std::ranges::find_if(op->operands, waits); first != op->operands.end()) {
         stack.push_back(*first);
       } else {
-        movable.erase(region.ops.emplace_back(op));
+        movable.For(op).erase(region.ops.emplace_back(op));
       }
     }
   };

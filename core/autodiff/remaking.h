@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/functional/function_ref.h"
 #include "core/autodiff/variance.h"
+#include "core/ir/paced_containers.h"
 #include "core/ir/program.h"
 
 namespace eddy::autodiff {
@@ -35,7 +36,7 @@ std::optional<double> CostIfBetterRemade(const ir::Value* value, const Variance&
 
 // Puts each of the `movable` ops, which may be in any order and have no regions, right before its first use in its own
 // region, so that what is made again lives briefly. Those without a use are dropped.
-void MoveToFirstUse(ir::Region& region, absl::flat_hash_set<const ir::Op*>& movable);
+void MoveToFirstUse(ir::Region& region, ir::Sharded<absl::flat_hash_set<const ir::Op*>>& movable);
 
 }  // namespace eddy::autodiff
 

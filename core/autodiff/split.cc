@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "core/ir/error.h"
+#include "core/ir/paced_containers.h"
 #include "core/ir/verifier.h"
 #include "core/passes/simplify.h"
 
@@ -16,15 +17,18 @@ using ir::Value;
 // Hands out names that differ from each other.
 class Namer {
  public:
-  void Reserve(const std::string& name) { taken_.insert(name); }
+  void Reserve(const std::string& name) {
+    ir::Pace();
+    taken_.For(name).insert(name);
+  }
   std::string Fresh(std::string name) {
     ir::Pace();
-    while (!taken_.insert(name).second) name += '_';
+    while (!taken_.For(name).insert(name).second) name += '_';
     return name;
   }
 
  private:
-  absl::flat_hash_set<std::string> taken_;
+  ir::Sharded<absl::flat_hash_set<std::string>> taken_;
 };
 
 // Names each symbol that several inputs share, so that the text and protobuf forms keep them equal.

@@ -51,18 +51,30 @@ void Tape::NoteSizes(Value* value) {
   }
 }
 
-void Tape::Enter(const Region& forward, Region& mirror, Value* trip) { mirrors_[&forward] = {&mirror, trip}; }
+void Tape::Enter(const Region& forward, Region& mirror, Value* trip) {
+  mirrors_.erase(&forward);
+  Mirror& entered = mirrors_[&forward];
+  entered.region = &mirror;
+  entered.trip = trip;
+}
 
 void Tape::Leave(const Region& forward) {
   Mirror& mirror = mirrors_.at(&forward);
-  std::ranges::sort(mirror.pending, {}, &Value::id);
+  std::ranges::sort(mirror.pending, [](const Value* a, const Value* b) {
+    ir::Pace();
+    return a->id < b->id;
+  });
   // Making a value again asks for more.
   for (size_t done = 0; done < mirror.pending.size();) {
     Value* value = mirror.pending[done++];
+    ir::Pace();
     Value* provided = Provide(value);
-    stand_ins_.Replace(mirror.fetched.at(value), provided);
+    stand_ins_.Replace(mirror.fetched.For(value).at(value), provided);
   }
-  fetches_.insert(mirror.fetches.begin(), mirror.fetches.end());
+  for (const Op* op : mirror.fetches) {
+    ir::Pace();
+    fetches_.For(op).insert(op);
+  }
   mirror.region->ops.insert(mirror.region->ops.begin(), mirror.fetches.begin(), mirror.fetches.end());
   mirrors_.erase(&forward);
 }
@@ -74,7 +86,7 @@ void Tape::Finish(Region& backward) {
 }
 
 ir::Location Tape::Source(const Value* value) const {
-  if (const auto found = sources_.find(value); found != sources_.end()) return found->second;
+  if (sources_.contains(value)) return sources_.For(value).at(value);
   return Cause(value) != nullptr ? Cause(value)->location : ir::Location();
 }
 
@@ -102,7 +114,7 @@ bool Tape::AffordYields(const Op& branch) {
 
 Value* Tape::Fetch(Value* value) {
   Mirror& mirror = mirrors_.at(value->region);
-  if (const auto found = mirror.fetched.find(value); found != mirror.fetched.end()) return found->second;
+  if (mirror.fetched.contains(value)) return mirror.fetched.For(value).at(value);
   const Op* op = value->op;
   Value* result = nullptr;
   if (op != nullptr && op->kind == OpKind::kSize) {
@@ -113,7 +125,7 @@ Value* Tape::Fetch(Value* value) {
     result = program_.AddResult(*program_.NewOp(OpKind::kStopGradient, *mirror.region, {}), value->type);
     mirror.pending.push_back(value);
   }
-  return mirror.fetched[value] = result;
+  return mirror.fetched.For(value)[value] = result;
 }
 
 Values Tape::FetchAll(const Values& values) {
@@ -128,14 +140,14 @@ Value* Tape::Provide(Value* value) {
     return b.Add(Fetch(counter->start), b.Multiply(mirrors_.at(value->region).trip, b.Int(counter->step)));
   }
   const auto known = [&](const Value* other) -> std::optional<double> {
-    if (const auto found = remaking_costs_.find(other); found != remaking_costs_.end()) return found->second;
+    if (remaking_costs_.contains(other)) return remaking_costs_.For(other).at(other);
     const bool is_at_hand = outputs_.contains(other) || mirrors_.at(other->region).fetched.contains(other);
     return is_at_hand ? std::optional(0.0) : std::nullopt;
   };
   const std::optional<double> cost =
       outputs_.contains(value) ? std::nullopt : CostIfBetterRemade(value, variance_, known);
   if (!cost.has_value()) return Load(value);
-  remaking_costs_[value] = *cost;
+  remaking_costs_.For(value)[value] = *cost;
   return Remake(value);
 }
 
@@ -197,8 +209,8 @@ Value* Tape::Hoist(Value* value, const std::vector<Region*>& path) {
     for (const Region* branch : op.regions) yields.push_back(branch == path[level] ? value : held_before[level]);
     value = b.AddBranchResult(op, yields);
   }
-  sources_.emplace(value, Source(original));
-  if (IsTape(original)) tapes_.insert(value);
+  sources_.For(value).emplace(value, Source(original));
+  if (IsTape(original)) tapes_.For(value).insert(value);
   return value;
 }
 
@@ -210,8 +222,8 @@ Value* Tape::Record(Value* value) {
   Value* empty = b.EmptyArray(value->type.dtype, value->type.depth + 1, SizesKnownBefore(loop, value));
   const Builder::Carried tape = b.AddCarried(loop, empty, empty->type);
   body.results[tape.index] = At(at_end_, &body, body, Cause(value)).Apply(OpKind::kArrayAppend, {tape.in_body, value});
-  tapes_.insert({tape.result, body.results[tape.index]});
-  sources_.emplace(tape.result, Source(value));
+  for (const Value* array : {tape.result, body.results[tape.index]}) tapes_.For(array).insert(array);
+  sources_.For(tape.result).emplace(tape.result, Source(value));
   return tape.result;
 }
 
@@ -260,15 +272,15 @@ Value* Tape::Size(Value* tensor, int axis) {
   SizeSource& source = *FindSource(dim, tensor->region);
   Value* size = ForwardSize(source);
   auto& fetched = mirrors_.at(size->region).fetched;
-  if (const auto found = fetched.find(size); found != fetched.end()) return found->second;
+  if (fetched.contains(size)) return fetched.For(size).at(size);
   if (size->region->parent != nullptr) {
     Value* loaded = SizeWithin(source);
-    return fetched[size] = loaded;
+    return fetched.For(size)[size] = loaded;
   }
   // As the size of a tensor without elements it keeps its symbol in the backward program, where a number would not.
   Builder b = At(at_end_, size->region, *size->region, size->op);
   Value* carrier = b.Zeros(ir::DType::kBool, {size, b.Int(0)});
-  return fetched[size] = InMirror(size).Size(Load(carrier), 0);
+  return fetched.For(size)[size] = InMirror(size).Size(Load(carrier), 0);
 }
 
 // A size that varies need not be taped if it was an operand, or is that of an element of an input.

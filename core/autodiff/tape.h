@@ -9,6 +9,7 @@
 #include "absl/container/node_hash_map.h"
 #include "core/autodiff/variance.h"
 #include "core/ir/builder.h"
+#include "core/ir/paced_containers.h"
 #include "core/passes/substitution.h"
 
 namespace eddy::autodiff {
@@ -53,7 +54,7 @@ class Tape {
   const ir::Values& saved() const { return saved_; }
   // Where the user's code computes the value, or those in it if it is a tape.
   ir::Location Source(const ir::Value* value) const;
-  void SetSource(const ir::Value* value, const ir::Location& location) { sources_[value] = location; }
+  void SetSource(const ir::Value* value, const ir::Location& location) { sources_.For(value)[value] = location; }
   // Whether the value is an array that a loop was made to fill, or the result of one such append.
   bool IsTape(const ir::Value* value) const { return tapes_.contains(value); }
 
@@ -62,7 +63,7 @@ class Tape {
     ir::Region* region = nullptr;
     ir::Value* trip = nullptr;
     std::vector<ir::Op*> fetches;
-    absl::flat_hash_map<const ir::Value*, ir::Value*> fetched;
+    ir::Sharded<absl::flat_hash_map<const ir::Value*, ir::Value*>> fetched;
     // Those for which `fetched` has only a stand-in.
     std::vector<ir::Value*> pending;
   };
@@ -106,11 +107,12 @@ class Tape {
   // By op, or for the last two by region.
   Insertions before_, after_, at_start_, at_end_;
   ir::Values saved_;
-  absl::flat_hash_set<const ir::Value*> outputs_, tapes_;
-  absl::flat_hash_map<const ir::Value*, ir::Location> sources_;
-  absl::flat_hash_map<const ir::Value*, double> remaking_costs_;
+  absl::flat_hash_set<const ir::Value*> outputs_;
+  ir::Sharded<absl::flat_hash_set<const ir::Value*>> tapes_;
+  ir::Sharded<absl::flat_hash_map<const ir::Value*, ir::Location>> sources_;
+  ir::Sharded<absl::flat_hash_map<const ir::Value*, double>> remaking_costs_;
   passes::Substitution stand_ins_;
-  absl::flat_hash_set<const ir::Op*> fetches_;
+  ir::Sharded<absl::flat_hash_set<const ir::Op*>> fetches_;
 };
 
 }  // namespace eddy::autodiff

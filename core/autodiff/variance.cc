@@ -1,6 +1,9 @@
 #include "core/autodiff/variance.h"
 
 #include <algorithm>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
 
 namespace eddy::autodiff {
 
@@ -23,18 +26,29 @@ void Variance::Note(const ir::Value* value, int variance) {
   // A size may stay the same while its tensor changes. A symbol is first met where it is defined.
   if (ir::IsStatic(value->as_size)) variance = 0;
   if (ir::IsSymbol(value->as_size)) variance = symbols_.try_emplace(value->as_size, variance).first->second;
-  values_[value] = variance;
+  values_.For(value)[value] = variance;
   for (ir::Dim dim : value->type.shape) {
     if (value->type.is_tensor() && ir::IsSymbol(dim)) symbols_.try_emplace(dim, variance);
   }
 }
 
 int Variance::Of(const ir::Value* value) const {
-  const auto found = values_.find(value);
-  if (found != values_.end()) return found->second;
-  if (value->op == nullptr || !value->op->regions.empty()) return LoopDepth(*value->region);
+  const auto& table = values_.For(value);
+  if (const auto found = table.find(value); found != table.end()) return found->second;
+  // What was made later can be a chain as long as the program.
   int variance = 0;
-  for (const ir::Value* operand : value->op->operands) variance = std::max(variance, Of(operand));
+  absl::flat_hash_set<const ir::Value*> seen;
+  for (std::vector<const ir::Value*> pending = {value}; !pending.empty(); ir::Pace()) {
+    const ir::Value* next = pending.back();
+    pending.pop_back();
+    if (values_.contains(next)) {
+      variance = std::max(variance, values_.For(next).at(next));
+    } else if (next->op == nullptr || !next->op->regions.empty()) {
+      variance = std::max(variance, LoopDepth(*next->region));
+    } else if (seen.insert(next).second) {
+      pending.insert(pending.end(), next->op->operands.begin(), next->op->operands.end());
+    }
+  }
   return variance;
 }
 

@@ -20,3 +20,15 @@ cc_library(
         "//core/runtime:interpreter",
     ],
 )
+
+cc_test(
+    name = "supervised_work_test",
+    size = "small",
+    srcs = ["supervised_work_test.cc"],
+    deps = [
+        ":engine",
+        "//core/text",
+        "//kernels/cpu:device",
+        "@conda//:gtest_main",
+    ],
+)

@@ -14,6 +14,9 @@ class Copier {
  public:
   // The target either has all the source's symbols, or gets new ones in their place.
   Copier(Program& target, bool renames) : target_(target), renames_(renames) {}
+  ~Copier() {
+    for (auto page = pages_.begin(); page != pages_.end(); PaceWithoutStopping()) pages_.erase(page++);
+  }
 
   // Makes an existing value of the target stand for `source`, and its sizes for the source's.
   void Bind(const Value* source, Value* value) {
@@ -73,7 +76,10 @@ class Copier {
 
   Values Counterparts(const Values& values) {
     Values counterparts;
-    for (const Value* value : values) counterparts.push_back(Counterpart(*value).value());
+    for (const Value* value : values) {
+      Pace();
+      counterparts.push_back(Counterpart(*value).value());
+    }
     return counterparts;
   }
 

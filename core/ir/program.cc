@@ -8,6 +8,7 @@
 #include "absl/strings/cord.h"
 #include "core/ir/copier.h"
 #include "core/ir/error.h"
+#include "core/ir/paced_containers.h"
 
 namespace eddy::ir {
 namespace {
@@ -19,6 +20,7 @@ class NodeMemory final : public std::pmr::memory_resource {
   static size_t Alignment(size_t bytes, size_t least) { return bytes >= kHugePage ? kHugePage : least; }
 
   void* do_allocate(size_t bytes, size_t alignment) override {
+    Pace(static_cast<int64_t>(bytes));
     void* address = std::pmr::new_delete_resource()->allocate(bytes, Alignment(bytes, alignment));
     if (bytes >= kHugePage) madvise(address, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
     return address;
@@ -32,6 +34,12 @@ class NodeMemory final : public std::pmr::memory_resource {
 NodeMemory* SharedNodeMemory() {
   static NodeMemory* const memory = new NodeMemory;
   return memory;
+}
+
+std::vector<std::string> Copied(const std::vector<std::string>& names) {
+  std::vector<std::string> copies = PacedVector<std::string>(names.size());
+  for (size_t i = 0; i < names.size(); ++i, Pace()) copies[i] = names[i];
+  return copies;
 }
 
 }  // namespace
@@ -77,6 +85,7 @@ Program::Program() : memory_(SharedNodeMemory()) { regions_.emplace_back(); }
 Program::~Program() {
   for (; !ops_.empty(); ops_.pop_back()) PaceWithoutStopping();
   for (; !values_.empty(); values_.pop_back()) PaceWithoutStopping();
+  for (; !regions_.empty(); regions_.pop_back()) PaceWithoutStopping();
 }
 
 Op* Program::NewOp(OpKind kind, Region& parent, const Location& location) {
@@ -120,8 +129,8 @@ std::string_view Program::SymbolName(Dim dim) const {
 
 std::unique_ptr<Program> Program::Clone() const {
   auto copy = std::make_unique<Program>();
-  copy->input_names = input_names;
-  copy->output_names = output_names;
+  copy->input_names = Copied(input_names);
+  copy->output_names = Copied(output_names);
   copy->last_symbol_ = last_symbol_;
   copy->symbols_by_name_ = symbols_by_name_;
   copy->symbol_names_ = symbol_names_;
@@ -135,13 +144,13 @@ bool RunsOnHost(const Op& op) {
 
 Values Captures(const Op& op) {
   Values captures;
-  absl::flat_hash_set<const Value*> seen;
+  Sharded<absl::flat_hash_set<const Value*>> seen;
   absl::flat_hash_set<const Region*> inside(op.regions.begin(), op.regions.end());
   std::vector<const Region*> regions(op.regions.begin(), op.regions.end());
   const auto use = [&](const Values& values) {
     for (Value* value : values) {
       Pace();
-      if (!inside.contains(value->region) && seen.insert(value).second) captures.push_back(value);
+      if (!inside.contains(value->region) && seen.For(value).insert(value).second) captures.push_back(value);
     }
   };
   for (const Region* region : op.regions) {

@@ -1,5 +1,7 @@
 #include "core/passes/dead_code.h"
 
+#include "core/ir/paced_containers.h"
+
 namespace eddy::passes {
 namespace {
 
@@ -10,7 +12,7 @@ using ir::Value;
 class Liveness {
  public:
   explicit Liveness(const ir::Program& program)
-      : live_(program.value_count()), position_(program.value_count()), ops_(program.op_count()) {
+      : live_(program.value_count()), position_(ir::PacedVector<int>(program.value_count())), ops_(program.op_count()) {
     ir::ForEachOp(program.body(), [&](const Op& op) {
       Number(op.results);
       for (const Region* region : op.regions) Number(region->arguments);
@@ -30,7 +32,7 @@ class Liveness {
 
  private:
   void Number(const ir::Values& values) {
-    for (int i = 0; i < std::ssize(values); ++i) position_[values[i]->id] = i;
+    for (int i = 0; i < std::ssize(values); ++i, ir::Pace()) position_[values[i]->id] = i;
   }
 
   void Need(const Value* value) {
@@ -83,7 +85,7 @@ void Sweep(Region& region, const Liveness& liveness) {
     const ir::Values results = op->results;
     const auto keep_live = [&](ir::Values& values) {
       size_t kept = 0;
-      for (size_t i = 0; i < results.size(); ++i) {
+      for (size_t i = 0; i < results.size(); ++i, ir::Pace()) {
         if (liveness.IsLive(results[i])) values[kept++] = values[i];
       }
       values.resize(kept);

@@ -2,6 +2,9 @@
 
 #include <cstdint>
 
+#include "absl/container/flat_hash_map.h"
+#include "core/ir/paced_containers.h"
+
 namespace eddy::passes {
 namespace {
 
@@ -17,7 +20,7 @@ bool IsPredicate(const Value* value) { return value->type.is_scalar() && value->
 
 class Analysis {
  public:
-  explicit Analysis(const ir::Program& program) : outcomes_(program.value_count()), flows_(program.value_count()) {
+  explicit Analysis(const ir::Program& program) : outcomes_(program.value_count()) {
     for (const Value* input : program.body().arguments) Grow(input, kEither);
     ir::ForEachOp(program.body(), [&](const Op& op) {
       for (size_t i = 0; i < op.results.size(); ++i) {
@@ -30,13 +33,15 @@ class Analysis {
       ir::Pace();
       const Value* source = pending_.back();
       pending_.pop_back();
-      for (const Flow& flow : flows_[source->id]) Grow(flow.target, Evaluate(flow, source));
+      if (!flows_.contains(source)) continue;
+      for (const Flow& flow : FlowsFrom(source)) Grow(flow.target, Evaluate(flow, source));
     }
   }
 
   std::vector<std::optional<bool>> Constants() const {
     std::vector<std::optional<bool>> constants(outcomes_.size());
     for (size_t id = 0; id < constants.size(); ++id) {
+      if (id % ir::kBytesPerStep == 0) ir::Pace();
       if (outcomes_[id] == kTrue || outcomes_[id] == kFalse) constants[id] = outcomes_[id] == kTrue;
     }
     return constants;
@@ -50,9 +55,15 @@ class Analysis {
     size_t index = 0;
   };
 
+  std::vector<Flow>& FlowsFrom(const Value* source) {
+    ir::Pace();
+    return flows_.For(source)[source];
+  }
+
   Outcomes Of(const Value* value) const { return outcomes_[value->id]; }
 
   void Grow(const Value* value, Outcomes more) {
+    ir::Pace();
     if ((Of(value) | more) == Of(value)) return;
     outcomes_[value->id] |= more;
     pending_.push_back(value);
@@ -64,19 +75,18 @@ class Analysis {
       case OpKind::kConstant:
         return Grow(result, op.literal().IntAt(0) != 0 ? kTrue : kFalse);
       case OpKind::kWhile:
-        for (const Value* source : {op.operands[index], Body(op).results[index]})
-          flows_[source->id].push_back({result});
-        for (const ir::Region* region : op.regions) flows_[result->id].push_back({region->arguments[index]});
+        for (const Value* source : {op.operands[index], Body(op).results[index]}) FlowsFrom(source).push_back({result});
+        for (const ir::Region* region : op.regions) FlowsFrom(result).push_back({region->arguments[index]});
         return;
       case OpKind::kSwitch:
-        for (const ir::Region* branch : op.regions) flows_[branch->results[index]->id].push_back({result});
+        for (const ir::Region* branch : op.regions) FlowsFrom(branch->results[index]).push_back({result});
         return;
       case OpKind::kIf:
       case OpKind::kBitwiseAnd:
       case OpKind::kBitwiseOr:
       case OpKind::kBitwiseInvert:
-        for (const Value* operand : op.operands) flows_[operand->id].push_back({result, &op, index});
-        for (const ir::Region* branch : op.regions) flows_[branch->results[index]->id].push_back({result, &op, index});
+        for (const Value* operand : op.operands) FlowsFrom(operand).push_back({result, &op, index});
+        for (const ir::Region* branch : op.regions) FlowsFrom(branch->results[index]).push_back({result, &op, index});
         return;
       default:
         return Grow(result, kEither);
@@ -101,7 +111,8 @@ class Analysis {
   }
 
   std::vector<Outcomes> outcomes_;
-  std::vector<std::vector<Flow>> flows_;
+  // By source. Few values are predicates.
+  ir::Sharded<absl::flat_hash_map<const Value*, std::vector<Flow>>> flows_;
   std::vector<const Value*> pending_;
 };
 

@@ -28,7 +28,8 @@ class Supervisor {
     // A block that was not announced is heard of only after it is made, so there is room ahead for the next: a table
     // that doubles copies as much as it held. The eighth is for the gaps between blocks.
     const int64_t block = meter_.TakeLargestBlock();
-    if (block > std::exchange(announced_, coming) + kStep) headroom_ = std::max(headroom_, block);
+    if (block > announced_ + announced_ / 8) headroom_ = std::max(headroom_, block);
+    announced_ = coming;
     const int64_t wanted = meter_.net() + meter_.net() / 8 + std::max(coming, headroom_);
     if (wanted > charged_ + kStep && refusal_.ok()) refusal_ = Cover(wanted);
     if (!refusal_.ok()) return refusal_;

@@ -126,7 +126,10 @@ absl::StatusOr<Tensor> TensorFromBytes(ir::DType dtype, const ir::Shape& shape, 
     std::memcpy(&tensor.immediate.bits, bytes.data(), bytes.size());
   } else if (!bytes.empty()) {
     EDDY_RETURN_IF_ERROR(stream.Allocate(tensor));
-    EDDY_RETURN_IF_ERROR(stream.Write(bytes, tensor, 0));
+    // New pages cost far more than the copy, which is all that the stream's own polling reckons with.
+    constexpr size_t kPiece = size_t{2} << 20;
+    for (size_t start = 0; start < bytes.size(); start += kPiece, ir::Pace())
+      EDDY_RETURN_IF_ERROR(stream.Write(bytes.substr(start, kPiece), tensor, static_cast<int64_t>(start)));
   }
   return tensor;
 }

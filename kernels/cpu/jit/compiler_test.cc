@@ -50,6 +50,15 @@ TEST(Compiler, TakesNoMoreRequestsWhileTooMuchIsHeld) {
   EXPECT_EQ(Call(*compiler.Request(Adding(100)), 1), 101);
 }
 
+TEST(Compiler, TakesNoSourceThatIsTooLong) {
+  Compiler compiler(1 << 30);
+  Source source = Adding(3);
+  source.text.resize(Compiler::kLongestSource, ' ');
+  EXPECT_EQ(Call(*compiler.Request(source), 4), 7);
+  source.text += ' ';
+  EXPECT_EQ(compiler.Request(source), nullptr);
+}
+
 TEST(Compiler, AFailureReachesOnlyARunThatWaits) {
   Compiler compiler(1 << 20);
   RunControl control;
