@@ -31,6 +31,12 @@
 // unused, or when the client is closed. The collector does not see how much the server holds, so release what is large.
 // Handles do not outlast the server; after a restart they give [ErrStaleHandle].
 //
+// # Tenants
+//
+// Handles and names belong to the caller's tenant. A server with a file of tenants finds that, and the caller's [Role],
+// from [WithToken] or from the certificate in [WithTLS]. On any other, all callers are one tenant. [Job.Share] opens a
+// job to another.
+//
 // # Errors
 //
 // Every error is an [*Error]. A call that finds the server unavailable is repeated as its [RetryPolicy] says, under the
@@ -75,12 +81,17 @@ type Info struct {
 	Threads   int
 	// Lease is how long a handle lives without use or renewal.
 	Lease time.Duration
-	// MemoryUsed and MemoryLimit are the bytes of the account that the caller uses, which others may share.
+	// MemoryUsed is the bytes that are charged to the caller's tenant, and MemoryLimit the most that may be.
 	MemoryUsed, MemoryLimit int64
-	// Handles is how many the caller holds.
+	// Handles is how many that tenant holds.
 	Handles int64
 	// Durable says that it has a state folder, in which jobs, data sets and saved programs outlast it.
 	Durable bool
+	// Tenant and Role are the caller's. On a server that asks for no credentials, all are admins of "default".
+	Tenant string
+	Role   Role
+	// Quotas are the tenant's.
+	Quotas Quotas
 }
 
 // Info describes the server, after freeing the handles that wait for that.
@@ -111,6 +122,9 @@ func (c *connection) info(ctx context.Context) (Info, error) {
 		MemoryLimit: info.MemoryLimit,
 		Handles:     info.HandleCount,
 		Durable:     info.Durable,
+		Tenant:      info.Tenant,
+		Role:        Role(info.Role),
+		Quotas:      decodeQuotas(info.Quotas),
 	}, nil
 }
 

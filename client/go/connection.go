@@ -224,15 +224,16 @@ func (c *connection) translate(ctx context.Context, err error) error {
 		return ErrClosed
 	}
 	e := fromStatus(status.Convert(err))
-	if ctx.Err() != nil && sentinelByCode[e.Code] != nil {
+	// A server that is stopping cancels the calls that it cannot answer.
+	isAway := e.Code == codes.Unavailable || e.Code == codes.Canceled
+	if ctx.Err() != nil && (isAway || e.Code == codes.DeadlineExceeded) {
 		return contextError(ctx)
 	}
-	// A server that is stopping cancels the calls that it has.
-	if e.Code != codes.Unavailable && e.Code != codes.Canceled {
+	if !isAway {
 		return e
 	}
 	if c.private != nil && c.private.Err() != nil {
-		return errorf(codes.Unavailable, "", "the private %w", c.private.Err())
+		return errorf(codes.Unavailable, e.Reason, "the private %w", c.private.Err())
 	}
-	return errorf(codes.Unavailable, "", "the server at %s is unavailable: %s", c.address, e.Message)
+	return errorf(codes.Unavailable, e.Reason, "the server at %s is unavailable: %s", c.address, e.Message)
 }

@@ -125,7 +125,7 @@ func (c *Client) Dataset(ctx context.Context, name string) (Dataset, error) {
 	return decodeDataset(&found), nil
 }
 
-// Datasets describes the caller's data sets, by name.
+// Datasets describes the tenant's data sets, by name.
 func (c *Client) Datasets(ctx context.Context) ([]Dataset, error) {
 	if _, err := c.begin(ctx); err != nil {
 		return nil, err

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
 )
 
 // An Option is a setting of [Dial] or [Start].
@@ -27,7 +28,8 @@ type dialOptions struct {
 	retry          RetryPolicy
 }
 
-// WithTLS encrypts the connection. With a nil config, it trusts the system's authorities.
+// WithTLS encrypts the connection. With a nil config, it trusts the system's authorities. The config's
+// Certificates are for a server that asks for one.
 func WithTLS(config *tls.Config) Option {
 	if config == nil {
 		config = &tls.Config{}
@@ -35,8 +37,8 @@ func WithTLS(config *tls.Config) Option {
 	return func(o *dialOptions) { o.tls = config }
 }
 
-// WithToken sends a bearer token with every call. Handles and names belong to the token that made them. Without
-// [WithTLS] or [AllowPlaintextToken], the server must be on loopback or a Unix socket.
+// WithToken sends a bearer token with every call. It names the caller's tenant and role; a server without tenants
+// ignores it. Without [WithTLS] or [AllowPlaintextToken], the server must be on loopback or a Unix socket.
 func WithToken(token string) Option { return func(o *dialOptions) { o.token = token } }
 
 // AllowPlaintextToken lets the token cross a network unencrypted, where whoever listens can take it.
@@ -65,8 +67,8 @@ func apply[Settings any, O ~func(*Settings)](options []O) Settings {
 	return *settings
 }
 
-// Dial connects to the server at HOST:PORT, or any other target of gRPC's, and waits for its first answer. The context
-// covers only that. The caller must close the client.
+// Dial connects to the server at HOST:PORT, unix:PATH or any other target of gRPC's, and waits for its first answer.
+// The context covers only that. The caller must close the client.
 func Dial(ctx context.Context, address string, options ...Option) (*Client, error) {
 	return dial(ctx, address, nil, apply(options))
 }
@@ -121,6 +123,9 @@ func (o dialOptions) forGRPC(address string) ([]grpc.DialOption, error) {
 	)
 	if isLocal(address) {
 		settings = append(settings, grpc.WithNoProxy())
+	} else {
+		// Without pings, a call to a machine that has lost its power would wait for ever.
+		settings = append(settings, grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: time.Minute, Timeout: time.Minute}))
 	}
 	if o.token != "" {
 		if strings.ContainsFunc(o.token, func(r rune) bool { return r < ' ' || r > '~' }) {

@@ -2,13 +2,11 @@ package eddy_test
 
 import (
 	"context"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
-	"crypto/tls"
-	"crypto/x509"
-	"io"
+	"errors"
+	"io/fs"
 	"net"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -19,58 +17,6 @@ import (
 )
 
 var once = eddy.WithRetry(eddy.RetryPolicy{Attempts: 1})
-
-// tlsRelay returns the address of a TLS server that passes all on to a plain one, and the authority of its certificate.
-func tlsRelay(t *testing.T, target string) (string, *x509.CertPool) {
-	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
-	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
-	certificate := must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))
-	authority := x509.NewCertPool()
-	authority.AddCert(must(x509.ParseCertificate(certificate)))
-	listener := must(tls.Listen("tcp", "127.0.0.1:0", &tls.Config{
-		Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}},
-		NextProtos:   []string{"h2"},
-	}))
-	t.Cleanup(func() { listener.Close() })
-	pass := func(to, from net.Conn) {
-		io.Copy(to, from)
-		to.Close()
-	}
-	go func() {
-		for {
-			front, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			if back, err := net.Dial("tcp", target); err != nil {
-				front.Close()
-			} else {
-				go pass(front, back)
-				go pass(back, front)
-			}
-		}
-	}()
-	return listener.Addr().String(), authority
-}
-
-func TestTLSCarriesCallsOnlyToAServerThatIsTrusted(t *testing.T) {
-	ctx := t.Context()
-	address, authority := tlsRelay(t, eddytest.Start(t).Address)
-	client := connect(t, address, eddy.WithTLS(&tls.Config{RootCAs: authority}), eddy.WithToken("secret"))
-	result := must(must(client.LoadText(ctx, doubleText)).Run(ctx, batch(ramp(200_000)...)))
-	equal(t, floats(result.Outputs[0])[199_999], 399_998)
-
-	fails(t, errOf(eddy.Dial(ctx, address, eddy.WithTLS(nil), once)), eddy.ErrUnavailable)
-	fails(t, errOf(eddy.Dial(ctx, address, once)), eddy.ErrUnavailable)
-}
-
-func TestNamesBelongToTheirToken(t *testing.T) {
-	ctx, address := t.Context(), eddytest.Start(t).Address
-	must(connect(t, address, eddy.WithToken("a")).CreateJob(ctx, "job", lineSpec()))
-	succeeds(t, errOf(connect(t, address, eddy.WithToken("a")).Job(ctx, "job")))
-	fails(t, errOf(connect(t, address, eddy.WithToken("b")).Job(ctx, "job")), eddy.ErrNoSuchName)
-	fails(t, errOf(eddy.Dial(ctx, address, eddy.WithToken("a\n"))), eddy.ErrInvalidInput)
-}
 
 func TestATokenLeavesTheMachineInPlaintextOnlyIfAllowed(t *testing.T) {
 	ctx, server := t.Context(), eddytest.Start(t)
@@ -103,6 +49,19 @@ func TestAPrivateServerTakesItsSettingsAndEndsWithItsClient(t *testing.T) {
 	client = must(eddy.Start(ctx, config))
 	defer client.Close()
 	equal(t, weight(ctx, must(client.Job(ctx, "job"))), -3)
+}
+
+func TestAPrivateServerHasAUnixSocketThatCountsAsLocal(t *testing.T) {
+	ctx := t.Context()
+	client := must(eddy.Start(ctx, eddy.ServerConfig{}))
+	defer client.Close()
+	socket, isUnix := strings.CutPrefix(client.Address(), "unix:")
+	equal(t, isUnix, true)
+	equal(t, must(os.Stat(socket)).Mode().Type(), fs.ModeSocket)
+	must(client.CreateJob(ctx, "job", lineSpec()))
+	equal(t, names(connect(t, client.Address(), eddy.WithToken("secret")).Jobs(ctx)), []string{"job"})
+	succeeds(t, client.Close())
+	equal(t, errors.Is(errOf(os.Stat(filepath.Dir(socket))), fs.ErrNotExist), true)
 }
 
 func TestAServerThatCannotStartSaysWhy(t *testing.T) {

@@ -14,8 +14,9 @@ import (
 
 // An Error says why a call failed, whether the server or the client found that. All of this package's errors are one.
 //
-// With [errors.Is] it matches the sentinel of its reason, and by its code [ErrUnavailable], [context.Canceled] or
-// [context.DeadlineExceeded].
+// With [errors.Is] it matches the sentinel of its reason, and by its code [ErrUnavailable], [ErrUnauthenticated],
+// [ErrPermissionDenied], [context.Canceled] or [context.DeadlineExceeded]. So what is [ErrShuttingDown] is also
+// [ErrUnavailable].
 type Error struct {
 	Code codes.Code
 	// Reason is a finer cause, such as "SHAPE_MISMATCH". It may be empty.
@@ -36,6 +37,9 @@ var ErrClosed error = &Error{Code: codes.FailedPrecondition, Reason: "CLIENT_CLO
 // Sentinels for [errors.Is]. Rarer causes are told apart by [Error.Reason].
 var (
 	ErrUnavailable       = errors.New("eddy: the server cannot be started or reached")
+	ErrShuttingDown      = errors.New("eddy: the server is shutting down")
+	ErrUnauthenticated   = errors.New("eddy: the credential is missing, unknown or withdrawn")
+	ErrPermissionDenied  = errors.New("eddy: the caller's role does not allow this")
 	ErrMalformedResponse = errors.New("eddy: the server's answer breaks the protocol")
 	ErrInvalidProgram    = errors.New("eddy: the program does not parse or verify")
 	ErrInvalidInput      = errors.New("eddy: a value or a setting is missing, unknown or malformed")
@@ -51,8 +55,10 @@ var (
 	ErrStaleContribution = errors.New("eddy: the gradients are for weights that are too old")
 	ErrContributionsLost = errors.New("eddy: a crash has undone the last contribution")
 	ErrNoStateFolder     = errors.New("eddy: the server has no state folder")
-	ErrMemoryLimit       = errors.New("eddy: the server's memory limit is reached")
+	ErrMemoryLimit       = errors.New("eddy: the tenant's or the server's memory limit is reached")
 	ErrMemoryBudget      = errors.New("eddy: no schedule fits the memory budget")
+	ErrQuotaExceeded     = errors.New("eddy: a quota of disk, handles, jobs or calls is reached")
+	ErrTimeLimit         = errors.New("eddy: a call or a step has computed for longer than it may")
 )
 
 var sentinelByReason = map[string]error{
@@ -73,10 +79,15 @@ var sentinelByReason = map[string]error{
 	"NO_STATE_FOLDER":    ErrNoStateFolder,
 	"MEMORY_LIMIT":       ErrMemoryLimit,
 	"MEMORY_BUDGET":      ErrMemoryBudget,
+	"QUOTA_EXCEEDED":     ErrQuotaExceeded,
+	"TIME_LIMIT":         ErrTimeLimit,
+	"SHUTTING_DOWN":      ErrShuttingDown,
 }
 
 var sentinelByCode = map[codes.Code]error{
 	codes.Unavailable:      ErrUnavailable,
+	codes.Unauthenticated:  ErrUnauthenticated,
+	codes.PermissionDenied: ErrPermissionDenied,
 	codes.Canceled:         context.Canceled,
 	codes.DeadlineExceeded: context.DeadlineExceeded,
 }

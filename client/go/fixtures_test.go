@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
+	"path/filepath"
 	"reflect"
 	"runtime"
 	"testing"
@@ -105,6 +107,14 @@ func connect(t *testing.T, address string, options ...eddy.Option) *eddy.Client 
 func start(t *testing.T, flags ...string) (context.Context, *eddy.Client) {
 	t.Helper()
 	return t.Context(), connect(t, eddytest.Start(t, flags...).Address)
+}
+
+// writeFile returns the path of a new file.
+func writeFile(t *testing.T, content []byte) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "file")
+	succeeds(t, os.WriteFile(path, content, 0o600))
+	return path
 }
 
 func floats(value any) []float64 { return must(eddy.As[float64](value)).Data }

@@ -18,7 +18,7 @@ import (
 // undoes that one, its next such contribution, Step or Checkpoint fails, once, with [ErrContributionsLost], and
 // [Job.LastContribution] tells where to go on. So workers that recover on their own each need a value from [Client.Job].
 type Job struct {
-	// Name belongs to the caller's token.
+	// Name belongs to the caller's tenant, or is "@OWNER/NAME" for a job that another has shared.
 	Name string
 
 	link *jobLink
@@ -96,13 +96,21 @@ func (c *Client) Job(ctx context.Context, name string) (*Job, error) {
 	return c.newJob(name, message), nil
 }
 
-// Jobs describes the caller's jobs, by name.
+// Jobs describes the tenant's own jobs, by name.
 func (c *Client) Jobs(ctx context.Context) ([]JobStatus, error) {
+	return c.listJobs(ctx, &eddypb.ListJobsRequest{})
+}
+
+// SharedJobs describes the jobs that other tenants have shared with the caller's, by the names that [Client.Job] takes.
+func (c *Client) SharedJobs(ctx context.Context) ([]JobStatus, error) {
+	return c.listJobs(ctx, &eddypb.ListJobsRequest{Shared: true})
+}
+
+func (c *Client) listJobs(ctx context.Context, request *eddypb.ListJobsRequest) ([]JobStatus, error) {
 	if _, err := c.begin(ctx); err != nil {
 		return nil, err
 	}
 	var all []JobStatus
-	request := &eddypb.ListJobsRequest{}
 	err := eachPage(&request.PageToken, func() (string, error) {
 		var page eddypb.ListJobsResponse
 		err := c.invoke(ctx, eddypb.TrainingService_ListJobs_FullMethodName, request, &page)

@@ -99,7 +99,8 @@ type Checkpoints struct {
 	Keep int
 }
 
-// CreateJob starts a job, under a name of 1 to 256 bytes that belongs to the caller's token.
+// CreateJob starts a job, under a name of 1 to 256 bytes that belongs to the caller's tenant and does not start
+// with "@".
 func (c *Client) CreateJob(ctx context.Context, name string, spec JobSpec) (*Job, error) {
 	k, err := c.begin(ctx)
 	if err != nil {

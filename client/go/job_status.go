@@ -51,6 +51,8 @@ type JobStatus struct {
 	// Cursor is that of the latest event, for [After].
 	Cursor  int64
 	Created time.Time
+	// SharedWith has the other tenants that may use it. Each of those sees only itself here.
+	SharedWith map[string]Role
 }
 
 // A StepReport describes one step.
@@ -98,6 +100,7 @@ func decodeStatus(message *eddypb.Job) JobStatus {
 		CheckpointErr:   decodeError(message.GetCheckpointError()),
 		Cursor:          message.GetCursor(),
 		Created:         message.GetCreateTime().AsTime(),
+		SharedWith:      decodeRoles(message.GetSharedWith()),
 	}
 }
 

@@ -32,7 +32,8 @@ func holdOneOfEach(ctx context.Context, client *eddy.Client, job *eddy.Job) (use
 }
 
 func TestHandlesOutliveTheirLeaseWhileTheyAreHeld(t *testing.T) {
-	ctx, client := start(t, "--lease=200ms")
+	ctx := t.Context()
+	client := connect(t, eddytest.Start(t, "--lease=200ms", tenantsFlag(t, "")).Address, as("vision", eddy.RoleRun))
 	job := must(client.CreateJob(ctx, "job", lineSpec()))
 	conn := must(grpc.NewClient(client.Address(), grpc.WithTransportCredentials(insecure.NewCredentials())))
 	defer conn.Close()
@@ -43,8 +44,8 @@ func TestHandlesOutliveTheirLeaseWhileTheyAreHeld(t *testing.T) {
 		defer func() { recover() }()
 		use := holdOneOfEach(ctx, client, job)
 		for range 3 {
-			// The clock is a handle that nobody renews, and whose token keeps it apart.
-			other := metadata.AppendToOutgoingContext(ctx, "authorization", "clock")
+			// The clock is a handle that nobody renews, and that has a tenant to itself.
+			other := metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+tokenOf("speech", eddy.RoleRun))
 			must(bare.LoadProgram(other, &eddypb.LoadProgramRequest{Source: &eddypb.LoadProgramRequest_Text{Text: doubleText}}))
 			eventually(t, "a lease ran out", func() bool {
 				return must(bare.GetServerInfo(other, &eddypb.GetServerInfoRequest{})).HandleCount == 0

@@ -304,7 +304,8 @@ func (p *Pipeline) send(ctx context.Context, stream contributionStream) {
 // answer returns an error only if the stream cannot go on.
 func (p *Pipeline) answer(ctx context.Context, response *eddypb.ContributeResponse) error {
 	accepted, refusal := response.GetAccepted(), decodeError(response.GetError())
-	if errors.Is(refusal, ErrContributionsLost) {
+	// A server that is stopping says so in its answers. Those contributions go to the next.
+	if errors.Is(refusal, ErrContributionsLost) || errors.Is(refusal, ErrShuttingDown) {
 		return refusal
 	}
 	pending := p.oldestSent()

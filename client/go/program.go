@@ -159,8 +159,8 @@ func inputTypes(program *graph.Program, what string) (map[string]tensor.Type, er
 	return types, nil
 }
 
-// Programs returns the caller's loaded programs, oldest first. Those that another client loaded with the same token are
-// kept alive like any other, but only [Program.Delete] frees them.
+// Programs returns the tenant's loaded programs, oldest first. Those that another of its clients loaded are kept
+// alive like any other, but only [Program.Delete] frees them.
 func (c *Client) Programs(ctx context.Context) ([]*Program, error) {
 	if _, err := c.begin(ctx); err != nil {
 		return nil, err

@@ -117,6 +117,22 @@ func TestAPipelineOutlastsARestartThatLosesNothing(t *testing.T) {
 	equal(t, weight(ctx, job), -11)
 }
 
+func TestAPipelineSendsAgainWhatAServerHeldWhenItShutDown(t *testing.T) {
+	ctx := t.Context()
+	server, _, job := durableJob(t, patient)
+	pipeline := must(job.Pipeline(ctx, 4))
+	must(must(pipeline.Contribute(ctx, batch(1))).Wait(ctx))
+	must(job.WaitStep(ctx, 1))
+	must(job.Pause(ctx))
+	held := []*eddy.Pending{must(pipeline.Contribute(ctx, batch(10))), must(pipeline.Contribute(ctx, batch(100)))}
+	server.Stop()
+	server.Restart()
+	must(job.Resume(ctx))
+	succeeds(t, pipeline.Close(ctx))
+	equal(t, []int64{must(held[0].Wait(ctx)).Step, must(held[1].Wait(ctx)).Step}, []int64{2, 3})
+	equal(t, weight(ctx, job), -111)
+}
+
 func TestAPipelineHearsOfALossWhateverItsIDsAndWhoeverHeardFirst(t *testing.T) {
 	for name, each := range map[string]struct {
 		hasIDs    bool

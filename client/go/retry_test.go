@@ -84,6 +84,7 @@ func TestACallWhoseAnswerIsLostHasItsEffectOnce(t *testing.T) {
 	}
 	succeeds(t, pipeline.Close(ctx))
 	equal(t, weight(ctx, job), -311)
+	equal(t, must(job.Share(ctx, "guest", eddy.RoleRun)).SharedWith, roles{"guest": eddy.RoleRun})
 	succeeds(t, job.Delete(ctx))
 }
 
@@ -104,7 +105,7 @@ func TestOnlyAnUnavailableServerIsTriedAgainAndOnlySoOften(t *testing.T) {
 	fails(t, errOf(client.Jobs(ctx)), eddy.ErrUnavailable)
 	equal(t, attempts.Swap(0), 70)
 	failure = status.Error(codes.PermissionDenied, "no")
-	equal(t, status.Code(errOf(client.Jobs(ctx))), codes.PermissionDenied)
+	fails(t, errOf(client.Jobs(ctx)), eddy.ErrPermissionDenied)
 	equal(t, attempts.Swap(0), 1)
 
 	failure = errAway
@@ -112,6 +113,22 @@ func TestOnlyAnUnavailableServerIsTriedAgainAndOnlySoOften(t *testing.T) {
 	defer cancel()
 	slow := connect(t, address, refuse, eddy.WithRetry(eddy.RetryPolicy{FirstPause: time.Hour}))
 	fails(t, errOf(slow.Jobs(limited)), context.DeadlineExceeded)
+}
+
+func TestAServerThatIsShuttingDownIsTriedAgainAndNamedAsTheCause(t *testing.T) {
+	ctx, attempts := t.Context(), 0
+	refuse := intercept(func(method string, _, _ any, invoke func() error) error {
+		if method != eddypb.TrainingService_ListJobs_FullMethodName {
+			return invoke()
+		}
+		attempts++
+		return status.Convert(&eddy.Error{Code: codes.Unavailable, Reason: "SHUTTING_DOWN"}).Err()
+	})
+	client := connect(t, eddytest.Start(t).Address, refuse, eddy.WithRetry(eddy.RetryPolicy{FirstPause: 1}))
+	_, err := client.Jobs(ctx)
+	fails(t, err, eddy.ErrShuttingDown)
+	fails(t, err, eddy.ErrUnavailable)
+	equal(t, attempts, 7)
 }
 
 func TestAWaitOutlastsAnyNumberOfBrokenConnections(t *testing.T) {

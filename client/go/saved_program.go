@@ -48,7 +48,7 @@ func (c *Client) OpenProgram(ctx context.Context, name string) (*Program, error)
 	return c.newProgram(&opened, true)
 }
 
-// SavedPrograms lists the caller's saved programs, by name.
+// SavedPrograms lists the tenant's saved programs, by name.
 func (c *Client) SavedPrograms(ctx context.Context) ([]SavedProgram, error) {
 	if _, err := c.begin(ctx); err != nil {
 		return nil, err

@@ -23,12 +23,12 @@ type ServerConfig struct {
 	// StateDir is the folder in which jobs, data sets and saved programs outlast it. [Client.Close] then waits for the
 	// jobs' last checkpoints.
 	StateDir string
-	// Flags are any others, such as "--lease=1m".
+	// Flags are any others, such as "--lease=1m". They override the client's own.
 	Flags []string
 }
 
 func (config ServerConfig) flags() []string {
-	var flags []string
+	flags := []string{"--listen=private", "--log_calls=none"}
 	add := func(name string, value any, isSet bool) {
 		if isSet {
 			flags = append(flags, fmt.Sprintf("--%s=%v", name, value))
@@ -47,8 +47,8 @@ type privateServer struct {
 	patience time.Duration
 }
 
-// Start runs a private eddyd on loopback, and connects to it. The server ends when the client is closed, or this
-// process ends. The context covers only the start.
+// Start runs a private eddyd, on a Unix socket that only this user can reach, and connects to it. The server ends when
+// the client is closed, or this process ends. The context covers only the start.
 func Start(ctx context.Context, config ServerConfig, options ...Option) (*Client, error) {
 	if err := checkContext(ctx); err != nil {
 		return nil, err

@@ -29,13 +29,15 @@ const (
 	EventRestore
 	// EventGap says that events that the watcher has not seen are no longer kept.
 	EventGap
+	// EventSharing says that the job's [JobStatus.SharedWith] has changed.
+	EventSharing
 )
 
 func (k JobEventKind) String() string {
-	if k < EventStep || k > EventGap {
+	if k < EventStep || k > EventSharing {
 		return fmt.Sprintf("JobEventKind(%d)", int(k))
 	}
-	return [...]string{"step", "evaluation", "state", "rejection", "checkpoint", "restore", "gap"}[k-EventStep]
+	return [...]string{"step", "evaluation", "state", "rejection", "checkpoint", "restore", "gap", "sharing"}[k-EventStep]
 }
 
 // A JobEvent is something that has happened to a job.
@@ -74,6 +76,8 @@ func decodeEvent(message *eddypb.JobEvent) JobEvent {
 		event.Kind = EventRestore
 	case message.GetGap() != nil:
 		event.Kind = EventGap
+	case message.GetSharing() != nil:
+		event.Kind = EventSharing
 	}
 	return event
 }

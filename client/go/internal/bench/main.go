@@ -55,7 +55,8 @@ func main() {
 
 func measure() error {
 	ctx := context.Background()
-	client, err := eddy.Start(ctx, eddy.ServerConfig{Device: "cpu"})
+	// The bare stream uses TCP, so this must too.
+	client, err := eddy.Start(ctx, eddy.ServerConfig{Device: "cpu", Flags: []string{"--listen=127.0.0.1:0"}})
 	if err != nil {
 		return err
 	}

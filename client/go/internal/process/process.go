@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"sync"
 	"time"
@@ -38,32 +40,47 @@ func Start(ctx context.Context, path string, flags ...string) (*Server, error) {
 	if err := command.Start(); err != nil {
 		return nil, err
 	}
-	go func() {
-		command.Wait() // ProcessState has the outcome.
-		close(s.exited)
-		outputEnd.Close()
-	}()
-	greeting := make(chan string, 1)
+	var greeting string
+	greeted := make(chan struct{})
 	go func() {
 		line, _ := bufio.NewReader(output).ReadString('\n')
-		greeting <- strings.TrimSpace(line)
+		greeting = strings.TrimSpace(line)
+		if address, ok := strings.CutPrefix(greeting, "listening on "); ok {
+			s.Address = address
+		}
+		close(greeted)
 		io.Copy(io.Discard, output)
+	}()
+	go func() {
+		command.Wait() // ProcessState has the outcome.
+		outputEnd.Close()
+		<-greeted
+		if !command.ProcessState.Success() {
+			removeSocket(s.Address)
+		}
+		close(s.exited)
 	}()
 
 	select {
 	case <-ctx.Done():
 		s.Kill()
 		return nil, ctx.Err()
-	case line := <-greeting:
-		var ok bool
-		if s.Address, ok = strings.CutPrefix(line, "listening on "); ok {
+	case <-greeted:
+		if s.Address != "" {
 			return s, nil
 		}
 		s.Kill()
-		if line != "" {
-			return nil, fmt.Errorf("it printed %q, and not its address", line)
+		if greeting != "" {
+			return nil, fmt.Errorf("it printed %q, and not its address", greeting)
 		}
 		return nil, s.Err()
+	}
+}
+
+// removeSocket removes what a private server leaves if it is killed: its socket, and the folder that it made for that.
+func removeSocket(address string) {
+	if path, ok := strings.CutPrefix(address, "unix:"); ok && os.Remove(path) == nil {
+		os.Remove(filepath.Dir(path))
 	}
 }
 
