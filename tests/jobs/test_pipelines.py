@@ -99,3 +99,26 @@ def test_after_a_broken_connection_the_unanswered_are_sent_again(create, relayed
         futures.append(pipeline.contribute({"x": [1000.0]}))
     assert [future.result(timeout=0) for future in futures] == [1, 2, 3, 4]
     assert w_of(job) == -1111
+
+
+def test_a_released_value_lasts_until_the_contributions_that_name_it_are_answered(client, create):
+    job, x = create(paused=True), client.put(np.full(100, 10.0))
+    with job.pipeline() as pipeline:
+        for value in ([1.0], x, x):
+            pipeline.contribute({"x": value})
+        x.release()
+        job.resume()
+    assert w_of(job) == -21
+    client.info()
+    with pytest.raises(eddy.NotFoundError):
+        x.fetch()
+
+
+def test_a_cancelled_pipeline_lets_go_of_a_released_value(client, create):
+    pipeline, x = create(paused=True).pipeline(), client.put(np.full(100, 10.0))
+    pipeline.contribute({"x": x})
+    x.release()
+    pipeline.cancel()
+    client.info()
+    with pytest.raises(eddy.NotFoundError):
+        x.fetch()

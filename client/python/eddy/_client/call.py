@@ -5,13 +5,16 @@ A small call takes some 100 microseconds in all, so the usual arguments pass thr
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 from eddy._client.arguments import listing
 from eddy._client.connection import Connection
 from eddy._client.host_values import (
     CHUNK_BYTES,
+    HostValue,
     host_value,
     invalid_input,
     read_tensor,
@@ -23,18 +26,31 @@ from eddy._client.host_values import (
 from eddy._client.profile import Profile
 from eddy._client.remote import RemoteValue, adopt, upload
 from eddy._client.transport import Deadline, Responses, deadline_after, new_request_id
+from eddy._errors import Error, UnavailableError
 from eddy._specs import ArraySpec, Spec
 from eddy.v1 import service_pb2, tensor_pb2
 
 Tier: TypeAlias = Literal["interpreted", "compiled"] | None
 
 _TIERS = {"interpreted": service_pb2.CallOptions.TIER_INTERPRETED, "compiled": service_pb2.CallOptions.TIER_COMPILED}
+# How often a call uploads again what the server has lost.
+_MOST_REPAIRS = 4
+
+
+@dataclass
+class _Upload:
+    """A value that the request had no room for, and the part of the request that names it."""
+
+    host: HostValue
+    spec: Spec | ArraySpec | None
+    message: tensor_pb2.Value
+    remote: RemoteValue
 
 
 class Call:
     """Holds the remote values that its request names, so it must live until the server has answered."""
 
-    __slots__ = ("_held", "_profile", "_resident", "_room", "_tier", "connection", "deadline")
+    __slots__ = ("_held", "_profile", "_repairs", "_resident", "_room", "_tier", "connection", "deadline", "uploads")
 
     def __init__(
         self,
@@ -52,7 +68,10 @@ class Call:
         self._tier = tier
         self._profile = profile
         self._room = CHUNK_BYTES
+        # The user's own.
         self._held: list[RemoteValue] = []
+        self.uploads: tuple[_Upload, ...] = ()
+        self._repairs = 0
 
     @classmethod
     def until(cls, connection: Connection, deadline: Deadline) -> Call:
@@ -71,7 +90,9 @@ class Call:
                 write_value(host, message)
                 return
             value = upload(self.connection, host, spec, self.deadline)
-        self._held.append(value)
+            self.uploads += (_Upload(host, spec, message, value),)
+        else:
+            self._held.append(value)
         message.remote.handle = value._lease.handle
 
     def write_inputs(
@@ -104,6 +125,48 @@ class Call:
                 self._room -= size
             elif value is not None:
                 self.write(value, spec, f"the cotangent of output {i}", message)
+
+    def detach(self) -> None:
+        """Lets the user change its arrays and release its remote values before the answer. `end` must follow."""
+        for each in self.uploads:
+            each.host = copy.deepcopy(each.host)
+        for value in self._held:
+            value._lease.pin()
+
+    def end(self) -> None:
+        """Lets go of all that a detached call holds."""
+        held, self._held, self.uploads = self._held, [], ()
+        for value in held:
+            value._lease.unpin()
+
+    def submit(self, method: str, request: Any) -> Any:
+        """Sends a request that names no handle but its values, again if a restart has lost its uploads."""
+        while True:
+            try:
+                return self.connection.call_with_releases(method, request, request.release, self.deadline)
+            except Error as refusal:
+                if not self.repair(refusal, self.deadline):
+                    raise
+
+    def repair(self, refusal: Error, deadline: Deadline) -> bool:
+        """Whether a refusal was only for uploads that the server has lost. The request then names new ones."""
+        uploads = self.uploads
+        if not uploads or refusal.reason != "STALE_HANDLE":
+            return False
+        users = [value.handle for value in self._held]
+        request = service_pb2.RenewLeasesRequest(handles=users + [each.remote.handle for each in uploads])
+        lost = set(self.connection.transport.call("RenewLeases", request, deadline).unknown_handles)
+        if not lost or not lost.isdisjoint(users):
+            return False
+        self._repairs += 1
+        if self._repairs > _MOST_REPAIRS:
+            address = self.connection.transport.address
+            raise UnavailableError(f"the server at {address} has lost the call's uploads in each attempt")
+        for each in uploads:
+            if each.remote.handle in lost:
+                each.remote = upload(self.connection, each.host, each.spec, deadline)
+                each.message.remote.handle = each.remote.handle
+        return True
 
     def _set_options(self, options: service_pb2.CallOptions, changes_state: bool) -> None:
         if self._resident or changes_state:

@@ -10,6 +10,7 @@ import queue
 import threading
 import time
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 from eddy._client.profile import Profile
@@ -29,7 +30,7 @@ _CLOSE_SECONDS = 3.0
 class _Keeper:
     """The thread that renews and frees handles, and in the end shuts the transport.
 
-    Finalizers run at any point of any thread, so all that they may do here is append to `dropped` and call `dismiss`.
+    Finalizers run at any point of any thread, so they may only append to `dropped`, and call `delegate` or `dismiss`.
 
     A KeyboardInterrupt that lands while grpcio is starting a call leaves the channel's lock with the main thread for
     good. So this thread has a channel of its own, and nobody waits long for it to close the other.
@@ -43,7 +44,9 @@ class _Keeper:
         # Whether each handle is ours to free.
         self.held: dict[str, bool] = {}
         self.dropped: collections.deque[str] = collections.deque()
-        self._dismissal: queue.SimpleQueue[None] = queue.SimpleQueue()
+        # Chores, and None for the dismissal.
+        self._inbox: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._helpers: list[threading.Thread] = []
         self._thread = threading.Thread(target=self._run, name="eddy leases", daemon=True)
         self._thread.start()
         atexit.register(self.stop)
@@ -75,8 +78,12 @@ class _Keeper:
                 self.put_back(handles)
                 raise
 
+    def delegate(self, chore: Callable[[], None]) -> None:
+        """Has a short chore run in a thread of its own. The handles that it drops are freed even if the client closes."""
+        self._inbox.put(chore)
+
     def dismiss(self) -> None:
-        self._dismissal.put(None)
+        self._inbox.put(None)
 
     def stop(self) -> None:
         if os.getpid() == self._pid:
@@ -87,11 +94,21 @@ class _Keeper:
                 self._transport.server.stop()
 
     def _is_dismissed(self, patience: float) -> bool:
+        """Starts the chores that come meanwhile."""
+        limit = time.monotonic() + patience
         try:
-            self._dismissal.get(timeout=patience)
+            while (chore := self._inbox.get(timeout=max(0, limit - time.monotonic()))) is not None:
+                self._start_helper(chore)
         except queue.Empty:
             return False
         return True
+
+    def _start_helper(self, chore: Callable[[], None]) -> None:
+        helper = threading.Thread(target=chore, name="eddy chore", daemon=True)
+        # No thread can start once Python is exiting.
+        with contextlib.suppress(RuntimeError):
+            helper.start()
+        self._helpers = [each for each in (*self._helpers, helper) if each.is_alive()]
 
     def _renew(self) -> None:
         handles = list(self.held.copy())
@@ -112,6 +129,8 @@ class _Keeper:
                     self._renew()
                     renewed = now
         if self._transport.server is None:
+            for helper in self._helpers:
+                helper.join()
             self.dropped.extend(self.held.copy())
             with contextlib.suppress(Error):
                 self._flush(self._transport, deadline_after(_FLUSH_SECONDS))
@@ -139,6 +158,8 @@ class Connection:
         self.this_thread = _ThreadState()
         self._programs: weakref.WeakValueDictionary[str, Lease] = weakref.WeakValueDictionary()
         self._programs_lock = threading.Lock()
+        # Reentrant, since a collected generator may release a value at any point of any thread.
+        self.pins_lock = threading.RLock()
         weakref.finalize(self, self.keeper.dismiss)
 
     def lease_program(self, handle: str, owned: bool = True) -> Lease:
@@ -167,11 +188,13 @@ class Connection:
 class Lease:
     """Holds a handle. One that is `owned` is freed when this is dropped; any other is only renewed until then."""
 
-    __slots__ = ("__weakref__", "connection", "handle")
+    __slots__ = ("__weakref__", "_is_released", "_pins", "connection", "handle")
 
     def __init__(self, connection: Connection, handle: str, owned: bool = True) -> None:
         self.connection = connection
         self.handle = handle
+        self._pins = 0
+        self._is_released = False
         connection.keeper.held[handle] = owned
 
     def __del__(self) -> None:
@@ -187,7 +210,22 @@ class Lease:
         """Notes that the server has freed the handle."""
         self.connection.keeper.held.pop(self.handle, None)
 
+    def pin(self) -> None:
+        """Puts off any release until `unpin`."""
+        with self.connection.pins_lock:
+            self._pins += 1
+
+    def unpin(self) -> None:
+        with self.connection.pins_lock:
+            self._pins -= 1
+            if self._is_released and not self._pins:
+                self.connection.keeper.dropped.append(self.handle)
+
     def release(self, timeout: float | None) -> None:
+        with self.connection.pins_lock:
+            self._is_released = True
+            if self._pins:
+                return
         if self.handle in self.connection.keeper.held and not self.connection.transport.is_closed:
             request = service_pb2.ReleaseRequest(handles=[self.handle])
             self.connection.transport.call("Release", request, deadline_after(timeout))

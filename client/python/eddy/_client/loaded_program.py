@@ -166,4 +166,4 @@ def load(
         request.program.CopyFrom(program.proto)
         if parameters:
             call.write_inputs(parameters, program.inputs, request.parameters)
-    return LoadedProgram(connection, connection.call_with_releases("LoadProgram", request, request.release, deadline))
+    return LoadedProgram(connection, call.submit("LoadProgram", request))

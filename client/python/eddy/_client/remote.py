@@ -32,7 +32,7 @@ class RemoteValue:
         return BY_WIRE[self._message.type.dtype]
 
     def release(self, *, timeout: float | None = None) -> None:
-        """Frees the value now."""
+        """Frees the value now, or if a pipeline has contributions that name it, once those have ended."""
         self._lease.release(timeout)
 
     def _fetch(self, deadline: Deadline) -> Any:

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import threading
+import weakref
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
@@ -16,6 +20,9 @@ if TYPE_CHECKING:
 
 _T = TypeVar("_T")
 
+# How long a stream that was left is read on. gRPC can neither say what has arrived, nor give it after a cancellation.
+_DISCARD_SECONDS = 0.1
+
 
 class Outcome(NamedTuple):
     """What a call gave. Each way of executing gives only some of these."""
@@ -29,7 +36,7 @@ class Stream(Iterator[tuple[str, Any]]):
     """A running call. Iterating gives (name, value) for each `eddy.emit`; the results follow.
 
     Reading a result waits for the call to end, and discards the emits that were not read. Closing or dropping the
-    stream, or leaving its `with` block, cancels the call.
+    stream, or leaving its `with` block, frees what has arrived unread and cancels the call, in the background.
     """
 
     def __init__(self, call: Call, responses: Responses, finish: Callable[[service_pb2.Results], Outcome]) -> None:
@@ -40,29 +47,41 @@ class Stream(Iterator[tuple[str, Any]]):
         self._profile: Profile | None = None
         self._step: int | None = None
         self._is_cancelled = False
+        self._reading = threading.Lock()
+        keeper = call.connection.keeper
+        discard = functools.partial(_discard_unread, responses, self._reading, keeper.put_back)
+        self._abandon = weakref.finalize(self, keeper.delegate, discard)
 
     def __next__(self) -> tuple[str, Any]:
         if self._end is None and not self._is_cancelled:
             try:
-                event = next(self._responses, None)
-                if event is None:
-                    raise InternalError("the stream ended without results")
+                event = self._next_event()
                 if event.HasField("emit"):
                     return event.emit.name, self._call.read([event.emit.value], is_emit=True)[0]
                 self._end = self._finish(event.results)
                 self._profile = self._call.read_profile(event.results)
                 self._step = event.results.step if event.results.HasField("step") else None
-                # Reading to the end lets the server see the call succeed rather than be cancelled.
-                next(self._responses, None)
             except Error as error:
-                self._responses.cancel()
-                if not self._is_cancelled and self._end is None:
+                self._abandon()
+                if not self._is_cancelled:
                     self._end = error
                     raise
             except KeyboardInterrupt:
                 self.cancel()
                 raise
         raise StopIteration
+
+    def _next_event(self) -> service_pb2.Event:
+        with self._reading:
+            event: service_pb2.Event | None = next(self._responses, None)
+            if event is None:
+                raise InternalError("the stream ended without results")
+            if not event.HasField("emit"):
+                self._abandon.detach()
+                # Reading to the end lets the server see the call succeed rather than be cancelled.
+                with contextlib.suppress(Error):
+                    next(self._responses, None)
+        return event
 
     def _outcome(self) -> Outcome:
         for _ in self:
@@ -99,9 +118,9 @@ class Stream(Iterator[tuple[str, Any]]):
         return self._profile
 
     def cancel(self) -> None:
-        """Stops the call, if it is still running, and ends the iteration. Any thread may call this."""
+        """Ends the iteration, and soon after the call, if it is still running. Any thread may call this."""
         self._is_cancelled = True
-        self._responses.cancel()
+        self._abandon()
 
     close = cancel
 
@@ -110,6 +129,23 @@ class Stream(Iterator[tuple[str, Any]]):
 
     def __exit__(self, *exception: object) -> None:
         self.cancel()
+
+
+def _discard_unread(responses: Responses, reading: threading.Lock, free: Callable[[list[str]], None]) -> None:
+    """Frees the handles of the events that nobody will read, and cancels the call."""
+    responses.stop_repeating()
+    timer = threading.Timer(_DISCARD_SECONDS, responses.cancel)
+    try:
+        timer.start()
+    except RuntimeError:  # Python is exiting.
+        responses.cancel()
+    with reading, contextlib.suppress(Error):
+        for event in responses:
+            results = event.results
+            values = [event.emit.value, *results.outputs, *results.gradients, *results.gradient_indices]
+            handles = [results.saved.handle, *(value.remote.handle for value in values)]
+            free([handle for handle in handles if handle])
+    timer.cancel()
 
 
 def _present(part: _T | None, what: str) -> _T:

@@ -6,11 +6,11 @@ import contextlib
 from collections.abc import Iterator
 
 from eddy._errors import Error
-from eddy.v1.training_pb2 import ContributeRequest, Contribution
+from eddy.v1.training_pb2 import Contribution
 
 
 class Trail:
-    """One worker's contributions, of those with ids of its own.
+    """A pipeline's contributions; or a thread's, of those with ids of its own.
 
     Attributes:
         last: The latest to be accepted, which each request names as `previous`. Empty if there is none.
@@ -19,11 +19,20 @@ class Trail:
     def __init__(self) -> None:
         self.last = Contribution()
 
-    def extend(self, request: ContributeRequest, answer: Contribution) -> int:
-        """Returns its step."""
-        if request.HasField("previous"):
-            self.last = max(answer, self.last, key=lambda each: (each.incarnation, each.step))
-        return answer.step
+    def extend(self, answer: Contribution) -> None:
+        """Passes over the answer to a repeat of an old contribution."""
+        self.last = max(answer, self.last, key=lambda each: (each.incarnation, each.step))
+
+    def catch_up(self, other: Trail) -> None:
+        """Takes on the last of another trail, unless that might hide the loss of its own."""
+        ours, theirs = self.last, other.last
+        if not ours.request_id or (theirs.incarnation == ours.incarnation and theirs.step > ours.step):
+            self.last = theirs
+
+    def heed_loss(self, lost: Contribution) -> None:
+        """Notes that the worker has heard of the crash that undid a contribution, so that it hears only once."""
+        if self.last.incarnation <= lost.incarnation:
+            self.last = Contribution()
 
     @staticmethod
     def is_broken_by(error: Error) -> bool:

@@ -153,6 +153,9 @@ class Responses(Iterator[Any]):
                 self._attempt = len(_PAUSES)
                 return response
 
-    def cancel(self) -> None:
+    def stop_repeating(self) -> None:
         self._attempt = len(_PAUSES)
+
+    def cancel(self) -> None:
+        self.stop_repeating()
         self._call.cancel()

@@ -130,8 +130,7 @@ class Directory:
         call.write_inputs(weights, program.inputs, request.parameters)
         for key, value in (states | arguments.flat(optimizer_state, "optimizer_state")).items():
             call.write(value, None, f"the optimiser's state {key!r}", request.optimizer_state[key])
-        created = self._connection.call_with_releases("CreateJob", request, request.release, call.deadline)
-        return Job(Link(self._connection, created))
+        return Job(Link(self._connection, call.submit("CreateJob", request)))
 
     def job(self, name: str, *, timeout: float | None = None) -> Job:
         """The job of this name. One that another tenant has shared is called "@TENANT/NAME"."""
@@ -161,8 +160,7 @@ class Directory:
             name=arguments.text(name, "the name"), exist_ok=exist_ok, request_id=new_request_id()
         )
         write_columns(call, columns, request.columns)
-        message = self._connection.call_with_releases("CreateDataset", request, request.release, call.deadline)
-        return Dataset(self._connection, message)
+        return Dataset(self._connection, call.submit("CreateDataset", request))
 
     def dataset(self, name: str, *, timeout: float | None = None) -> Dataset:
         """The data set of this name."""

@@ -177,8 +177,10 @@ class Job(Weights, Contributor[int]):
 
     def _send(self, call: Call, request: training_pb2.ContributeRequest) -> int:
         with self._trail.followed():
-            answer = self._connection.call_with_releases("Contribute", request, request.release, call.deadline)
-        return self._trail.extend(request, answer)
+            answer: training_pb2.Contribution = call.submit("Contribute", request)
+        if request.HasField("previous"):
+            self._trail.extend(answer)
+        return answer.step
 
     def _call(self, method: str, request: Any, timeout: float | None) -> Any:
         return self._connection.transport.call(method, request, deadline_after(timeout))

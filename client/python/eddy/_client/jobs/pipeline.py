@@ -16,7 +16,14 @@ from eddy._client.jobs.contributions import Contributor
 from eddy._client.jobs.link import Link
 from eddy._client.trail import Trail
 from eddy._client.transport import Deadline
-from eddy._errors import CancelledError, DeadlineExceededError, FailedPreconditionError, InternalError, from_status
+from eddy._errors import (
+    CancelledError,
+    DeadlineExceededError,
+    Error,
+    FailedPreconditionError,
+    InternalError,
+    from_status,
+)
 from eddy.v1.training_pb2 import ContributeRequest, ContributeResponse
 
 
@@ -35,26 +42,30 @@ class _Promise(Future[int]):
         return super().result()
 
 
-class _Sent(NamedTuple):
+class _Pending(NamedTuple):
     # It holds the remote values that the request names.
     call: Call
     request: ContributeRequest
     promise: _Promise
+    has_own_id: bool
 
 
 class Pipeline(Contributor[Future[int]]):
     """Sends contributions in order on one stream, and returns a Future of each one's step. `Job.pipeline` makes one.
 
     A call blocks only while `depth` contributions are unanswered, and its `timeout` covers that wait and its uploads.
-    One that the server refuses fails its own Future alone. If the connection breaks, the unanswered are sent again;
-    but if a crash has undone one that was answered, they all fail, and so does the pipeline.
+    Its arrays may be changed, and its remote values released, once it returns.
+
+    One that the server refuses fails its own Future alone. If the connection breaks, the unanswered are sent again,
+    with any uploads that a restart has lost; but if a crash has undone one that was answered, they all fail, and so
+    does the pipeline. That holds with or without ids of your own, and even if the `Job` has reported the loss already.
 
     Leaving the `with` block calls `close`, or on an exception `cancel`.
     """
 
     def __init__(self, link: Link, depth: int, deadline: Deadline) -> None:
         self._link = link
-        self._own_trail = link.trail
+        self._makers_trail = link.trail
         self._transport = link.connection.transport
         self._depth = depth
         self._deadline = deadline
@@ -62,7 +73,11 @@ class Pipeline(Contributor[Future[int]]):
         self._failed: list[_Promise] = []
         # It guards all that follows.
         self._changed = threading.Condition()
-        self._unanswered: collections.deque[_Sent] = collections.deque()
+        self._unanswered: collections.deque[_Pending] = collections.deque()
+        # How many of those are on the current stream.
+        self._sent = 0
+        # It has all the pipeline's contributions, whoever made their ids, and is never cleared.
+        self._own_trail = Trail()
         self._outbox: queue.SimpleQueue[ContributeRequest | None] | None = None
         self._stream: Any = None
         self._is_closed = False
@@ -74,7 +89,7 @@ class Pipeline(Contributor[Future[int]]):
         """Waits for all answers, and raises the first error that nobody has taken from its Future."""
         with self._changed:
             self._is_closed = True
-            self._end_requests()
+            self._feed()
             self._changed.notify_all()
         try:
             self._thread.join()
@@ -101,9 +116,17 @@ class Pipeline(Contributor[Future[int]]):
 
     @property
     def _trail(self) -> Trail:
-        return self._own_trail
+        return self._makers_trail
 
     def _send(self, call: Call, request: ContributeRequest) -> Future[int]:
+        call.detach()
+        try:
+            return self._enqueue(call, request)
+        except Exception:
+            call.end()
+            raise
+
+    def _enqueue(self, call: Call, request: ContributeRequest) -> Future[int]:
         patience = None if call.deadline is None else call.deadline - time.monotonic()
         with self._changed:
             if not self._changed.wait_for(lambda: len(self._unanswered) < self._depth, patience):
@@ -116,18 +139,33 @@ class Pipeline(Contributor[Future[int]]):
             request.release.extend(self._link.connection.keeper.take_dropped())
             promise = _Promise()
             promise.set_running_or_notify_cancel()
-            self._unanswered.append(_Sent(call, request, promise))
-            if self._outbox is not None:
-                self._outbox.put(request)
+            # By the time that this is sent, the thread may have heard of a loss and cleared its trail.
+            self._own_trail.catch_up(self._makers_trail)
+            self._unanswered.append(_Pending(call, request, promise, has_own_id=request.HasField("previous")))
+            self._feed()
             self._changed.notify_all()
         return promise
+
+    def _feed(self) -> None:
+        """Puts on the stream, if there is one, all that may go now. It needs the lock."""
+        while self._outbox is not None:
+            # A new server would refuse one for the loss of its uploads, yet accept the next. So the next waits.
+            if self._sent and self._unanswered[self._sent - 1].call.uploads:
+                return
+            if self._sent == len(self._unanswered):
+                if self._is_closed:
+                    self._end_requests()
+                return
+            request = self._unanswered[self._sent].request
+            request.previous.CopyFrom(self._own_trail.last)
+            self._outbox.put(request)
+            self._sent += 1
 
     def _run(self) -> None:
         try:
             while (stream := self._open_stream()) is not None:
                 try:
-                    with self._trail.followed():
-                        self._read(stream)
+                    self._read(stream)
                 except grpc.RpcError as failure:
                     self._transport.pause_or_raise(failure, self._attempt, self._deadline)
                     self._attempt += 1
@@ -140,14 +178,9 @@ class Pipeline(Contributor[Future[int]]):
             self._changed.wait_for(lambda: self._unanswered or self._is_closed)
             if not self._unanswered:
                 return None
-            self._outbox = queue.SimpleQueue()
-            for sent in self._unanswered:
-                if sent.request.HasField("previous"):
-                    sent.request.previous.CopyFrom(self._trail.last)
-                self._outbox.put(sent.request)
+            self._outbox, self._sent = queue.SimpleQueue(), 0
             requests = iter(self._outbox.get, None)
-            if self._is_closed:
-                self._end_requests()
+            self._feed()
             self._stream = self._transport.start("StreamContribute", requests, self._deadline)
             return self._stream
 
@@ -164,17 +197,46 @@ class Pipeline(Contributor[Future[int]]):
 
     def _answer(self, response: ContributeResponse) -> None:
         error = None if response.HasField("accepted") else from_status(response.error)
-        if error is not None and Trail.is_broken_by(error):
-            raise error
+        if error is not None and (error := self._meet(error)) is None:
+            return
         with self._changed:
             if self._breakdown is not None:
                 return
-            _, request, promise = self._unanswered.popleft()
+            pending = self._unanswered.popleft()
+            self._sent -= 1
+            if error is None:
+                self._own_trail.extend(response.accepted)
+                if pending.has_own_id:
+                    self._makers_trail.extend(response.accepted)
+            self._feed()
             self._changed.notify_all()
+        pending.call.end()
         if error is None:
-            promise.set_result(self._trail.extend(request, response.accepted))
+            pending.promise.set_result(response.accepted.step)
         else:
-            self._fail(promise, error)
+            self._fail(pending.promise, error)
+
+    def _meet(self, refusal: Error) -> Error | None:
+        """The error with which the oldest fails alone, or None if it is sent again. Raises one that ends them all."""
+        with self._changed:
+            if self._breakdown is not None:
+                return refusal
+            oldest = self._unanswered[0]
+        if Trail.is_broken_by(refusal):
+            self._makers_trail.heed_loss(oldest.request.previous)
+            raise refusal
+        try:
+            if not oldest.call.repair(refusal, self._deadline):
+                return refusal
+        except Error as error:
+            if self._transport.may_come_back(error):
+                raise
+            return error
+        with self._changed:
+            # It had uploads, so it was the last on the stream.
+            self._sent = 0
+            self._feed()
+        return None
 
     def _fail(self, promise: _Promise, error: Exception) -> None:
         self._failed.append(promise)
@@ -194,5 +256,6 @@ class Pipeline(Contributor[Future[int]]):
             self._end_requests()
             lost, self._unanswered = self._unanswered, collections.deque()
             self._changed.notify_all()
-        for sent in lost:
-            self._fail(sent.promise, error)
+        for pending in lost:
+            pending.call.end()
+            self._fail(pending.promise, error)
