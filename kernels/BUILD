@@ -26,6 +26,7 @@ cc_library(
         "//core:__subpackages__",
         "//kernels:__subpackages__",
         "//server:__subpackages__",
+        "//tests/sanitizers:__pkg__",
     ],
     deps = ["//core/ir"],
 )

@@ -1,5 +1,6 @@
 #include "kernels/memory.h"
 
+#include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -79,6 +80,7 @@ uint64_t Confinement::NewToken() {
 }
 
 void Buffer::Recycle() {
+  ASAN_POISON_MEMORY_REGION(address(), capacity());
   if (confined() && block_->arena->Stash(block_)) return;
   block_->account->Refund(Footprint(capacity()));
   block_->arena->Take(block_);
@@ -113,6 +115,9 @@ absl::StatusOr<Buffer> Arena::Allocate(int64_t bytes, Account& account) {
   } else {
     EDDY_ASSIGN_OR_RETURN(block, ChargedBlock(size.index, size.capacity, account));
   }
+  // AddressSanitizer knows nothing of size classes or of reuse. In other builds these do nothing.
+  ASAN_POISON_MEMORY_REGION(block->address, block->capacity);
+  ASAN_UNPOISON_MEMORY_REGION(block->address, std::max<int64_t>(bytes, 0));
   block->references.store(1, std::memory_order_relaxed);
   block->counted.store(false, std::memory_order_relaxed);
   block->confinement = std::max(Confinement::current_, Confinement::kShared);
@@ -158,6 +163,7 @@ absl::StatusOr<Buffer::Block*> Arena::ChargedBlock(int size_class, int64_t capac
     }
     block = new Buffer::Block{.address = address, .capacity = size.capacity, .size_class = size.index, .arena = this};
   }
+  ASAN_UNPOISON_MEMORY_REGION(block->address, block->capacity);
   if (account.isolation() == Account::Isolation::kCleared && block->account != &account &&
       !source_->Clear(block->address, block->capacity, /*is_new=*/block->account == nullptr)) {
     Destroy(block);
@@ -180,6 +186,7 @@ void Arena::Take(Buffer::Block* block) {
 }
 
 void Arena::Destroy(Buffer::Block* block) {
+  ASAN_UNPOISON_MEMORY_REGION(block->address, block->capacity);
   source_->Free(block->address, block->capacity);
   delete block;
 }

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The test and emulate commands. Sourced by ./dev, which defines the folders and the functions that they use.
+# The test, fuzz and emulate commands. Sourced by ./dev, which defines the folders and the functions that they use.
 # shellcheck disable=SC2154
 
 emulator=$root/bazel-bin/tests/cuda/emulator/lib
@@ -32,6 +32,30 @@ test_on_emulator() (
     exec_with_python "$tests" python -m tests.generated --count 30 --jobs 1
 )
 
+export_symbolizer() {
+  export {ASAN,TSAN}_SYMBOLIZER_PATH=$toolchain/bin/llvm-symbolizer UBSAN_OPTIONS=print_stacktrace=1
+}
+
+# Takes Bazel's targets and options.
+test_sanitized() {
+  local config
+  export_symbolizer
+  for config in asan tsan; do
+    say "building and running the C++ tests with --config=$config"
+    bazel test --config=$config --test_env=UBSAN_OPTIONS --keep_going "${@:-//...}"
+  done
+}
+
+fuzz() (
+  need_tests
+  build_server
+  export_symbolizer
+  bazel build --config=asan --ui_event_filters=-info --show_result=0 //tests/fuzz:all >&2
+  binaries=$(bazel info --config=asan --ui_event_filters=-info bazel-bin)/tests/fuzz
+  PYTHONPATH=$root EDDY_DEVICE=cpu exec_with_python "$tests" python -m tests.fuzz --binaries="$binaries" \
+    --folder="$cache/fuzz" "$@"
+)
+
 run_tests() {
   need_tests
   need_cuda
@@ -45,6 +69,8 @@ run_tests() {
   fi
   say "building and running the C++ tests"
   bazel test //...
+  say "fuzzing briefly"
+  fuzz --quick
   say "running the Go tests"
   test_go
   say "running the Python and end-to-end tests, and beside them the device's tests on the emulated GPU"

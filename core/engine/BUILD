@@ -12,6 +12,7 @@ cc_library(
     visibility = [
         "//core/training:__pkg__",
         "//server:__subpackages__",
+        "//tests/fuzz:__pkg__",
     ],
     deps = [
         "//core/autodiff",

@@ -87,6 +87,8 @@ TEST_F(SupervisedWork, StopsWithinALongCommentOrConstant) {
   }
 }
 
+// A sanitizer has an allocator of its own, which is not metered.
+#if !__has_feature(address_sanitizer) && !__has_feature(thread_sanitizer)
 TEST_F(SupervisedWork, AProgramIsChargedWhatTheAllocatorSaysThatItKeeps) {
   const auto heap = [] { return static_cast<double>(mallinfo2().uordblks + mallinfo2().hblkhd); };
   const std::string text = Chain(20'000);
@@ -106,6 +108,7 @@ TEST_F(SupervisedWork, WorkingMemoryCountsEvenIfNothingWouldBeKept) {
   EXPECT_THAT(status.message(), testing::HasSubstr("memory limit of 1048576 bytes"));
   EXPECT_EQ(Load(Chain(10)).status(), absl::OkStatus());
 }
+#endif
 
 }  // namespace
 }  // namespace eddy::engine

@@ -1,6 +1,7 @@
 package(default_visibility = [
     "//core:__subpackages__",
     "//server:__subpackages__",
+    "//tests/fuzz:__pkg__",
 ])
 
 cc_library(

@@ -10,6 +10,7 @@ cc_library(
     visibility = [
         "//core:__subpackages__",
         "//server:__subpackages__",
+        "//tests/fuzz:__pkg__",
     ],
     deps = ["//core/ir"],
 )

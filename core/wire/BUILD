@@ -12,7 +12,10 @@ cc_library(
         "types.h",
         "value.h",
     ],
-    visibility = ["//server:__subpackages__"],
+    visibility = [
+        "//server:__subpackages__",
+        "//tests/fuzz:__pkg__",
+    ],
     deps = [
         "//core/ir",
         "//core/runtime:value",

@@ -12,7 +12,10 @@ cc_library(
         "state_folder.h",
         "tensor_file.h",
     ],
-    visibility = ["//server:__subpackages__"],
+    visibility = [
+        "//server:__subpackages__",
+        "//tests/fuzz:__pkg__",
+    ],
     deps = [
         "//core/runtime:value",
         "//server:random_name",

@@ -12,7 +12,7 @@ USERS = {
     "llvm": ["@//kernels/cpu:__subpackages__"],
     "onednn": ["@//kernels/cpu:__subpackages__"],
     "prometheus": ["@//server:__subpackages__"],
-    "protobuf": ["@//proto:__pkg__", "@//core/wire:__pkg__", "@//server:__subpackages__"],
+    "protobuf": ["@//proto:__pkg__", "@//core/wire:__pkg__", "@//server:__subpackages__", "@//tests/fuzz:__pkg__"],
     "sqlite": ["@//server/state:__pkg__"],
 }
 
@@ -85,7 +85,11 @@ filegroup(name = "nothing")
 cc_toolchain(
     name = "cc",
     all_files = ":nothing",
-    compiler_files = ":nothing",
+    compiler_files = select({
+        "@//tools/bazel:asan": "@//tools/bazel:forced_includes",
+        "@//tools/bazel:tsan": "@//tools/bazel:forced_includes",
+        "//conditions:default": ":nothing",
+    }),
     dwp_files = ":nothing",
     linker_files = ":nothing",
     objcopy_files = ":nothing",
