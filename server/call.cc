@@ -36,6 +36,15 @@ void Call::Commit() {
   for (const std::string& handle : std::exchange(used_up_, {})) tenant().handles.Release(handle);
 }
 
+absl::Status Call::Reserve(int64_t bytes, std::string_view purpose) {
+  // As for a message.
+  constexpr int64_t kFreeBytes = 16 << 10;
+  if (bytes <= kFreeBytes) return absl::OkStatus();
+  absl::StatusOr<kernels::Reservation> room = kernels::Reservation::Make(tenant().memory, bytes);
+  if (room.ok()) reserved_.push_back(*std::move(room));
+  return WithContext(room.status(), purpose);
+}
+
 absl::StatusOr<runtime::Value> Call::Decode(const v1::Value& value, const ir::Type& expected) {
   if (!value.has_remote()) return wire::DecodeValue(value, &expected, context());
   EDDY_ASSIGN_OR_RETURN(StoredValue stored, Find<StoredValue>(value.remote().handle()));
@@ -63,6 +72,7 @@ absl::StatusOr<training::NamedValues> Call::DecodeTensors(const google::protobuf
 
 absl::StatusOr<engine::Values> Call::DecodeInputs(const google::protobuf::Map<std::string, v1::Value>& inputs,
                                                   const engine::Function& function) {
+  EDDY_RETURN_IF_ERROR(Reserve(function.input_count() * int64_t{sizeof(runtime::Value)}, "the inputs"));
   engine::Values values(function.input_count());
   for (const auto& [name, message] : inputs) {
     EDDY_ASSIGN_OR_RETURN(const int index, function.FindInput(name));

@@ -54,6 +54,9 @@ class Call : public Work {
   bool changes_handles() const { return !made_.empty() || !used_up_.empty(); }
   void Commit();
 
+  // Charges the tenant for the rest of the call.
+  absl::Status Reserve(int64_t bytes, std::string_view purpose);
+
   // An input or a cotangent, inline or remote. A list that states no type takes `expected`.
   absl::StatusOr<runtime::Value> Decode(const v1::Value& value, const ir::Type& expected);
   // One that has to be a tensor.
@@ -73,6 +76,7 @@ class Call : public Work {
   Registry& registry_;
   const v1::Role role_, guest_role_;
   std::vector<std::string> made_, used_up_;
+  std::vector<kernels::Reservation> reserved_;
 };
 
 }  // namespace eddy::server

@@ -83,10 +83,13 @@ absl::Status Contribute(Call& call, const v1::ContributeRequest& request, v1::Co
   checksum.AddNumber(offer.weight);
   Checksum* wanted = offer.request_id.empty() ? nullptr : &checksum;
   const training::Trainer& trainer = job->course().trainer();
+  // A small request may name large values many times.
+  if (wanted != nullptr) EDDY_RETURN_IF_ERROR(call.AcquireCore());
   EDDY_RETURN_IF_ERROR(request.has_batch() ? ReadBatch(call, request.batch(), trainer, wanted, offer)
                                            : ReadGradients(call, request.gradients(), trainer, wanted, offer));
   if (wanted != nullptr) offer.checksum = checksum.value();
   EDDY_RETURN_IF_ERROR(call.Synchronize());
+  call.ReleaseCore();
   EDDY_ASSIGN_OR_RETURN(response, job->Contribute(offer, call));
   return absl::OkStatus();
 }

@@ -34,8 +34,10 @@ absl::Status CreateDataset(Call& call, const v1::CreateDatasetRequest& request, 
     if (!column.ok()) return WithContext(column.status(), absl::StrCat("the column ", Quoted(name)));
     columns[name] = *std::move(column);
   }
+  EDDY_RETURN_IF_ERROR(call.AcquireCore());
   EDDY_ASSIGN_OR_RETURN(const training::Dataset data, training::Dataset::Make(std::move(columns), call.context()));
   EDDY_ASSIGN_OR_RETURN(response, NamedDataset::Describe(key.name, data, call.context()));
+  call.ReleaseCore();
   const auto make = [&](int64_t) {
     return NamedDataset::Create(key, data, response, call.registry().folder.get(), call);
   };

@@ -38,6 +38,9 @@ class Execution {
   absl::Status Begin() {
     if (!v1::CallOptions::Tier_IsValid(options_.tier()))
       return Error(Reason::kUnknownField, "there is no tier ", options_.tier());
+    // The most that its rows and spans can come to.
+    constexpr int64_t kProfileMemory = 16 << 20;
+    if (options_.profile()) EDDY_RETURN_IF_ERROR(call_.Reserve(kProfileMemory, "the profile"));
     EDDY_RETURN_IF_ERROR(call_.AcquireCore());
     call_.context().stream().set_tier(options_.tier() == v1::CallOptions::TIER_INTERPRETED ? kernels::Tier::kInterpreted
                                       : options_.tier() == v1::CallOptions::TIER_COMPILED  ? kernels::Tier::kCompiled

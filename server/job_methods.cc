@@ -26,7 +26,12 @@ absl::StatusOr<std::string> Differences(Call& call, const v1::CreateJobRequest& 
   };
   if (!given.empty() && !std::ranges::equal(given, parameters, is_same))
     return "the names or types of the parameters differ";
-  return SpecOutline(request.spec()).DifferencesFrom(course.outline());
+  EDDY_RETURN_IF_ERROR(call.AcquireCoreToPrepare());
+  EDDY_RETURN_IF_ERROR(Settings::From(request.spec()).status());
+  EDDY_ASSIGN_OR_RETURN(const SpecOutline outline, SpecOutline::Of(request.spec(), call.context()));
+  std::string differences = outline.DifferencesFrom(course.outline());
+  call.ReleaseCore();
+  return differences;
 }
 
 // One that cannot be read counts as failed.

@@ -19,7 +19,8 @@ void DescribeAll(const ir::Program& program, const ir::Values& values, const std
 
 }  // namespace
 
-void Describe(std::string_view handle, const StoredProgram& stored, v1::LoadedProgram& out) {
+absl::Status Describe(Call& call, std::string_view handle, const StoredProgram& stored, v1::LoadedProgram& out) {
+  EDDY_RETURN_IF_ERROR(call.AcquireCoreToPrepare());
   const ir::Program& program = stored.function->source();
   out.set_handle(handle);
   out.set_display_name(stored.display_name);
@@ -28,13 +29,16 @@ void Describe(std::string_view handle, const StoredProgram& stored, v1::LoadedPr
   for (int i = 0; i < stored.function->input_count(); ++i) {
     if (stored.function->IsParameter(i)) out.add_parameter_names(program.input_names[i]);
   }
-  ir::ForEachOp(program.body(), [&](const ir::Op&) { out.set_op_count(out.op_count() + 1); });
+  const auto count_ops = [&] {
+    ir::ForEachOp(program.body(), [&](const ir::Op&) { out.set_op_count(out.op_count() + 1); });
+    return call.context().Poll();
+  };
+  return ir::Paced([&](int64_t) { return call.context().Poll(); }, count_ops);
 }
 
 absl::Status StoreProgram(Call& call, const StoredProgram& stored, v1::LoadedProgram& out) {
   EDDY_ASSIGN_OR_RETURN(const std::string handle, call.Store(stored));
-  Describe(handle, stored, out);
-  return absl::OkStatus();
+  return Describe(call, handle, stored, out);
 }
 
 }  // namespace eddy::server

@@ -6,7 +6,8 @@
 
 namespace eddy::server {
 
-void Describe(std::string_view handle, const StoredProgram& stored, v1::LoadedProgram& out);
+// These take a core.
+absl::Status Describe(Call& call, std::string_view handle, const StoredProgram& stored, v1::LoadedProgram& out);
 // Under a new handle.
 absl::Status StoreProgram(Call& call, const StoredProgram& stored, v1::LoadedProgram& out);
 

@@ -77,8 +77,7 @@ absl::Status LoadProgram(Call& call, const v1::LoadProgramRequest& request, v1::
 
 absl::Status GetProgram(Call& call, const v1::GetProgramRequest& request, v1::LoadedProgram& response) {
   EDDY_ASSIGN_OR_RETURN(const StoredProgram stored, call.Find<StoredProgram>(request.program()));
-  Describe(request.program(), stored, response);
-  return absl::OkStatus();
+  return Describe(call, request.program(), stored, response);
 }
 
 absl::Status ListPrograms(Call& call, const v1::ListProgramsRequest& request, v1::ListProgramsResponse& response) {
@@ -87,7 +86,7 @@ absl::Status ListPrograms(Call& call, const v1::ListProgramsRequest& request, v1
   size_t bytes = 0;
   for (const HandleStore::Listed& listed : call.tenant().handles.ListPrograms(last, page_size + 1)) {
     v1::LoadedProgram described;
-    Describe(listed.handle, listed.program, described);
+    EDDY_RETURN_IF_ERROR(Describe(call, listed.handle, listed.program, described));
     bytes += described.ByteSizeLong();
     if (response.programs_size() == page_size || (bytes > kPageBytes && !response.programs().empty())) {
       response.set_next_page_token(absl::StrCat(last));

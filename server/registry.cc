@@ -41,7 +41,7 @@ absl::StatusOr<std::unique_ptr<Registry>> Registry::Open(const std::filesystem::
 Registry::~Registry() {
   is_closing_ = true;
   if (resumer_.joinable()) resumer_.join();
-  for (const Job::Pointer& job : jobs.InMemory()) job->Shelve();
+  Job::Shelve(jobs.InMemory());
 }
 
 void Registry::Resume(Resources& resources) {

@@ -34,4 +34,11 @@ std::map<std::string, double> Figures::metrics() const {
   return means;
 }
 
+int64_t Figures::bytes() const {
+  constexpr int64_t kNodeBytes = 128;
+  int64_t total = 0;
+  for (const auto& [name, mean] : metrics_) total += kNodeBytes + std::ssize(name);
+  return total;
+}
+
 }  // namespace eddy::training

@@ -26,6 +26,8 @@ class Figures {
 
   std::optional<double> loss() const { return loss_.weight > 0 ? std::optional(loss_.value()) : std::nullopt; }
   std::map<std::string, double> metrics() const;
+  // What the metrics take on the heap.
+  int64_t bytes() const;
 
  private:
   struct Mean {

@@ -1,20 +1,13 @@
 #include "core/training/model.h"
 
-#include <algorithm>
-
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "core/ir/error.h"
 
 namespace eddy::training {
 namespace {
 
 using Role = Parameter::Role;
-
-absl::StatusOr<int> FindOutput(const ir::Program& program, std::string_view name) {
-  const auto found = std::ranges::find(program.output_names, name);
-  if (found == program.output_names.end())
-    return Error(Reason::kInvalidInput, "the program has no output ", Quoted(name));
-  return static_cast<int>(found - program.output_names.begin());
-}
 
 absl::Status CheckNextState(const Parameter& state, const ir::Type& next) {
   if (next.CompatibleWith(state.type)) return absl::OkStatus();
@@ -63,14 +56,20 @@ absl::Status Model::AssignRoles(const std::map<std::string, ir::Type>& types) {
     EDDY_ASSIGN_OR_RETURN(Parameter * parameter, find("frozen", name));
     parameter->role = Role::kFrozen;
   }
+  const absl::flat_hash_set<std::string_view> frozen(options_.frozen.begin(), options_.frozen.end());
+  absl::flat_hash_map<std::string_view, int> outputs;
+  for (int i = 0; i < std::ssize(program.output_names); ++i) outputs[program.output_names[i]] = i;
+  is_state_output_.resize(outputs.size());
   for (const auto& [name, output_name] : options_.state) {
     EDDY_ASSIGN_OR_RETURN(Parameter * parameter, find("state", name));
-    EDDY_ASSIGN_OR_RETURN(const int output, FindOutput(program, output_name));
-    if (std::ranges::count(options_.frozen, name) > 0)
-      return Error(Reason::kInvalidInput, "the state ", Quoted(name), " cannot be frozen too");
+    if (!outputs.contains(output_name))
+      return Error(Reason::kInvalidInput, "the program has no output ", Quoted(output_name));
+    const int output = outputs[output_name];
+    if (frozen.contains(name)) return Error(Reason::kInvalidInput, "the state ", Quoted(name), " cannot be frozen too");
     EDDY_RETURN_IF_ERROR(CheckNextState(*parameter, program.body().results[output]->type));
     parameter->role = Role::kState;
     state_outputs_.push_back(output);
+    is_state_output_[output] = true;
   }
   for (const std::string& name : options_.sparse) {
     EDDY_ASSIGN_OR_RETURN(Parameter * parameter, find("sparse", name));
@@ -127,7 +126,7 @@ absl::Status Model::NoteOutputs(const engine::Function& function, const engine::
                                 runtime::Context& context) const {
   figures.AddLoss(NumberOf(outputs[0]));
   for (int i = 1; i < std::ssize(outputs); ++i) {
-    if (&function == function_.get() && std::ranges::count(state_outputs_, i) > 0) continue;
+    if (&function == function_.get() && is_state_output_[i]) continue;
     EDDY_RETURN_IF_ERROR(figures.AddValue(function.source().output_names[i], outputs[i], context));
   }
   return absl::OkStatus();

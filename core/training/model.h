@@ -29,6 +29,8 @@ struct Contribution {
   engine::Values gradients, states;
   Figures figures;
   double weight = 1;
+  // For whoever keeps it: pays for all of it but the tensors' elements.
+  std::shared_ptr<const kernels::Reservation> room;
 };
 
 // A key that differs for any other seed or number.
@@ -65,6 +67,7 @@ class Model {
   std::shared_ptr<const engine::SplitFunction> split_;
   // For each parameter that is a state.
   std::vector<int> state_outputs_;
+  std::vector<bool> is_state_output_;
 };
 
 // Fails unless output 0 is a floating-point scalar.

@@ -1,8 +1,8 @@
 #include "core/training/trainer.h"
 
-#include <algorithm>
 #include <cmath>
 
+#include "absl/container/flat_hash_map.h"
 #include "core/ir/error.h"
 
 namespace eddy::training {
@@ -32,14 +32,16 @@ absl::StatusOr<State> Trainer::StateFrom(const NamedValues& parameters, const Na
     EDDY_ASSIGN_OR_RETURN(state.slots, optimizer_.FirstSlots(state.weights, context));
   }
   state.slots.resize(wanted.size());
+  absl::flat_hash_map<std::string_view, const Slot*> by_name;
+  for (const Slot& slot : wanted) by_name[slot.name] = &slot;
   for (const auto& [name, value] : slots) {
-    const auto slot = std::ranges::find(wanted, name, &Slot::name);
-    if (slot == wanted.end()) return Error(Reason::kInvalidInput, "the optimiser has no state ", Quoted(name));
+    const Slot* slot = by_name[name];
+    if (slot == nullptr) return Error(Reason::kInvalidInput, "the optimiser has no state ", Quoted(name));
     if (const ir::Type given = runtime::TypeOf(value); given != slot->type) {
       return Error(Reason::kInvalidInput, "the optimiser's state ", Quoted(name), " must be ", ToString(slot->type),
                    ", but is ", ToString(given));
     }
-    state.slots[slot - wanted.begin()] = value;
+    state.slots[slot - wanted.data()] = value;
   }
   EDDY_RETURN_IF_ERROR(context.stream().Synchronize());
   return state;

@@ -64,18 +64,20 @@ absl::Status Archive::Save(const Course& course, Cut& cut, Work& work,
                            absl::FunctionRef<void(StateFolder::Transaction&)> first) {
   v1::Job& status = cut.status;
   std::vector<Checkpoint> kept = checkpoints_;
+  size_t record_bytes = status.ByteSizeLong();
+  for (const auto* entries : {&cut.contributions, &cut.events}) {
+    for (const StateFolder::Entry& each : *entries) record_bytes += each.bytes.size();
+  }
   NewFile file;
   if (kept.empty() || kept.back().step < status.step()) {
     Tensors tensors = ParametersOf(cut.state.weights, /*frozen=*/false);
     const std::vector<training::Slot>& slots = course.trainer().optimizer().slots();
     for (size_t i = 0; i < slots.size(); ++i)
       tensors[absl::StrCat(kOptimizer, slots[i].name)] = std::get<runtime::Tensor>(cut.state.slots[i]);
-    size_t record_bytes = status.ByteSizeLong();
-    for (const auto* entries : {&cut.contributions, &cut.events}) {
-      for (const StateFolder::Entry& each : *entries) record_bytes += each.bytes.size();
-    }
     EDDY_ASSIGN_OR_RETURN(file, WriteWithinQuota(folder_, tensors, record_bytes, work));
     kept.push_back({status.step(), status.contribution_count()});
+  } else {
+    EDDY_ASSIGN_OR_RETURN(file.room, ClaimDisk(folder_, record_bytes, work.tenant()));
   }
   const size_t dropped = kept.size() - std::min(kept.size(), course.settings().checkpoints.keep);
   kept.erase(kept.begin(), kept.begin() + dropped);

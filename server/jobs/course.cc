@@ -28,18 +28,20 @@ absl::StatusOr<std::unique_ptr<Course>> Course::Make(const v1::JobSpec& spec, co
   EDDY_ASSIGN_OR_RETURN(const Settings settings, Settings::From(spec));
   if (spec.has_feed() != (data.training != nullptr) || spec.has_evaluation() != (data.evaluation != nullptr))
     return Error(Reason::kDamagedState, "its data set is missing");
-  std::unique_ptr<Course> course(new Course(spec, settings, std::move(data)));
+  EDDY_ASSIGN_OR_RETURN(SpecOutline outline, SpecOutline::Of(spec, context));
+  std::unique_ptr<Course> course(new Course(std::move(outline), settings, std::move(data)));
   EDDY_ASSIGN_OR_RETURN(training::Function function, LoadFunction(spec.program(), context));
-  EDDY_ASSIGN_OR_RETURN(training::OptimizerOptions optimizer,
-                        OptimizerOptionsOf(spec.optimizer(), parameters, context));
-  EDDY_ASSIGN_OR_RETURN(course->trainer_, training::Trainer::Make(std::move(function), parameters, ModelOptionsOf(spec),
-                                                                  std::move(optimizer), context));
-  // It has to fit a response.
-  constexpr size_t kLargestDefinition = 3 << 20;
+  // The optimiser's programs may be as large as the model's, before they are loaded too.
+  const auto make_trainer = [&] {
+    EDDY_ASSIGN_OR_RETURN(training::OptimizerOptions optimizer,
+                          OptimizerOptionsOf(spec.optimizer(), parameters, context));
+    EDDY_ASSIGN_OR_RETURN(course->trainer_, training::Trainer::Make(function, parameters, ModelOptionsOf(spec),
+                                                                    std::move(optimizer), context));
+    return absl::OkStatus();
+  };
+  EDDY_ASSIGN_OR_RETURN(course->charge_, runtime::Supervise(context, make_trainer));
   const v1::Job::Definition definition = course->Definition();
-  if (definition.ByteSizeLong() > kLargestDefinition)
-    return Error(Reason::kLimitExceeded, "a job's settings, with the names and types of its inputs, may take at most ",
-                 kLargestDefinition, " bytes");
+  EDDY_RETURN_IF_ERROR(CheckDefinitionSize(definition.ByteSizeLong()));
   EDDY_ASSIGN_OR_RETURN(course->reservation_,
                         kernels::Reservation::Make(context.account(), 2 * definition.SpaceUsedLong()));
   course->total_steps_ = spec.steps();

@@ -52,13 +52,14 @@ class Course {
   absl::StatusOr<training::Figures> Evaluate(const training::Weights& weights, runtime::Context& context);
 
  private:
-  Course(const v1::JobSpec& spec, Settings settings, JobData data)
-      : outline_(spec), settings_(settings), data_(std::move(data)) {}
+  Course(SpecOutline outline, Settings settings, JobData data)
+      : outline_(std::move(outline)), settings_(settings), data_(std::move(data)) {}
 
   absl::Status PlanFeed(runtime::Context& context);
   absl::Status PlanEvaluation(const v1::JobSpec::Evaluation& evaluation, runtime::Context& context);
   int64_t BatchesAfter(int64_t steps_done) const;
 
+  runtime::HeapCharge charge_;
   const SpecOutline outline_;
   const Settings settings_;
   const JobData data_;

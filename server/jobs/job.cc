@@ -93,13 +93,15 @@ absl::Status Job::StartThreads() {
   }
 }
 
+void Job::Interrupt() {
+  absl::MutexLock lock(mutex_);
+  is_interrupted_ = is_over_ = is_stopping_ = true;
+  changed_.SignalAll();
+  wake_saver_.Signal();
+}
+
 void Job::StopThreads() {
-  {
-    absl::MutexLock lock(mutex_);
-    is_interrupted_ = is_over_ = is_stopping_ = true;
-    changed_.SignalAll();
-    wake_saver_.Signal();
-  }
+  Interrupt();
   for (std::thread* thread : {&trainer_, &saver_}) {
     if (thread->joinable()) thread->join();
   }
@@ -115,8 +117,19 @@ v1::Job Job::Summarize() const {
   return status_;
 }
 
-absl::Status Job::Await(Work& work, absl::FunctionRef<bool()> is_done) {
-  EDDY_RETURN_IF_ERROR(work.Await(mutex_, changed_, [&]() EDDY_WITH_LOCK { return is_stopping_ || is_done(); }));
+absl::Status Job::CheckWelcome(const Tenant& tenant, v1::Role role) const {
+  if (&tenant == &tenant_) return absl::OkStatus();
+  const std::string name = Quoted(absl::StrCat("@", tenant_.name, "/", status_.name()));
+  const auto grant = status_.shared_with().find(tenant.name);
+  if (grant == status_.shared_with().end()) return Error(Reason::kNoSuchName, "there is no ", kKind, " ", name);
+  return RequireRole(grant->second, role, "this use of the job " + name);
+}
+
+absl::Status Job::Await(Work& work, absl::FunctionRef<bool()> is_done, v1::Role role) {
+  EDDY_RETURN_IF_ERROR(work.Await(mutex_, changed_, [&]() EDDY_WITH_LOCK {
+    return is_stopping_ || !CheckWelcome(work.tenant(), role).ok() || is_done();
+  }));
+  EDDY_RETURN_IF_ERROR(CheckWelcome(work.tenant(), role));
   return is_stopping_ ? Deleted(status_.name()) : absl::OkStatus();
 }
 
@@ -164,12 +177,14 @@ absl::StatusOr<training::State> Job::Read(Work& work) {
 
 absl::Status Job::Wait(std::optional<int64_t> step, Work& work) {
   absl::MutexLock lock(mutex_);
-  return Await(work, [&]() EDDY_WITH_LOCK { return has_ended() || (step.has_value() && status_.step() >= *step); });
+  const auto is_reached = [&]() EDDY_WITH_LOCK { return has_ended() || (step.has_value() && status_.step() >= *step); };
+  return Await(work, is_reached, v1::ROLE_WATCH);
 }
 
 absl::StatusOr<v1::WatchJobResponse> Job::EventsAfter(int64_t cursor, Work& work) {
   absl::MutexLock lock(mutex_);
-  EDDY_RETURN_IF_ERROR(Await(work, [&]() EDDY_WITH_LOCK { return events_.cursor() > cursor || has_ended(); }));
+  const auto has_news = [&]() EDDY_WITH_LOCK { return events_.cursor() > cursor || has_ended(); };
+  EDDY_RETURN_IF_ERROR(Await(work, has_news, v1::ROLE_WATCH));
   return events_.Read(cursor);
 }
 

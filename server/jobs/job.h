@@ -88,19 +88,21 @@ class Job {
 
   // job_checkpoints.cc
   absl::Status Checkpoint(const v1::Contribution& previous, Work& work);
-  // For a server that stops: closes it, with a last checkpoint.
-  void Shelve();
+  // For a server that stops: closes them, each with a last checkpoint. None can delay the others by computing.
+  static void Shelve(absl::Span<const Pointer> jobs);
 
  private:
 #define EDDY_LOCKED ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_)
   Job(const Work& owners, std::unique_ptr<Course> course, v1::Job status, training::State state);
   absl::Status StartThreads();
+  void Interrupt();
   void StopThreads();
 
   bool is_running() const EDDY_LOCKED { return status_.state() == v1::Job::STATE_RUNNING; }
   bool has_ended() const EDDY_LOCKED { return !is_running() && status_.state() != v1::Job::STATE_PAUSED; }
-  // It fails if the job is closed.
-  absl::Status Await(Work& work, absl::FunctionRef<bool()> is_done) EDDY_LOCKED;
+  // It fails if the job is closed, or if the work is that of a guest who no longer has the role.
+  absl::Status Await(Work& work, absl::FunctionRef<bool()> is_done, v1::Role role = v1::ROLE_RUN) EDDY_LOCKED;
+  absl::Status CheckWelcome(const Tenant& tenant, v1::Role role) const EDDY_LOCKED;
   absl::Status AwaitCompleteRounds(Work& work) EDDY_LOCKED;
   absl::Status Refusal(std::string_view consequence) const EDDY_LOCKED;
   void Log(v1::JobEvent event) EDDY_LOCKED;

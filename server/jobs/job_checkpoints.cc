@@ -101,15 +101,20 @@ absl::Status Job::Checkpoint(const v1::Contribution& previous, Work& work) {
   return SaveNow(work.liveness());
 }
 
-void Job::Shelve() {
+void Job::Shelve(absl::Span<const Pointer> jobs) {
   // Rounds that are complete get a moment for their steps.
   const absl::Time deadline = absl::Now() + absl::Seconds(1);
-  Work briefly(resources_, tenant_,
-               [&] { return absl::Now() < deadline ? absl::OkStatus() : absl::DeadlineExceededError(""); });
-  if (id_ != 0) Read(briefly).IgnoreError();
-  StopThreads();
-  absl::MutexLock lock(mutex_);
-  SaveNow(UntilDeleted()).IgnoreError();
+  for (const Pointer& job : jobs) {
+    Work briefly(job->resources_, job->tenant_,
+                 [&] { return absl::Now() < deadline ? absl::OkStatus() : absl::DeadlineExceededError(""); });
+    if (job->id_ != 0) job->Read(briefly).IgnoreError();
+    job->Interrupt();
+  }
+  for (const Pointer& job : jobs) {
+    job->StopThreads();
+    absl::MutexLock lock(job->mutex_);
+    job->SaveNow(job->UntilDeleted()).IgnoreError();
+  }
 }
 
 }  // namespace eddy::server

@@ -6,6 +6,20 @@
 #include "server/named/checksum.h"
 
 namespace eddy::server {
+namespace {
+
+// For its wait in a round, and for the copy of the round that the step makes.
+absl::Status Charge(training::Contribution& contribution, const std::string& id, kernels::Account& account) {
+  const size_t values = contribution.gradients.size() + contribution.states.size();
+  const size_t bytes =
+      sizeof(contribution) + id.size() + contribution.figures.bytes() + values * sizeof(runtime::Value);
+  EDDY_ASSIGN_OR_RETURN(kernels::Reservation room,
+                        kernels::Reservation::Make(account, 2 * static_cast<int64_t>(bytes)));
+  contribution.room = std::make_shared<const kernels::Reservation>(std::move(room));
+  return absl::OkStatus();
+}
+
+}  // namespace
 
 absl::StatusOr<std::optional<v1::Contribution>> Job::ClaimId(const std::string& id, uint32_t checksum, Work& work) {
   if (id.empty()) return std::nullopt;
@@ -121,6 +135,7 @@ absl::StatusOr<v1::Contribution> Job::Contribute(const Offer& offer, Work& work)
     if (CheckTakesContributions().ok() && work.liveness()().ok()) LogRejection(offer.request_id, contribution.status());
     return contribution.status();
   }
+  EDDY_RETURN_IF_ERROR(Charge(*contribution, offer.request_id, tenant_.memory));
   EDDY_ASSIGN_OR_RETURN(const v1::Contribution entry,
                         Record(offer.request_id, offer.checksum, contribution->figures.loss()));
   contribution->weight = offer.weight;

@@ -82,10 +82,22 @@ uint64_t TakeFingerprint(v1::Program& program) {
 
 }  // namespace
 
+absl::Status CheckDefinitionSize(size_t bytes) {
+  constexpr size_t kLargest = 3 << 20;
+  if (bytes <= kLargest) return absl::OkStatus();
+  return Error(Reason::kLimitExceeded, "a job's settings, with the names and types of its inputs, may take at most ",
+               kLargest, " bytes");
+}
+
 absl::StatusOr<Settings> Settings::From(const v1::JobSpec& spec) {
   // Products of these cannot overflow.
   constexpr int64_t kMostSteps = int64_t{1} << 40, kMillion = 1'000'000;
   EDDY_RETURN_IF_ERROR(RequireAllKnown(spec));
+  size_t bytes = spec.ByteSizeLong();
+  for (const v1::Program* program : {&spec.program(), &spec.optimizer().custom(), &spec.optimizer().schedule().custom(),
+                                     &spec.evaluation().program()})
+    bytes -= program->GetCachedSize();
+  EDDY_RETURN_IF_ERROR(CheckDefinitionSize(bytes));
   const struct {
     std::string_view name;
     int64_t value, most;
@@ -149,25 +161,36 @@ absl::StatusOr<training::OptimizerOptions> OptimizerOptionsOf(const v1::Optimize
   return options;
 }
 
-SpecOutline::SpecOutline(v1::JobSpec whole) {
-  const auto take = [&](v1::Program* program) { programs.push_back(TakeFingerprint(*program)); };
+absl::StatusOr<SpecOutline> SpecOutline::Of(const v1::JobSpec& spec, runtime::Context& context) {
+  // For the copy, and the bytes of a program.
+  const auto bytes = static_cast<int64_t>(spec.SpaceUsedLong() + spec.ByteSizeLong());
+  EDDY_ASSIGN_OR_RETURN(const kernels::Reservation room, kernels::Reservation::Make(context.account(), bytes));
+  EDDY_RETURN_IF_ERROR(context.Poll());
+  v1::JobSpec whole = spec;
+  SpecOutline outline;
+  const auto take = [&](v1::Program* program) { outline.programs.push_back(TakeFingerprint(*program)); };
   take(whole.mutable_program());
   if (whole.optimizer().has_custom()) take(whole.mutable_optimizer()->mutable_custom());
   if (whole.optimizer().schedule().has_custom()) take(whole.mutable_optimizer()->mutable_schedule()->mutable_custom());
   if (whole.evaluation().has_program()) take(whole.mutable_evaluation()->mutable_program());
   // A copy, since a message that is cleared keeps its memory.
-  spec.CopyFrom(whole);
+  outline.spec.CopyFrom(whole);
+  return outline;
 }
 
 std::string SpecOutline::DifferencesFrom(const SpecOutline& other) const {
+  // The differencer takes a time that is quadratic in the size of a map.
+  constexpr size_t kLargestExplained = 8192, kLongestReport = 1000;
   std::string report;
-  {
+  if (std::max(spec.ByteSizeLong(), other.spec.ByteSizeLong()) > kLargestExplained) {
+    if (Fingerprint(spec) != Fingerprint(other.spec)) return "the settings differ";
+  } else {
     google::protobuf::util::MessageDifferencer differencer;
     differencer.ReportDifferencesToString(&report);
     differencer.Compare(other.spec, spec);
   }
   if (report.empty()) return programs == other.programs ? "" : "a program differs";
-  return absl::StrReplaceAll(absl::StripTrailingAsciiWhitespace(report), {{"\n", "; "}});
+  return Printable(absl::StrReplaceAll(absl::StripTrailingAsciiWhitespace(report), {{"\n", "; "}}), kLongestReport);
 }
 
 }  // namespace eddy::server

@@ -15,6 +15,9 @@ struct CheckpointPolicy {
   size_t keep = 3;
 };
 
+// Of a job's settings, with the names and types of its inputs. It has to fit a response.
+absl::Status CheckDefinitionSize(size_t bytes);
+
 struct Settings {
   static absl::StatusOr<Settings> From(const v1::JobSpec& spec);
 
@@ -31,7 +34,8 @@ absl::StatusOr<training::OptimizerOptions> OptimizerOptionsOf(const v1::Optimize
 
 // A spec without its programs, and fingerprints of those, to which source locations make no difference.
 struct SpecOutline {
-  explicit SpecOutline(v1::JobSpec whole);
+  // For a spec whose Settings are valid. It needs a core.
+  static absl::StatusOr<SpecOutline> Of(const v1::JobSpec& spec, runtime::Context& context);
   // Empty if there are none.
   std::string DifferencesFrom(const SpecOutline& other) const;
 

@@ -15,6 +15,9 @@ struct NewFile {
   StateFolder::Pin pin;
 };
 
+// Room for so many more bytes, until the folder counts them.
+absl::StatusOr<Quota::Claim> ClaimDisk(StateFolder& folder, size_t bytes, Tenant& tenant);
+
 // Writes nothing unless the work's tenant has room for the tensors, and for `record_bytes` of entries beside them.
 absl::StatusOr<NewFile> WriteWithinQuota(StateFolder& folder, const Tensors& tensors, size_t record_bytes, Work& work);
 

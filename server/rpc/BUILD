@@ -16,6 +16,8 @@ cc_library(
 cc_library(
     name = "rpc",
     srcs = [
+        "bouncer.cc",
+        "bouncer.h",
         "gate.cc",
         "gate.h",
         "grpc_server.cc",

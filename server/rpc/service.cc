@@ -62,10 +62,12 @@ class Handler final : public grpc::internal::MethodHandler {
     const grpc::ServerContextBase& context = *parameter.server_context;
     // These stay until the status has left, which a reader that is slow can delay.
     Pass pass;
+    std::optional<Bouncer::Admission> admission;
     std::optional<GrpcWire> wire;
     std::optional<Exchange> exchange;
     const auto serve = [&](Stream& stream) {
       EDDY_RETURN_IF_ERROR(pass.Obtain(context, backend_.resources.tenants, name_, method_.role));
+      admission.emplace(backend_.bouncer, context, *pass.caller());
       exchange.emplace(wire.emplace(stream), backend_.resources, backend_.registry, *pass.caller(),
                        method_.guests ? method_.role : v1::ROLE_UNSPECIFIED, LivenessOf(context, *pass.caller()));
       const absl::Status status = method_.serve(*exchange);

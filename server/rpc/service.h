@@ -8,6 +8,7 @@
 
 #include "grpcpp/impl/service_type.h"
 #include "server/operation/call_record.h"
+#include "server/rpc/bouncer.h"
 
 namespace eddy::server {
 
@@ -20,6 +21,7 @@ struct Backend {
   CallObserver observe;
   // Once it is set, the calls under way end with an error that says so.
   std::atomic<bool> is_closing = false;
+  Bouncer bouncer;
 };
 
 // The backend must outlive them.

@@ -118,6 +118,22 @@ def test_sigterm_tells_the_calls_that_outlast_the_grace_and_writes_a_last_checkp
     assert start(None, *flags).connect().job("job").parameters()["w"] == 4
 
 
+def test_jobs_whose_steps_never_end_do_not_cost_another_tenant_its_last_checkpoint(start, three_tenants, tmp_path):
+    def endless(step):
+        return eddy.while_loop(lambda x: x > 0, lambda x: (eddy.sqrt(x),), (eddy.astype(step, "f64") + 1,))[0]
+
+    flag = f"--state_dir={tmp_path}/state"
+    server = start(three_tenants, flag)
+    ann, bobs = server.connect("ann"), counter(server.connect("bob"))
+    program = eddy.trace(lambda w, x: w * x, {"x": eddy.Spec("f64", [])}, parameters={"w": 0.0})
+    # A second for each would be more than `stop` waits.
+    for i in range(70):
+        ann.create_job(str(i), program, optimizer=eddy.optim.SGD(1.0, schedule=endless)).contribute({"x": 1.0})
+    bobs.wait(bobs.contribute({"x": 4.0}))
+    server.stop()
+    assert start(three_tenants, flag).connect("bob").job("job").parameters()["w"] == 4
+
+
 def test_the_run_of_a_client_that_answers_no_ping_is_ended(start, three_tenants):
     server = start(three_tenants, "--keepalive=1s")
     script = f"""import eddy; from tests.tenancy.programs import ENDLESS

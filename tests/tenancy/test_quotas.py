@@ -8,7 +8,7 @@ from tests.tenancy.shared_server import eventually, roster, tenant_entry
 
 import eddy
 from eddy._errors import from_rpc
-from eddy.v1 import service_pb2
+from eddy.v1 import service_pb2, training_pb2
 
 MB = 1 << 20
 
@@ -64,6 +64,46 @@ def test_a_message_that_swells_as_it_is_parsed_is_charged(limited):
     assert from_rpc(caught.value).reason == "MEMORY_LIMIT"
     assert "a message needs" in caught.value.details()
     assert server.connect("ann").info().memory_used == 0
+
+
+def test_what_a_round_holds_beside_its_gradients_is_charged(limited):
+    server = limited(f"memory_bytes: {4 * MB}")
+    counter(server.connect("ann"), contributions_per_step=1000)
+    gradients = {
+        "values": {"w": {"tensor": {"dtype": "DTYPE_F64", "shape": [1], "floats": [1]}}},
+        "metrics": {f"{i:0256}": 0 for i in range(64)},
+    }
+    request = training_pb2.ContributeRequest(job="job", gradients=gradients)
+    with pytest.raises(grpc.RpcError) as caught:
+        for _ in range(4 * MB // (64 * 256)):
+            server.stub.Contribute(request, metadata=server.header("ann"))
+    assert from_rpc(caught.value).reason == "MEMORY_LIMIT"
+
+
+def test_a_profile_is_charged(limited):
+    loaded = limited(f"memory_bytes: {MB}").connect("ann").load(SQUARE)
+    with refusal("the profile: .* memory quota"):
+        loaded.run({"x": 3.0}, profile=True)
+    assert loaded.run({"x": 3.0}) == (9,)
+
+
+@pytest.mark.parametrize(
+    ("length", "cause"), [(4000, "key_input"), (MB, "settings differ"), (4 * MB, "at most 3145728")]
+)
+def test_a_spec_that_differs_from_the_jobs_gets_a_short_answer(limited, length, cause):
+    server = limited("")
+    counter(server.connect("ann"))
+    request = training_pb2.CreateJobRequest(name="job", exist_ok=True, spec={"key_input": "\x01" * length})
+    with pytest.raises(grpc.RpcError) as caught:
+        server.stub.CreateJob(request, metadata=server.header("ann"))
+    assert cause in caught.value.details() and len(caught.value.details()) < 1200
+
+
+def test_the_checksum_of_a_data_set_counts_as_run_time(limited):
+    ann = limited("run_time { nanos: 10000000 }").connect("ann")
+    column = ann.put(np.zeros(32 * MB, np.uint8))
+    with refusal("quota of run time"):
+        ann.create_dataset("data", {str(i): column for i in range(1000)})
 
 
 def test_handles(limited):
@@ -168,6 +208,18 @@ def test_a_job_that_has_no_room_for_a_checkpoint_says_so_and_trains_on(start, tm
         job.checkpoint()
     assert job.status().checkpoint_error.reason == "QUOTA_EXCEEDED"
     assert job.wait(job.contribute({"x": 1.0})).step == 2
+
+
+def test_events_need_room_on_disk_even_if_there_has_been_no_step(limited, tmp_path):
+    server = limited("disk_bytes: 20000", f"--state_dir={tmp_path}/state")
+    job = counter(server.connect("ann"))
+    request = training_pb2.ContributeRequest(job="job", gradients={"loss": 0}, request_id="r" * 100)
+    for _ in range(200):
+        with pytest.raises(grpc.RpcError, match="needs a gradient"):
+            server.stub.Contribute(request, metadata=server.header("ann"))
+    with refusal("quota of 20000 bytes on disk"):
+        job.checkpoint()
+    assert server.of_tenant("eddy_disk_used_bytes", "ann") < 20000
 
 
 def test_readers_that_do_not_read_hold_no_core_and_little_memory(limited):

@@ -2,7 +2,7 @@
 
 import pytest
 from tests.tenancy.programs import SQUARE, counter
-from tests.tenancy.shared_server import roster, tenant_entry
+from tests.tenancy.shared_server import eventually, roster, tenant_entry
 
 import eddy
 from eddy.v1 import training_pb2
@@ -36,6 +36,20 @@ def test_a_callers_own_role_limits_it_on_a_shared_job_too(server):
     shared = server.connect("bob", "watch").job("@ann/job")
     with pytest.raises(eddy.PermissionDeniedError, match="Contribute needs the role run, and the caller has watch"):
         shared.contribute({"x": 1.0})
+
+
+def test_unsharing_refuses_a_contribution_that_was_waiting(server):
+    job = counter(server.connect("ann"), paused=True)
+    job.share("bob", "run")
+    batch = {"inputs": {"x": {"tensor": {"dtype": "DTYPE_F64", "floats": [1]}}}}
+    request = training_pb2.ContributeRequest(job="@ann/job", batch=batch, request_id="first")
+    waiting = server.stub.Contribute.future(request, metadata=server.header("bob"))
+    # The checksum has then been taken, which comes after the first check of the grant.
+    eventually(lambda: server.of_tenant("eddy_compute_seconds_total", "bob") > 0)
+    job.unshare("bob")
+    job.resume()
+    assert waiting.exception().details() == "there is no job '@ann/job'"
+    assert job.parameters()["w"] == 0
 
 
 def test_unsharing_ends_a_guests_watch_before_it_sees_more(server):

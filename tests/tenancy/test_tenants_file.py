@@ -1,6 +1,7 @@
 """The file of tenants, at the start and when it changes."""
 
 import os
+import queue
 import subprocess
 
 import pytest
@@ -89,6 +90,16 @@ def test_a_token_that_is_withdrawn_ends_its_calls_and_the_others_go_on(server):
     eventually(lambda: server.of_tenant("eddy_calls_in_progress", "ann") == 1)
     assert loaded.handle in [each.handle for each in kept.programs()]
     assert server.connect("dee").info().tenant == "dee"
+
+
+def test_a_token_that_is_withdrawn_loses_the_calls_that_it_has_left_idle(server):
+    outbox = queue.SimpleQueue()
+    idle = server.stub.StreamContribute(iter(outbox.get, None), metadata=server.header("ann", "run"))
+    eventually(lambda: server.of_tenant("eddy_calls_in_progress", "ann") == 1)
+    server.replace_tenants(roster(tenant_entry("ann", roles=["admin"])))
+    eventually(lambda: server.of_tenant("eddy_calls_in_progress", "ann") == 0)
+    assert idle.code().name == "CANCELLED"
+    outbox.put(None)
 
 
 def test_a_file_that_goes_wrong_or_missing_changes_nothing(server, three_tenants):
