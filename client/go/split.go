@@ -149,23 +149,23 @@ func (s *Split) valueAndGrad(ctx context.Context, inputs map[string]any, options
 // Release frees the split. Its saved states stay usable. Repeats do nothing.
 func (s *Split) Release(ctx context.Context) error { return s.held().release(ctx, "split") }
 
-// A Role says where a saved value comes from.
-type Role int
+// An Origin says where a saved value comes from.
+type Origin int
 
-// The roles.
+// The origins.
 const (
-	RoleInput  Role = iota + 1 // one of the original's inputs
-	RoleOutput                 // one of its outputs
-	RoleMiddle                 // neither
+	OriginInput  Origin = iota + 1 // one of the original's inputs
+	OriginOutput                   // one of its outputs
+	OriginMiddle                   // neither
 )
 
 // A SavedValue is a value that backward needs from forward.
 type SavedValue struct {
 	// Name is that of the backward half's input.
-	Name string
-	Type tensor.Type
-	Role Role
-	// Index is its position among the forward half's inputs, for RoleInput, or else among its outputs.
+	Name   string
+	Type   tensor.Type
+	Origin Origin
+	// Index is its position among the forward half's inputs, for OriginInput, or else among its outputs.
 	Index int
 	// SizesOnly says that it has no elements, and only carries sizes.
 	SizesOnly bool
@@ -199,7 +199,7 @@ func (s *Split) SavedValues(ctx context.Context) ([]SavedValue, error) {
 		values[i] = SavedValue{
 			Name:      message.GetName(),
 			Type:      wire.DecodeType(message.GetType()),
-			Role:      Role(message.GetRole()),
+			Origin:    Origin(message.GetRole()),
 			Index:     int(message.GetIndex()),
 			SizesOnly: message.GetSizesOnly(),
 			File:      message.GetFile(),

@@ -57,7 +57,7 @@ func TestTheHalvesOfASplitRunByHand(t *testing.T) {
 	forward := must(must(client.Load(ctx, must(split.ExportForward(ctx)))).Run(ctx, values{"x": inputs[0], "w": inputs[1]}))
 	given := values{split.CotangentNames[0]: 2, split.CotangentNames[1]: []float64{0, 0}}
 	for _, saved := range must(split.SavedValues(ctx)) {
-		if saved.Role == eddy.RoleInput {
+		if saved.Origin == eddy.OriginInput {
 			given[saved.Name] = inputs[saved.Index]
 		} else {
 			given[saved.Name] = forward.Outputs[saved.Index]
