@@ -33,7 +33,7 @@ test_on_emulator() (
 )
 
 export_symbolizer() {
-  export {ASAN,TSAN}_SYMBOLIZER_PATH=$toolchain/bin/llvm-symbolizer UBSAN_OPTIONS=print_stacktrace=1
+  export {ASAN,TSAN}_SYMBOLIZER_PATH="$toolchain/bin/llvm-symbolizer" UBSAN_OPTIONS=print_stacktrace=1
 }
 
 # Takes Bazel's targets and options.

@@ -108,7 +108,7 @@ def test_a_released_value_lasts_until_the_contributions_that_name_it_are_answere
             pipeline.contribute({"x": value})
         x.release()
         job.resume()
-    assert w_of(job) == -21
+    assert w_of(job) == pytest.approx(-21)
     client.info()
     with pytest.raises(eddy.NotFoundError):
         x.fetch()

@@ -77,7 +77,7 @@ class Client(Directory):
 
     @property
     def address(self) -> str:
-        """The server's "host:port", or for a private one "unix:PATH". Only this user's processes can connect to that."""
+        """The server's "host:port", or for a private one "unix:PATH". Only this user can connect to that."""
         return self._connection.transport.address
 
     @property

@@ -79,7 +79,7 @@ class _Keeper:
                 raise
 
     def delegate(self, chore: Callable[[], None]) -> None:
-        """Has a short chore run in a thread of its own. The handles that it drops are freed even if the client closes."""
+        """Has a short chore run in a thread of its own. Handles that it drops are freed even if the client closes."""
         self._inbox.put(chore)
 
     def dismiss(self) -> None:

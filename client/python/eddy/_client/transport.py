@@ -113,7 +113,11 @@ class Transport:
             return
         if is_unavailable:
             error.args = (f"the server at {self.address} is unavailable: {error}",)
-        raise error from None
+        try:
+            raise error from None
+        finally:
+            # Its traceback holds this frame. The cycle would keep the callers' uploads until the next collection.
+            del error
 
     def may_come_back(self, error: Error) -> bool:
         """Whether the error may only mean that the server is away. One that is stopping cancels the calls it gets."""
