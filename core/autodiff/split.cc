@@ -6,6 +6,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "core/ir/error.h"
 #include "core/ir/paced_containers.h"
+#include "core/ir/reader.h"
 #include "core/ir/verifier.h"
 #include "core/passes/simplify.h"
 
@@ -14,7 +15,7 @@ namespace {
 
 using ir::Value;
 
-// Hands out names that differ from each other.
+// Hands out names that differ from each other, and that any input may have.
 class Namer {
  public:
   void Reserve(const std::string& name) {
@@ -22,13 +23,15 @@ class Namer {
     taken_.For(name).insert(name);
   }
   std::string Fresh(std::string name) {
-    ir::Pace();
-    while (!taken_.For(name).insert(name).second) name += '_';
-    return name;
+    for (;; name += '_') {
+      if (name.empty() || !ir::CheckName(name).ok()) name = absl::StrCat("value_", stand_ins_++);
+      if (taken_.For(name).insert(name).second) return name;
+    }
   }
 
  private:
   ir::Sharded<absl::flat_hash_set<std::string>> taken_;
+  int stand_ins_ = 0;
 };
 
 // Names each symbol that several inputs share, so that the text and protobuf forms keep them equal.

@@ -203,6 +203,14 @@ def remembering(e, x):
     return e.sum(repeat(e, 3, outer, e.TensorArray.unstack(x))[0].stack() ** 2)
 
 
+@pytest.mark.parametrize(("table", "output"), [("t", ""), ("t" * 1024, "t" * 1024)], ids=["empty", "longest"])
+def test_the_halves_load_whatever_the_programs_values_are_named(client, table, output):
+    program = eddy.trace(lambda **given: {output: eddy.exp(given[table][1])}, {table: eddy.Spec("f64", [3, 1])})
+    halves = Halves(client, client.load(program).split(table, sparse=[table]))
+    rows, indices = halves.backward.run(halves.run_forward({table: np.zeros((3, 1))}, [np.array([2.0])])[1])
+    assert (rows.tolist(), indices.tolist()) == ([[2]], [1])
+
+
 @pytest.mark.parametrize("sizes", SIZES)
 @pytest.mark.parametrize("function", [power, branching, remembering])
 def test_splitting_the_halves_again_gives_a_second_derivative(client, function, sizes):
