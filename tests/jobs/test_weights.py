@@ -73,6 +73,17 @@ def test_a_stream_on_no_jobs_weights_has_no_step(client):
     assert not hasattr(client.load(BOWL).stream({"x": [1.0]}), "step")
 
 
+def test_a_stream_holds_its_program_and_snapshot_since_their_release_could_overtake_it(client, job):
+    snapshot, loaded = job.snapshot(), client.load(eddy.trace(lambda w: 10 * w, {"w": eddy.Spec("f64", [])}))
+    held = client.info().handle_count
+    stream = snapshot.stream(loaded)
+    del snapshot, loaded
+    assert client.info().handle_count == held
+    assert stream.outputs == (30,)
+    del stream
+    assert client.info().handle_count == held - 2
+
+
 def test_a_snapshot_outlasts_its_job_until_it_is_released(job):
     with job.snapshot() as snapshot:
         job.delete()

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 from eddy._client.arguments import listing
-from eddy._client.connection import Connection
+from eddy._client.connection import Connection, Lease
 from eddy._client.host_values import (
     CHUNK_BYTES,
     HostValue,
@@ -48,7 +48,7 @@ class _Upload:
 
 
 class Call:
-    """Holds the remote values that its request names, so it must live until the server has answered."""
+    """Holds the handles that its request names, so it must live until the server has answered."""
 
     __slots__ = ("_held", "_profile", "_repairs", "_resident", "_room", "_tier", "connection", "deadline", "uploads")
 
@@ -69,7 +69,7 @@ class Call:
         self._profile = profile
         self._room = CHUNK_BYTES
         # The user's own.
-        self._held: list[RemoteValue] = []
+        self._held: list[Lease] = []
         self.uploads: tuple[_Upload, ...] = ()
         self._repairs = 0
 
@@ -79,6 +79,11 @@ class Call:
         call = cls(connection, None)
         call.deadline = deadline
         return call
+
+    def hold(self, lease: Lease) -> str:
+        """The handle, for the request. It is not freed for being dropped while the request is on its way."""
+        self._held.append(lease)
+        return lease.handle
 
     def write(self, value: object, spec: Spec | ArraySpec | None, what: str, message: tensor_pb2.Value) -> None:
         """Fills one value, after an upload if the request has no room for it."""
@@ -92,7 +97,7 @@ class Call:
             value = upload(self.connection, host, spec, self.deadline)
             self.uploads += (_Upload(host, spec, message, value),)
         else:
-            self._held.append(value)
+            self.hold(value._lease)
         message.remote.handle = value._lease.handle
 
     def write_inputs(
@@ -108,8 +113,7 @@ class Call:
             if specs is not None and (spec := specs.get(name)) is None:
                 raise invalid_input(f"the input {name!r}", f"is unknown; the program's inputs are {listing(specs)}")
             if isinstance(value, RemoteValue):
-                self._held.append(value)
-                messages[name].remote.handle = value._lease.handle
+                messages[name].remote.handle = self.hold(value._lease)
             elif type(spec) is Spec and (size := write_plain(value, spec.dtype, self._room, messages[name])):
                 self._room -= size
             else:
@@ -130,14 +134,14 @@ class Call:
         """Lets the user change its arrays and release its remote values before the answer. `end` must follow."""
         for each in self.uploads:
             each.host = copy.deepcopy(each.host)
-        for value in self._held:
-            value._lease.pin()
+        for lease in self._held:
+            lease.pin()
 
     def end(self) -> None:
         """Lets go of all that a detached call holds."""
         held, self._held, self.uploads = self._held, [], ()
-        for value in held:
-            value._lease.unpin()
+        for lease in held:
+            lease.unpin()
 
     def submit(self, method: str, request: Any) -> Any:
         """Sends a request that names no handle but its values, again if a restart has lost its uploads."""
@@ -153,7 +157,7 @@ class Call:
         uploads = self.uploads
         if not uploads or refusal.reason != "STALE_HANDLE":
             return False
-        users = [value.handle for value in self._held]
+        users = [lease.handle for lease in self._held]
         request = service_pb2.RenewLeasesRequest(handles=users + [each.remote.handle for each in uploads])
         lost = set(self.connection.transport.call("RenewLeases", request, deadline).unknown_handles)
         if not lost or not lost.isdisjoint(users):

@@ -148,7 +148,7 @@ class LoadedProgram:
 
     def _request(self, call: Call, inputs: Mapping[str, Any] | None) -> service_pb2.RunRequest:
         request = service_pb2.RunRequest()
-        request.program = self._lease.handle
+        request.program = call.hold(self._lease)
         call.write_inputs(inputs, self.inputs, request.inputs)
         return request
 

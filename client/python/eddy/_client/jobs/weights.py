@@ -178,6 +178,10 @@ class Snapshot(Weights):
         """Frees the weights now."""
         self._lease.release(timeout)
 
+    def _run_request(self, call: Call, program: object, inputs: Mapping[str, Any] | None) -> service_pb2.RunRequest:
+        call.hold(self._lease)
+        return super()._run_request(call, program, inputs)
+
     def __enter__(self) -> Self:
         return self
 
