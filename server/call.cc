@@ -41,8 +41,9 @@ absl::Status Call::Reserve(int64_t bytes, std::string_view purpose) {
   constexpr int64_t kFreeBytes = 16 << 10;
   if (bytes <= kFreeBytes) return absl::OkStatus();
   absl::StatusOr<kernels::Reservation> room = kernels::Reservation::Make(tenant().memory, bytes);
-  if (room.ok()) reserved_.push_back(*std::move(room));
-  return WithContext(room.status(), purpose);
+  if (!room.ok()) return WithContext(room.status(), purpose);
+  reserved_.push_back(*std::move(room));
+  return absl::OkStatus();
 }
 
 absl::StatusOr<runtime::Value> Call::Decode(const v1::Value& value, const ir::Type& expected) {

@@ -135,7 +135,10 @@ TEST_F(RuntimeTest, AWriteToASnapshotCopiesLittle) {
   ASSERT_EQ(snapshot.Set(5, Tensor::Repeat(DType::kF64, {1}), context_), absl::OkStatus());
   MemoryTally tally;
   const int64_t whole = tally.Add(array), added = tally.Add(snapshot);
-  EXPECT_EQ(whole + added, account_.used());
+  // Leaves of 256 numbers, branches of 32 leaves, the root, and the snapshot's copy of one of each. For each block the
+  // account also pays for what the heap adds.
+  constexpr int64_t kBlocks = 391 + 13 + 1 + 3, kHeapBytes = 64;
+  EXPECT_EQ(whole + added + kBlocks * kHeapBytes, account_.used());
   EXPECT_LT(whole, 100'000 * 12);
   EXPECT_LT(added, whole / 100);
 }

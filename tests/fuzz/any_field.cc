@@ -38,7 +38,7 @@ void MutateAnyField(Message& message, Dice& dice) {
     return fields.RemoveLast(&message, field);
   }
   const bool adds = is_list && (length == 0 || dice.OneIn(8));
-  const auto put = [&](auto set, auto add, auto replace, auto value) {
+  const auto put = [&](auto set, auto add, auto replace, const auto& value) {
     if (!is_list) return (fields.*set)(&message, field, value);
     return adds ? (fields.*add)(&message, field, value) : (fields.*replace)(&message, field, index, value);
   };

@@ -39,9 +39,7 @@ struct Input {
   v1::Program message;
 };
 
-absl::Status Discard(std::string_view, runtime::Value) {
-  return absl::OkStatus();
-}  // NOLINT: an EmitSink takes a value.
+absl::Status Discard(std::string_view, const runtime::Value&) { return absl::OkStatus(); }
 
 void CheckType(const runtime::Value& value, const ir::Type& promised) {
   CHECK(!runtime::IsAbsent(value));
