@@ -24,12 +24,6 @@ class CountingControl final : public kernels::RunControl {
   absl::Status Attend() override { return polls++ < allowed ? absl::OkStatus() : absl::CancelledError("stopped"); }
 };
 
-std::string Chain(int ops) {
-  std::string text = "eddy 1 (%0: f64[n]) {";
-  for (int i = 0; i < ops; ++i) absl::StrAppend(&text, " %", i + 1, " = sin(%", i, ")");
-  return absl::StrCat(text, " yield %", ops, " }");
-}
-
 constexpr std::string_view kVaried = R"(eddy 1 (%0: f64[n], %end: i64[]) {
   %zero = constant(value=i64[] 0) %one = constant(value=i64[] 1) %pair = constant(value=f64[2] [1, 2])
   %r, %trips = while(%0, %zero) (%v, %i) { %more = less(%i, %end) yield %more } (%v, %i) {
@@ -89,6 +83,12 @@ TEST_F(SupervisedWork, StopsWithinALongCommentOrConstant) {
 
 // A sanitizer has an allocator of its own, which is not metered.
 #if !__has_feature(address_sanitizer) && !__has_feature(thread_sanitizer)
+std::string Chain(int ops) {
+  std::string text = "eddy 1 (%0: f64[n]) {";
+  for (int i = 0; i < ops; ++i) absl::StrAppend(&text, " %", i + 1, " = sin(%", i, ")");
+  return absl::StrCat(text, " yield %", ops, " }");
+}
+
 TEST_F(SupervisedWork, AProgramIsChargedWhatTheAllocatorSaysThatItKeeps) {
   const auto heap = [] { return static_cast<double>(mallinfo2().uordblks + mallinfo2().hblkhd); };
   const std::string text = Chain(20'000);

@@ -82,6 +82,8 @@ cc_test(
     ]),
     data = [":libraries"],
     env = {"EDDY_TOOLCHAIN": PREFIX},
+    # It switches stacks by itself, and has Clang load one of its libraries.
+    tags = ["no_sanitizer"],
     deps = [
         ":implementation",
         "@conda//:gtest_main",
