@@ -3,6 +3,8 @@
 // a tenant's is parsed at its expense. The handlers are built from the classes that generated code uses.
 #include "server/rpc/service.h"
 
+#include <sys/prctl.h>
+
 #include <chrono>
 #include <cstring>
 #include <map>
@@ -23,6 +25,12 @@ grpc::Status ToGrpc(const absl::Status& status) {
   if (status.ok()) return grpc::Status::OK;
   const google::rpc::Status rich = EncodeStatus(status);
   return {static_cast<grpc::StatusCode>(rich.code()), rich.message(), rich.SerializeAsString()};
+}
+
+// gRPC finds this out by a wait of no length, which Linux would stretch to the thread's timer slack of 50 µs.
+bool IsCancelled(const grpc::ServerContextBase& context) {
+  [[maybe_unused]] thread_local const int once = prctl(PR_SET_TIMERSLACK, 1UL, 0UL, 0UL, 0UL);
+  return context.IsCancelled();
 }
 
 class GrpcWire final : public Wire {
@@ -94,7 +102,7 @@ class Handler final : public grpc::internal::MethodHandler {
       if (is_closing) return Error(Reason::kShuttingDown, "the server is shutting down");
       if (std::chrono::system_clock::now() >= context.deadline())
         return absl::DeadlineExceededError("the deadline has passed");
-      return context.IsCancelled() ? absl::CancelledError("the call was cancelled") : caller.CheckValid();
+      return IsCancelled(context) ? absl::CancelledError("the call was cancelled") : caller.CheckValid();
     };
   }
 
