@@ -41,9 +41,9 @@ class Editor {
   void Mutate() {
     constexpr void (Editor::* kChanges[])() = {&Editor::InsertOp, &Editor::InsertOp, &Editor::Resize, &Editor::Retype,
                                                &Editor::Yield};
-    constexpr void (Editor::* kChangesOfAnOp[])() = {&Editor::RenameOp,        &Editor::Rewire,
-                                                     &Editor::ChangeAttribute, &Editor::ChangeAttribute,
-                                                     &Editor::Enclose,         &Editor::DeleteOp};
+    constexpr void (Editor::* kChangesOfAnOp[])() = {
+        &Editor::RenameOp, &Editor::Rewire,   &Editor::ChangeAttribute, &Editor::ChangeAttribute,
+        &Editor::Enclose,  &Editor::DeleteOp, &Editor::ChangeAnyField};
     if (region().ops().empty() || dice_.OneIn(3)) return (this->*dice_.Pick(kChanges))();
     if (position_ == region().ops_size()) {
       --position_;
@@ -274,6 +274,9 @@ class Editor {
     const auto [name, attribute_kind] = ir::Info(dice_.Pick(ir::Info(*kind).attributes).attr);
     Change((*op().mutable_attributes())[name], attribute_kind);
   }
+
+  // A walk from the top of the message seldom gets as far as an op's rarer fields.
+  void ChangeAnyField() { MutateAnyField(op(), dice_); }
 
   // Its first operand takes the place of its results.
   void DeleteOp() {

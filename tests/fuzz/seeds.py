@@ -36,9 +36,10 @@ def program():
     with eddy.connect() as client:
         for index, loaded in enumerate(_loaded_programs(client)):
             message = loaded.export().proto
-            # Stated types would contradict most mutations.
             for op in (op for region in message.regions for op in region.ops):
-                op.ClearField("location")
+                if index % 4:
+                    op.ClearField("location")
+                # Stated types would contradict most mutations.
                 for result in op.results:
                     result.ClearField("type")
             yield index.to_bytes(4, "little") + message.SerializeToString(deterministic=True)
