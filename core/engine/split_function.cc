@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/passes/hide_conflicts.h"
 #include "core/passes/optimize.h"
 #include "core/runtime/memory_tally.h"
 
@@ -97,6 +98,9 @@ absl::Status SplitFunction::Derive(Context& context) {
   EDDY_ASSIGN_OR_RETURN(whole_, MakeHalves(float_outputs_, context));
   const std::vector<bool> all(whole_->seeded.size(), true);
   EDDY_ASSIGN_OR_RETURN(const auto backward, autodiff::SpecializeBackward(*whole_->split.backward, all));
+  // From here on these two are only for export.
+  EDDY_RETURN_IF_ERROR(passes::HideConflicts(*whole_->split.forward));
+  EDDY_RETURN_IF_ERROR(passes::HideConflicts(*backward));
   backward_program_ = backward->Clone();
   return absl::OkStatus();
 }

@@ -8,6 +8,7 @@ cc_library(
         "fold.cc",
         "fold.h",
         "fuse.cc",
+        "hide_conflicts.cc",
         "hoist.cc",
         "loop_products.cc",
         "lower.cc",
@@ -23,6 +24,7 @@ cc_library(
     ],
     hdrs = [
         "dead_code.h",
+        "hide_conflicts.h",
         "lower.h",
         "optimize.h",
         "place.h",

@@ -211,6 +211,30 @@ def test_the_halves_load_whatever_the_programs_values_are_named(client, table, o
     assert (rows.tolist(), indices.tolist()) == ([[2]], [1])
 
 
+# %two is computed, so only folding shows that these cannot work on an f64[3].
+MISFITS = {
+    "size": "%bad = reshape(%x, %two)",
+    "open size": "%open = constant(value=i64[] -1) %bad = reshape(%x, %two, %open)",
+    "operands": "%pair = slice(%x, %one, %two, axes=[0]) %bad = multiply(%x, %pair)",
+    "product": "%row = reshape(%x, %one, %three) %square = broadcast(%c, %two, %two) %bad = matmul(%row, %square)",
+}
+
+
+@pytest.mark.parametrize("misfit", MISFITS.values(), ids=MISFITS)
+def test_the_halves_load_though_folding_shows_that_a_branch_would_fail(client, misfit):
+    loaded = client.load(f"""eddy 1 (%x: f64[3], %c: f64[], %fail: bool[]) {{
+        %one = constant(value=i64[] 1) %two = add(%one, %one) %three = add(%one, %two)
+        %y = if(%fail) {{ {misfit} %sines = sin(%bad) %s = sum(%sines) yield %s }}
+                       {{ %squares = multiply(%x, %x) %t = sum(%squares) yield %t }}
+        yield %y }}""")
+    halves, inputs = Halves(client, loaded.split("x")), {"x": np.array([1.0, 2, 3]), "c": 1.0}
+    (total,), gradients = halves.value_and_grad(inputs | {"fail": False}, [np.asarray(1.0)])
+    assert (total, gradients["x"].tolist()) == (14, [2, 4, 6])
+    for program in (loaded, halves.forward):
+        with pytest.raises(eddy.Error, match="cannot reshape|not broadcast|cannot multiply"):
+            program.run(inputs | {"fail": True})
+
+
 @pytest.mark.parametrize("sizes", SIZES)
 @pytest.mark.parametrize("function", [power, branching, remembering])
 def test_splitting_the_halves_again_gives_a_second_derivative(client, function, sizes):
