@@ -113,7 +113,7 @@ def visit(address, place, seed, pause, end, counts):
 def load(server, args):
     """Returns the counts by action, how many clients were killed, and the resident bytes after each minute."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["tests.tenancy.soak"])
+    context.set_forkserver_preload(["tests.tenancy.programs", "tests.tenancy.shared_server"])
     counts, chooser = context.RawArray("q", args.clients * (len(ACTIONS) + 1)), random.Random(0)
     start = time.time()
     end = start + 60 * args.minutes
