@@ -231,7 +231,7 @@ def test_the_halves_load_though_folding_shows_that_a_branch_would_fail(client, m
     (total,), gradients = halves.value_and_grad(inputs | {"fail": False}, [np.asarray(1.0)])
     assert (total, gradients["x"].tolist()) == (14, [2, 4, 6])
     for program in (loaded, halves.forward):
-        with pytest.raises(eddy.Error, match="cannot reshape|not broadcast|cannot multiply"):
+        with pytest.raises(eddy.Error, match=r"cannot reshape|not broadcast|cannot multiply"):
             program.run(inputs | {"fail": True})
 
 
