@@ -7,6 +7,8 @@ from typing import Any
 
 # eddyd holds parts of this package, so no library of its own leads to it.
 _LINKED_STATICALLY = "llvmdev"
+# SPDX's name for the terms of SQLite, which is in the public domain. Its package has no text to pass on.
+_PUBLIC_DOMAIN = "blessing"
 
 
 def _copy_texts(package: dict[str, Any], toolchain: Path, folder: Path) -> None:
@@ -38,7 +40,8 @@ def copy_licences(libraries: list[Path], toolchain: Path, cudnn_frontend: Path, 
         package = json.loads(record.read_text())
         if package["name"] == _LINKED_STATICALLY or not files.isdisjoint(package["files"]):
             files.difference_update(package["files"])
-            _copy_texts(package, toolchain, folder / package["name"])
+            if package["license"] != _PUBLIC_DOMAIN:
+                _copy_texts(package, toolchain, folder / package["name"])
             lines.append(f"{package['name']} {package['version']} ({package['build']}): {package['license']}")
     if files:
         raise FileNotFoundError(f"no package, and so no licence, is known for {', '.join(sorted(files))}")
