@@ -51,8 +51,10 @@ class Custom final : public Rule {
     Types inputs = outputs;
     inputs.insert({{"step", {ir::DType::kI64}}, {"learning_rate", {ir::DType::kF64}}});
     for (const Parameter& each : trained) {
-      inputs[GradientName(each)] = inputs[ParameterName(each)] = outputs[ParameterName(each)] =
-          ir::Type{ir::Widened(each.type.dtype), each.type.shape};
+      const ir::Type type{ir::Widened(each.type.dtype), each.type.shape};
+      inputs.emplace(GradientName(each), type);
+      inputs.emplace(ParameterName(each), type);
+      outputs.emplace(ParameterName(each), type);
     }
     EDDY_RETURN_IF_ERROR(CheckTypes("input", program_->input_names, body.arguments, inputs));
     EDDY_RETURN_IF_ERROR(CheckTypes("output", program_->output_names, body.results, outputs));

@@ -106,3 +106,17 @@ def test_a_rule_that_fails_fails_the_job_and_leaves_its_weights(create):
 def test_a_rule_must_return_what_it_takes(create, update, message):
     with pytest.raises(eddy.InvalidArgumentError, match=message):
         create(optimizer=optim.Custom(update))
+
+
+def test_a_rule_takes_any_number_of_parameters(monkeypatch):
+    # The server's tables of names grow on the way. glibc overwrites what they free, so that reading it cannot pass.
+    monkeypatch.setenv("GLIBC_TUNABLES", "glibc.malloc.perturb=85:glibc.malloc.tcache_count=0")
+    with eddy.connect() as client:
+        for count in (1, 2, 7, 40):
+            first = {f"w{i}": np.zeros(i % 3 + 1) for i in range(count)}
+            program = eddy.trace(lambda **w: sum(eddy.sum(each) for each in w.values()), parameters=first)
+            job = client.create_job(f"job{count}", program, optimizer=optim.Custom(descend, lr=2))
+            job.contribute({})
+            assert {name: w.tolist() for name, w in job.parameters().items()} == {
+                name: [-2] * w.size for name, w in first.items()
+            }
