@@ -9,6 +9,7 @@ import (
 
 	"eddy.example/eddy/eddypb"
 	"eddy.example/eddy/internal/transfer"
+	"eddy.example/eddy/internal/wire"
 	"eddy.example/eddy/tensor"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
@@ -83,6 +84,9 @@ func (k *call) write(value any, want tensor.Type, kind, name string) (*eddypb.Va
 			return nil, errorf(err.Code, err.Reason, "%s %q: %s", kind, name, err.Message)
 		}
 		return remoteValue(handle), nil
+	}
+	if err := wire.RequireKnownDType(want.DType); err != nil {
+		return nil, unreadable(err)
 	}
 	message, size, err := encodeValue(value, want)
 	if err != nil {

@@ -96,7 +96,7 @@ func (c *connection) isClosed() bool {
 
 // invoke makes a call with one response.
 func (c *connection) invoke(ctx context.Context, method string, request, response proto.Message) error {
-	return c.retry(ctx, func() error { return blameRequest(request, c.conn.Invoke(ctx, method, request, response)) })
+	return c.retry(ctx, method, func() error { return blameRequest(request, c.conn.Invoke(ctx, method, request, response)) })
 }
 
 // invokeReleasing is invoke, after filling release, a field of the request, with the handles that wait to be freed.
@@ -182,13 +182,13 @@ func eachPage(token *string, page func() (next string, err error)) error {
 }
 
 // retry repeats an attempt that fails with an error of gRPC's that may pass. An *Error is final.
-func (c *connection) retry(ctx context.Context, attempt func() error) error {
+func (c *connection) retry(ctx context.Context, method string, attempt func() error) error {
 	for attempts := 1; ; attempts++ {
 		err := attempt()
 		if _, isFinal := err.(*Error); isFinal || err == nil {
 			return err
 		}
-		if err = c.translate(ctx, err); attempts >= c.policy.Attempts || !c.mayPass(err) {
+		if err = c.translate(ctx, method, err); attempts >= c.policy.Attempts || !c.mayPass(err) {
 			return err
 		}
 		if err := c.pause(ctx, attempts, err); err != nil {
@@ -216,7 +216,7 @@ func (c *connection) pause(ctx context.Context, attempts int, failure error) err
 }
 
 // translate returns an error of gRPC's as an *Error.
-func (c *connection) translate(ctx context.Context, err error) error {
+func (c *connection) translate(ctx context.Context, method string, err error) error {
 	if _, isDone := err.(*Error); isDone {
 		return err
 	}
@@ -230,6 +230,7 @@ func (c *connection) translate(ctx context.Context, err error) error {
 		return contextError(ctx)
 	}
 	if !isAway {
+		c.explain(ctx, method, e)
 		return e
 	}
 	if c.private != nil && c.private.Err() != nil {

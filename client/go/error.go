@@ -41,6 +41,8 @@ var (
 	ErrUnauthenticated   = errors.New("eddy: the credential is missing, unknown or withdrawn")
 	ErrPermissionDenied  = errors.New("eddy: the caller's role does not allow this")
 	ErrMalformedResponse = errors.New("eddy: the server's answer breaks the protocol")
+	ErrUnknownMethod     = errors.New("eddy: the server lacks the method")
+	ErrClientTooOld      = errors.New("eddy: the server's answer needs a later client")
 	ErrInvalidProgram    = errors.New("eddy: the program does not parse or verify")
 	ErrInvalidInput      = errors.New("eddy: a value or a setting is missing, unknown or malformed")
 	ErrShapeMismatch     = errors.New("eddy: sizes do not suit an op or an input")
@@ -63,6 +65,8 @@ var (
 
 var sentinelByReason = map[string]error{
 	"MALFORMED_RESPONSE": ErrMalformedResponse,
+	"UNKNOWN_METHOD":     ErrUnknownMethod,
+	"CLIENT_TOO_OLD":     ErrClientTooOld,
 	"INVALID_PROGRAM":    ErrInvalidProgram,
 	"INVALID_INPUT":      ErrInvalidInput,
 	"SHAPE_MISMATCH":     ErrShapeMismatch,

@@ -1,11 +1,13 @@
 package eddy
 
 import (
+	"cmp"
 	"errors"
 	"iter"
 	"slices"
 
 	"eddy.example/eddy/eddypb"
+	"eddy.example/eddy/internal/wire"
 	"google.golang.org/protobuf/proto"
 )
 
@@ -116,12 +118,13 @@ func (e *execution) stream(yield func(Event) bool) (*Result, error) {
 		return nil, err
 	}
 	var results *eddypb.Results
+	var last *eddypb.Event
 	hasEmitted := false
 	each := func(event *eddypb.Event) error {
 		if results != nil {
 			return nil
 		}
-		if results = event.GetResults(); event.GetEmit() == nil {
+		if last, results = event, event.GetResults(); event.GetEmit() == nil {
 			return nil
 		}
 		values, err := e.read([]*eddypb.Value{event.GetEmit().GetValue()}, false)
@@ -133,15 +136,16 @@ func (e *execution) stream(yield func(Event) bool) (*Result, error) {
 		}
 		return e.check(e.ctx)
 	}
-	err := e.retry(e.ctx, func() error {
+	err := e.retry(e.ctx, e.streamMethod, func() error {
 		err := receiveOrDiscard(e.ctx, e.connection, e.streamMethod, e.request, each, e.discard)
 		switch {
 		case results != nil:
 			return nil
 		case err == nil:
-			return malformedf("a stream ended without results")
+			later := wire.RequireKnown(last, "the event with which a stream ended")
+			return unreadable(cmp.Or(later, errors.New("a stream ended without results")))
 		case hasEmitted:
-			return e.translate(e.ctx, err)
+			return e.translate(e.ctx, e.streamMethod, err)
 		}
 		return err
 	})

@@ -5,6 +5,7 @@ import (
 
 	"eddy.example/eddy/eddypb"
 	"eddy.example/eddy/graph"
+	"eddy.example/eddy/internal/wire"
 	"google.golang.org/protobuf/proto"
 )
 
@@ -50,6 +51,9 @@ func exportProgram(ctx context.Context, l *lease, what string, source exportSour
 	if err := proto.Unmarshal(data, message); err != nil {
 		return nil, malformedf("%v", err)
 	}
+	if err := checkSignature(message, "the exported program"); err != nil {
+		return nil, err
+	}
 	return &graph.Program{Proto: message}, nil
 }
 
@@ -65,10 +69,15 @@ func export(
 	request.Format = format
 	var data []byte
 	add := func(chunk *eddypb.ExportProgramResponse) error {
+		if chunk.GetChunk() == nil {
+			if err := wire.RequireKnown(chunk, "the form of an exported program"); err != nil {
+				return unreadable(err)
+			}
+		}
 		data = append(append(data, chunk.GetText()...), chunk.GetData()...)
 		return nil
 	}
-	err = k.retry(ctx, func() error {
+	err = k.retry(ctx, eddypb.EddyService_ExportProgram_FullMethodName, func() error {
 		data = nil
 		return receive(ctx, k.connection, eddypb.EddyService_ExportProgram_FullMethodName, request, add)
 	})

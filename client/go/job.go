@@ -177,8 +177,8 @@ func (j *Job) Status(ctx context.Context) (JobStatus, error) {
 	return decodeStatus(message), nil
 }
 
-// Wait returns once the job has ended. If that has failed, it returns the job's error along with the status. Like
-// [Job.Watch], it outlasts any number of broken connections.
+// Wait returns once the job has ended. If that has failed, it returns the job's error along with the status, and for a
+// state from a later version [ErrClientTooOld]. Like [Job.Watch], it outlasts any number of broken connections.
 func (j *Job) Wait(ctx context.Context) (JobStatus, error) { return j.wait(ctx, nil) }
 
 // WaitStep is [Job.Wait] until a step is done. If the job ends before that, it returns the job's error, or else
@@ -197,7 +197,7 @@ func (j *Job) wait(ctx context.Context, step *int64) (JobStatus, error) {
 		if err == nil {
 			break
 		}
-		if err := k.awaitServer(k.translate(ctx, err), breaks); err != nil {
+		if err := k.awaitServer(k.translate(ctx, eddypb.TrainingService_WaitJob_FullMethodName, err), breaks); err != nil {
 			return JobStatus{}, err
 		}
 	}
@@ -208,6 +208,9 @@ func (j *Job) wait(ctx context.Context, step *int64) (JobStatus, error) {
 	if failure, ok := decodeError(message.Error).(*Error); ok {
 		failure.Message = fmt.Sprintf("the job %q failed after %d steps: %s", j.link.name, status.Step, failure.Message)
 		return status, failure
+	}
+	if !status.State.IsKnown() {
+		return status, clientTooOld(fmt.Sprintf("the state of the job %q", j.link.name))
 	}
 	if step != nil {
 		const short = "the job %q has ended (%v) at step %d, short of step %d"

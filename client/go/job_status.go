@@ -20,13 +20,17 @@ const (
 )
 
 func (s JobState) String() string {
-	if s < JobRunning || s > JobCancelled {
+	if !s.IsKnown() {
 		return fmt.Sprintf("JobState(%d)", int(s))
 	}
 	return [...]string{"running", "paused", "succeeded", "failed", "cancelled"}[s-JobRunning]
 }
 
-// Ended reports whether the job has succeeded, failed or been cancelled.
+// IsKnown reports whether s is one of the states. A later server may have others.
+func (s JobState) IsKnown() bool { return JobRunning <= s && s <= JobCancelled }
+
+// Ended reports whether the job has succeeded, failed or been cancelled. It cannot tell for a state that is not known, so
+// use [Job.Wait] rather than poll.
 func (s JobState) Ended() bool { return s == JobSucceeded || s == JobFailed || s == JobCancelled }
 
 // A JobStatus describes a job at one moment.

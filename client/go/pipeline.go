@@ -1,6 +1,7 @@
 package eddy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"eddy.example/eddy/eddypb"
+	"eddy.example/eddy/internal/wire"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
@@ -225,7 +227,8 @@ func (p *Pipeline) run(ctx context.Context) error {
 			attempts = 0
 		}
 		attempts++
-		if err = c.translate(ctx, err); !c.mayPass(err) || attempts >= c.policy.Attempts && !p.isIdle() {
+		err = c.translate(ctx, eddypb.TrainingService_StreamContribute_FullMethodName, err)
+		if !c.mayPass(err) || attempts >= c.policy.Attempts && !p.isIdle() {
 			p.link.trail.heed(err, p.trail.latest())
 			return err
 		}
@@ -310,7 +313,11 @@ func (p *Pipeline) answer(ctx context.Context, response *eddypb.ContributeRespon
 	}
 	pending := p.oldestSent()
 	if pending == nil || accepted == nil && refusal == nil {
-		return malformedf("the answer to a contribution is empty, or was not asked for")
+		later := wire.RequireKnown(response, "the outcome of a contribution")
+		return unreadable(cmp.Or(later, errors.New("the answer to a contribution is empty, or was not asked for")))
+	}
+	if e, ok := refusal.(*Error); ok {
+		p.link.conn.explain(ctx, eddypb.TrainingService_StreamContribute_FullMethodName, e)
 	}
 	if refusal != nil && pending.hasUploads {
 		if refusal = pending.call.repair(ctx, refusal); errors.Is(refusal, ErrUnavailable) {

@@ -2,6 +2,7 @@ package eddy
 
 import (
 	"context"
+	"fmt"
 	"iter"
 	"maps"
 
@@ -148,15 +149,26 @@ func inputTypes(program *graph.Program, what string) (map[string]tensor.Type, er
 	if program == nil || program.Proto == nil {
 		return nil, invalidf("%s is nil or empty", what)
 	}
-	regions, names := program.Proto.Regions, program.Proto.InputNames
-	if len(regions) == 0 || len(regions[0].GetArguments()) != len(names) {
-		return nil, errorf(codes.InvalidArgument, "INVALID_PROGRAM", "%s needs a body, and one name for each input", what)
+	if err := checkSignature(program.Proto, what); err != nil {
+		return nil, err
 	}
+	regions, names := program.Proto.Regions, program.Proto.InputNames
 	types := make(map[string]tensor.Type, len(names))
 	for i, name := range names {
 		types[name] = wire.DecodeType(regions[0].Arguments[i].GetType())
 	}
 	return types, nil
+}
+
+// checkSignature admits a later version of the IR, since the client reads only the signature and passes the rest on.
+func checkSignature(program *eddypb.Program, what string) error {
+	if len(program.Regions) > 0 && len(program.Regions[0].GetArguments()) == len(program.InputNames) {
+		return nil
+	}
+	if program.IrVersion > graph.IRVersion {
+		return clientTooOld(fmt.Sprintf("IR version %d", program.IrVersion))
+	}
+	return errorf(codes.InvalidArgument, "INVALID_PROGRAM", "%s needs a body, and one name for each input", what)
 }
 
 // Programs returns the tenant's loaded programs, oldest first. Those that another of its clients loaded are kept

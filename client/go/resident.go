@@ -84,7 +84,7 @@ func (k *call) upload(ctx context.Context, value *eddypb.Value, typ tensor.Type)
 	}
 	var stored *eddypb.RemoteValue
 	id, release := newRequestID(), k.keeper.take()
-	err := k.retry(ctx, func() (err error) {
+	err := k.retry(ctx, eddypb.EddyService_Upload_FullMethodName, func() (err error) {
 		stored, err = transfer.Upload(ctx, k.service, value, id, release)
 		return err
 	})
@@ -103,10 +103,10 @@ func (k *call) download(r *Resident) (value any, err error) {
 	if r.copy != nil {
 		return decodeTensor(r.copy)
 	}
-	err = k.retry(k.ctx, func() (err error) {
+	err = k.retry(k.ctx, eddypb.EddyService_Download_FullMethodName, func() (err error) {
 		value, err = transfer.Download(k.ctx, k.service, r.lease.handle, k.admit)
 		if errors.Is(err, transfer.ErrMalformed) {
-			return malformedf("%v", err)
+			return unreadable(err)
 		}
 		return err
 	})

@@ -152,7 +152,7 @@ func (s *Split) Release(ctx context.Context) error { return s.held().release(ctx
 // An Origin says where a saved value comes from.
 type Origin int
 
-// The origins.
+// The origins. A later server may have others.
 const (
 	OriginInput  Origin = iota + 1 // one of the original's inputs
 	OriginOutput                   // one of its outputs

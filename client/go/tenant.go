@@ -12,7 +12,7 @@ import (
 // A Role says what a caller may do within its tenant, or another tenant with a job. Each may do all that a lesser may.
 type Role int
 
-// The roles.
+// The roles. A later server may have others.
 const (
 	// RoleWatch lists what has a name, and follows jobs. It sees no weights and no programs.
 	RoleWatch Role = iota + 1

@@ -142,6 +142,9 @@ func asTensor(value any) (tensor.Any, bool) {
 func decodeValue(message *eddypb.Value) (any, error) {
 	switch kind := message.GetKind().(type) {
 	case nil:
+		if err := wire.RequireKnown(message, "the kind of a value"); err != nil {
+			return nil, unreadable(err)
+		}
 		return nil, nil
 	case *eddypb.Value_Tensor:
 		return decodeTensor(kind.Tensor)
@@ -161,7 +164,7 @@ func decodeValue(message *eddypb.Value) (any, error) {
 func decodeTensor(message *eddypb.Tensor) (any, error) {
 	t, err := wire.DecodeTensor(message)
 	if err != nil {
-		return nil, malformedf("%v", err)
+		return nil, unreadable(err)
 	}
 	return t, nil
 }

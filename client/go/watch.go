@@ -133,7 +133,7 @@ func (k *call) watch(name string, o watchOptions, yield func(JobEvent) bool) err
 			return nil
 		}
 		breaks++
-		if err := k.awaitServer(k.translate(k.ctx, err), breaks); err != nil {
+		if err := k.awaitServer(k.translate(k.ctx, eddypb.TrainingService_WatchJob_FullMethodName, err), breaks); err != nil {
 			return err
 		}
 	}
@@ -149,7 +149,7 @@ func (k *call) awaitServer(failure error, attempts int) error {
 		if err == nil {
 			return nil
 		}
-		failure = k.translate(k.ctx, err)
+		failure = k.translate(k.ctx, eddypb.EddyService_GetServerInfo_FullMethodName, err)
 	}
 	return failure
 }

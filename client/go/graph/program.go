@@ -5,6 +5,9 @@ import (
 	"eddy.example/eddy/tensor"
 )
 
+// IRVersion is the version of the IR in which a [Builder] writes programs.
+const IRVersion = irVersion
+
 // A Program is a function from named inputs to outputs, which any server can load. [Builder.Build] makes one.
 type Program struct {
 	// Proto is its message. It is the same in all languages, so proto.Unmarshal reads one that Python has written.

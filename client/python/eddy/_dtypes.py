@@ -9,6 +9,7 @@ import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 
+from eddy._skew import client_too_old
 from eddy.v1 import tensor_pb2
 
 Array: TypeAlias = npt.NDArray[Any]
@@ -76,6 +77,12 @@ _BY_NAME = {name: each for each in _ALL for name in (each.name, each.dtype.name)
 _BY_NUMPY = {each.dtype: each for each in _ALL}
 BY_WIRE = {each._wire: each for each in _ALL}
 DEFAULTS = {Kind.BOOL: bool_, Kind.INTEGER: int64, Kind.FLOAT: float32}
+
+
+def read_dtype(number: int) -> DType:
+    if number not in BY_WIRE:
+        raise client_too_old(f"the dtype {number}") from None
+    return BY_WIRE[number]
 
 
 def find_dtype(dtype: np.dtype[Any]) -> DType | None:

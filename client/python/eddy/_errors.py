@@ -116,7 +116,7 @@ class PermissionDeniedError(Error):
 
 
 class UnimplementedError(Error):
-    """The server does not offer this."""
+    """The server does not offer this, or the client cannot read its answer. The message says which to upgrade."""
 
     code = grpc.StatusCode.UNIMPLEMENTED
 

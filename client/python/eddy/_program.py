@@ -9,7 +9,9 @@ from google.protobuf.message import DecodeError
 
 from eddy._errors import InvalidArgumentError
 from eddy._parameters import flatten
+from eddy._skew import client_too_old
 from eddy._specs import ArraySpec, Spec, read_spec
+from eddy._tracing.op_table import IR_VERSION
 from eddy.v1 import program_pb2
 
 
@@ -26,6 +28,9 @@ class Program:
         self, proto: program_pb2.Program, parameters: Mapping[str, Any] | None = None, *, text: str | None = None
     ) -> None:
         if not proto.regions or len(proto.input_names) != len(proto.regions[0].arguments):
+            # A later version alone is no obstacle: the client reads only the signature, and passes the rest on.
+            if proto.ir_version > IR_VERSION:
+                raise client_too_old(f"IR version {proto.ir_version}")
             raise InvalidArgumentError("a program needs a body, and one name for each input", reason="INVALID_PROGRAM")
         self.proto = proto
         self.parameters: dict[str, Any] = flatten(parameters or {})

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from eddy._dtypes import BY_WIRE, DType, DTypeLike, as_dtype
+from eddy._dtypes import DType, DTypeLike, as_dtype, read_dtype
 from eddy.v1 import tensor_pb2
 
 
@@ -70,10 +70,10 @@ def make_spec(dtype: DType, shape: Iterable[int | str | None], depth: int) -> Sp
 
 
 def read_spec(message: tensor_pb2.Type) -> Spec | ArraySpec:
-    if message.dtype not in BY_WIRE:
-        raise ValueError(f"a type has the unknown dtype {message.dtype}")
+    if not message.dtype:
+        raise ValueError("a type has no dtype")
     shape = [size.fixed if size.HasField("fixed") else size.name or None for size in message.sizes]
-    return make_spec(BY_WIRE[message.dtype], shape, message.array_depth)
+    return make_spec(read_dtype(message.dtype), shape, message.array_depth)
 
 
 def write_spec(spec: Spec | ArraySpec, message: tensor_pb2.Type) -> None:

@@ -21,7 +21,8 @@ import (
 var ErrMalformed = errors.New("a download is malformed")
 
 // Download makes one attempt to fetch a value: a tensor, or a []any of values and nils. It asks admit before it
-// allocates a tensor of so many bytes. Its errors are gRPC's, admit's, or wrap [ErrMalformed].
+// allocates a tensor of so many bytes. Its errors are gRPC's, admit's, or wrap [ErrMalformed] and, if that
+// is the cause, a [wire.LaterError].
 func Download(ctx context.Context, service eddypb.EddyServiceClient, handle string, admit func(int) error) (any, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -57,6 +58,14 @@ type reader struct {
 func (r *reader) receive() error {
 	response, err := r.stream.Recv()
 	r.pieces = response.GetPieces()
+	for _, piece := range r.pieces {
+		if piece.GetKind() != nil {
+			continue
+		}
+		if err := wire.RequireKnown(piece, "the kind of a value"); err != nil {
+			return fmt.Errorf("%w: %w", ErrMalformed, err)
+		}
+	}
 	return err
 }
 
@@ -97,7 +106,7 @@ func (r *reader) read(depth int) (any, error) {
 func (r *reader) readTensor(start *eddypb.Tensor) (tensor.Any, error) {
 	size, err := wire.ByteSize(start)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %v", ErrMalformed, err)
+		return nil, fmt.Errorf("%w: %w", ErrMalformed, err)
 	}
 	if err := r.admit(size); err != nil {
 		return nil, err

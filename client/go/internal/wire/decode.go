@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -15,7 +16,8 @@ func DecodeTensor(message *eddypb.Tensor) (tensor.Any, error) {
 		return nil, err
 	}
 	if size != len(message.GetData()) {
-		return nil, fmt.Errorf("a tensor of %d bytes has %d", size, len(message.GetData()))
+		mismatch := fmt.Errorf("a tensor of %d bytes has %d", size, len(message.GetData()))
+		return nil, cmp.Or(RequireKnown(message, "the encoding of a tensor"), mismatch)
 	}
 	t, data, err := Allocate(message)
 	if err != nil {
@@ -30,7 +32,7 @@ func DecodeTensor(message *eddypb.Tensor) (tensor.Any, error) {
 func ByteSize(message *eddypb.Tensor) (int, error) {
 	dtype := tensor.DType(message.GetDtype())
 	if !dtype.IsValid() {
-		return 0, fmt.Errorf("%v is not a dtype", dtype)
+		return 0, cmp.Or(RequireKnownDType(dtype), fmt.Errorf("%v is not a dtype", dtype))
 	}
 	for _, size := range message.GetShape() {
 		if int64(int(size)) != size {

@@ -6,7 +6,7 @@ A small call takes some 100 microseconds in all, so the usual arguments pass thr
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -208,16 +208,20 @@ class Call:
         profile = self.connection.this_thread.profile = Profile(results.profile)
         return profile
 
-    def read(self, messages: Iterable[tensor_pb2.Value], is_emit: bool = False) -> list[Any]:
+    def read(self, messages: Sequence[tensor_pb2.Value], is_emit: bool = False) -> list[Any]:
         values: list[Any] = []
         has_remote = False
-        for message in messages:
-            kind = message.WhichOneof("kind")
-            if kind == "remote":
-                has_remote = True
-                values.append(adopt(self.connection, message.remote))
-            else:
-                values.append(read_tensor(message.tensor) if kind == "tensor" else read_value(message))
+        try:
+            for message in messages:
+                kind = message.WhichOneof("kind")
+                if kind == "remote":
+                    has_remote = True
+                    values.append(adopt(self.connection, message.remote))
+                else:
+                    values.append(read_tensor(message.tensor) if kind == "tensor" else read_value(message))
+        except Error:
+            self.connection.keeper.put_back([each.remote.handle for each in messages if each.HasField("remote")])
+            raise
         if not has_remote or (self._resident and not is_emit):
             return values
         # Every handle was adopted before the first download, so that all are freed if one fails.

@@ -8,8 +8,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from eddy._dtypes import BY_WIRE, NUMBERS, Array, DType, Kind, as_dtype, default_dtype, find_dtype, to_array
+from eddy._dtypes import BY_WIRE, NUMBERS, Array, DType, Kind, as_dtype, default_dtype, find_dtype, read_dtype, to_array
 from eddy._errors import InternalError, InvalidArgumentError
+from eddy._skew import require_known
 from eddy._specs import ArraySpec, Spec, write_spec
 from eddy.v1 import tensor_pb2
 
@@ -119,14 +120,24 @@ def write_plain(value: Any, dtype: DType, room: int, message: tensor_pb2.Value) 
 
 
 def read_tensor(message: tensor_pb2.Tensor) -> Array:
-    # A repeated field has no iterator, so a slice is much quicker than tuple(), which ends on an IndexError.
-    return np.ndarray(message.shape[:], BY_WIRE[message.dtype].dtype, bytearray(message.data))
+    try:
+        # A repeated field has no iterator, so a slice is much quicker than tuple(), which ends on an IndexError.
+        return np.ndarray(message.shape[:], BY_WIRE[message.dtype].dtype, bytearray(message.data))
+    except (KeyError, TypeError):
+        dtype = read_dtype(message.dtype)
+        require_known(message, "the encoding of a tensor")
+        raise InternalError(f"a tensor of {dtype}{message.shape[:]} has only {len(message.data)} bytes") from None
 
 
 def read_value(message: tensor_pb2.Value) -> HostValue:
     if message.HasField("tensor"):
         return read_tensor(message.tensor)
-    return [read_value(element) for element in message.list.elements] if message.HasField("list") else None
+    if message.HasField("list"):
+        return [read_value(element) for element in message.list.elements]
+    if message.HasField("remote"):
+        raise InternalError("a list holds a handle")
+    require_known(message, "the kind of a value")
+    return None
 
 
 def _blocks(array: Array) -> Iterator[Array]:
@@ -164,7 +175,7 @@ def read_pieces(pieces: Iterator[tensor_pb2.Piece]) -> HostValue:
         return [read_pieces(pieces) for _ in range(piece.list.length)]
     if not piece.HasField("tensor"):
         return None
-    array = np.empty(tuple(piece.tensor.shape), BY_WIRE[piece.tensor.dtype].dtype)
+    array = np.empty(tuple(piece.tensor.shape), read_dtype(piece.tensor.dtype).dtype)
     unfilled, data = array.reshape(-1).view(np.uint8).data, piece.tensor.data
     while True:
         unfilled[: len(data)] = data
@@ -178,4 +189,6 @@ def _next_piece(pieces: Iterator[tensor_pb2.Piece]) -> tensor_pb2.Piece:
     piece = next(pieces, None)
     if piece is None:
         raise InternalError("a download ended early")
+    if not piece.HasField("kind"):
+        require_known(piece, "the kind of a value")
     return piece

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -15,7 +16,7 @@ from eddy._client.split import Split
 from eddy._client.stream import Outcome, Stream
 from eddy._client.transport import Deadline, deadline_after, new_request_id
 from eddy._program import Program
-from eddy._specs import read_spec
+from eddy._specs import ArraySpec, Spec, read_spec
 from eddy.v1 import service_pb2
 
 
@@ -32,9 +33,7 @@ class LoadedProgram:
 
     Attributes:
         name: The label that it was loaded with.
-        inputs: The type of each input, parameters included.
         output_names: The name of each output.
-        outputs: The type of each output, as the server inferred it.
         parameter_names: The inputs that were bound at load.
         op_count: The number of its ops.
     """
@@ -42,10 +41,11 @@ class LoadedProgram:
     def __init__(self, connection: Connection, message: service_pb2.LoadedProgram, owned: bool = True) -> None:
         self._lease = connection.lease_program(message.handle, owned)
         self._connection = connection
+        # Types are read at their first use, so that one from a later version does not fail a whole list of programs.
+        self._message = message
+        self._inputs: dict[str, Spec | ArraySpec] | None = None
         self.name = message.display_name
-        self.inputs = {each.name: read_spec(each.type) for each in message.inputs}
         self.output_names = [each.name for each in message.outputs]
-        self.outputs = [read_spec(each.type) for each in message.outputs]
         self.parameter_names = list(message.parameter_names)
         self.op_count = message.op_count
 
@@ -55,7 +55,19 @@ class LoadedProgram:
 
     @property
     def input_names(self) -> list[str]:
-        return list(self.inputs)
+        return [each.name for each in self._message.inputs]
+
+    @property
+    def inputs(self) -> dict[str, Spec | ArraySpec]:
+        """The type of each input, parameters included."""
+        if self._inputs is None:
+            self._inputs = {each.name: read_spec(each.type) for each in self._message.inputs}
+        return self._inputs
+
+    @functools.cached_property
+    def outputs(self) -> list[Spec | ArraySpec]:
+        """The type of each output, as the server inferred it."""
+        return [read_spec(each.type) for each in self._message.outputs]
 
     def run(
         self,
@@ -111,6 +123,7 @@ class LoadedProgram:
             sparse: Those of `wrt` whose gradients come as `SparseRows`.
             timeout: Seconds for the call.
         """
+        inputs, outputs = self.inputs, self.outputs
         request = service_pb2.SplitProgramRequest(
             program=self.handle,
             wrt=arguments.names(wrt, "wrt"),
@@ -119,7 +132,7 @@ class LoadedProgram:
             request_id=new_request_id(),
         )
         message = self._connection.call_with_releases("SplitProgram", request, request.release, deadline_after(timeout))
-        return Split(self._connection, message, self.inputs, self.outputs)
+        return Split(self._connection, message, inputs, outputs)
 
     def text(self, *, timeout: float | None = None) -> str:
         """The text form, which `Client.load` also takes."""
@@ -144,12 +157,13 @@ class LoadedProgram:
 
     def __repr__(self) -> str:
         label = f" {self.name!r}" if self.name else ""
-        return f"<eddy.LoadedProgram{label} ({', '.join(self.inputs)}) -> ({', '.join(self.output_names)})>"
+        return f"<eddy.LoadedProgram{label} ({', '.join(self.input_names)}) -> ({', '.join(self.output_names)})>"
 
     def _request(self, call: Call, inputs: Mapping[str, Any] | None) -> service_pb2.RunRequest:
         request = service_pb2.RunRequest()
         request.program = call.hold(self._lease)
-        call.write_inputs(inputs, self.inputs, request.inputs)
+        # A property, even a cached one, would slow each call.
+        call.write_inputs(inputs, self._inputs or self.inputs, request.inputs)
         return request
 
 

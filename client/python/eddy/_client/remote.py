@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, cast
 
 from eddy._client.connection import Connection, Lease
 from eddy._client.host_values import CHUNK_BYTES, HostValue, read_pieces, read_tensor, write_pieces
 from eddy._client.transport import Deadline, Responses, deadline_after, new_request_id
-from eddy._dtypes import BY_WIRE, Array, DType
+from eddy._dtypes import Array, DType, read_dtype
+from eddy._errors import UnimplementedError
+from eddy._skew import require_known
 from eddy._specs import ArraySpec, Spec, read_spec
 from eddy.v1 import service_pb2, tensor_pb2
 
@@ -29,7 +31,7 @@ class RemoteValue:
 
     @property
     def dtype(self) -> DType:
-        return BY_WIRE[self._message.type.dtype]
+        return read_dtype(self._message.type.dtype)
 
     def release(self, *, timeout: float | None = None) -> None:
         """Frees the value now, or if a pipeline has contributions that name it, once those have ended."""
@@ -45,6 +47,12 @@ class RemoteValue:
         finally:
             responses.cancel()
 
+    def _describe(self, its_type: Callable[[], str]) -> str:
+        try:
+            return f"<eddy.{type(self).__name__} {its_type()}>"
+        except UnimplementedError:
+            return f"<eddy.{type(self).__name__} of an unknown type>"
+
 
 class RemoteTensor(RemoteValue):
     """A tensor on the server. `np.asarray` fetches it; a result of up to 256 bytes needs no round trip for that."""
@@ -53,6 +61,9 @@ class RemoteTensor(RemoteValue):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        for size in self._message.type.sizes:
+            if not size.HasField("fixed"):
+                require_known(size, "the kind of a size")
         return tuple(size.fixed for size in self._message.type.sizes)
 
     @property
@@ -87,7 +98,7 @@ class RemoteTensor(RemoteValue):
         return bool(self._fetch(None))
 
     def __repr__(self) -> str:
-        return f"<eddy.RemoteTensor {self.dtype}{list(self.shape)}>"
+        return self._describe(lambda: f"{self.dtype}{list(self.shape)}")
 
 
 class RemoteArray(RemoteValue):
@@ -104,7 +115,7 @@ class RemoteArray(RemoteValue):
         return cast(list[Any], self._fetch(deadline_after(timeout)))
 
     def __repr__(self) -> str:
-        return f"<eddy.RemoteArray {self.spec}>"
+        return self._describe(lambda: str(self.spec))
 
 
 def adopt(connection: Connection, message: tensor_pb2.RemoteValue) -> RemoteValue:

@@ -45,7 +45,7 @@ class ServerInfo:
         handle_count: How many handles that tenant holds.
         durable: Whether it has a state folder, in which jobs, data sets and saved programs outlast it.
         tenant: The caller's. On a server that asks for no credentials it is "default".
-        role: The caller's: "watch", "run" or "admin".
+        role: The caller's: "watch", "run" or "admin"; or for one from a later version, "unknown".
         quotas: The tenant's.
     """
 

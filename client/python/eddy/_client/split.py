@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeAlias
 
 from eddy._client.call import Call, Tier
 from eddy._client.connection import Connection, Lease
@@ -16,7 +16,9 @@ from eddy._program import Program
 from eddy._specs import ArraySpec, Spec, read_spec
 from eddy.v1 import service_pb2
 
-_ROLES: dict[int, Literal["input", "output", "middle"]] = {
+_Role: TypeAlias = Literal["input", "output", "middle", "unknown"]
+
+_ROLES: dict[int, _Role] = {
     service_pb2.SavedValue.ROLE_INPUT: "input",
     service_pb2.SavedValue.ROLE_OUTPUT: "output",
     service_pb2.SavedValue.ROLE_MIDDLE: "middle",
@@ -30,7 +32,8 @@ class SavedValue:
     Attributes:
         name: The name of the backward program's input.
         type: Its type.
-        role: Whether it is one of the original program's inputs, one of its outputs, or neither.
+        role: Whether it is one of the original program's inputs, one of its outputs, or neither. One from a
+            later version is "unknown".
         index: Its position among the forward program's inputs (for an input) or outputs (otherwise).
         sizes_only: It has no elements, and only carries sizes.
         file: The source file that computes it; None for an input.
@@ -39,11 +42,18 @@ class SavedValue:
 
     name: str
     type: Spec | ArraySpec
-    role: Literal["input", "output", "middle"]
+    role: _Role
     index: int
     sizes_only: bool
     file: str | None
     line: int | None
+
+
+def _read_saved_value(row: service_pb2.SavedValue) -> SavedValue:
+    role = _ROLES.get(row.role, "unknown")
+    return SavedValue(
+        row.name, read_spec(row.type), role, row.index, row.sizes_only, row.file or None, row.line or None
+    )
 
 
 class Split:
@@ -89,10 +99,7 @@ class Split:
             page = self._connection.transport.call("ListSavedValues", request, None)
             rows += page.saved_values
             token = page.next_page_token
-        return [
-            SavedValue(v.name, read_spec(v.type), _ROLES[v.role], v.index, v.sizes_only, v.file or None, v.line or None)
-            for v in rows
-        ]
+        return [_read_saved_value(row) for row in rows]
 
     @functools.cached_property
     def forward_program(self) -> Program:

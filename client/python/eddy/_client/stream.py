@@ -13,6 +13,7 @@ from eddy._client.call import Call
 from eddy._client.profile import Profile
 from eddy._client.transport import Responses
 from eddy._errors import CancelledError, Error, InternalError
+from eddy._skew import require_known
 from eddy.v1 import service_pb2
 
 if TYPE_CHECKING:
@@ -72,16 +73,21 @@ class Stream(Iterator[tuple[str, Any]]):
         raise StopIteration
 
     def _next_event(self) -> service_pb2.Event:
+        """An emit or the results. It passes over the kinds of later versions."""
         with self._reading:
-            event: service_pb2.Event | None = next(self._responses, None)
-            if event is None:
-                raise InternalError("the stream ended without results")
-            if not event.HasField("emit"):
-                self._abandon.detach()
-                # Reading to the end lets the server see the call succeed rather than be cancelled.
-                with contextlib.suppress(Error):
-                    next(self._responses, None)
-        return event
+            event: service_pb2.Event | None = None
+            for event in self._responses:
+                if event.HasField("emit"):
+                    return event
+                if event.HasField("results"):
+                    self._abandon.detach()
+                    # Reading to the end lets the server see the call succeed rather than be cancelled.
+                    with contextlib.suppress(Error):
+                        next(self._responses, None)
+                    return event
+        if event is not None:
+            require_known(event, "the event with which a stream ended")
+        raise InternalError("the stream ended without results")
 
     def _outcome(self) -> Outcome:
         for _ in self:

@@ -20,7 +20,8 @@ from eddy._errors import (
     UnavailableError,
     from_rpc,
 )
-from eddy.v1 import service_pb2_grpc, training_pb2_grpc
+from eddy._skew import explain_refusal
+from eddy.v1 import service_pb2, service_pb2_grpc, training_pb2_grpc
 
 # A time.monotonic() value, or None for never. One covers all the RPCs that a call of the user's takes.
 Deadline: TypeAlias = float | None
@@ -33,6 +34,8 @@ _FOREVER_SECONDS = 1e9
 _OPTIONS = [("grpc.max_reconnect_backoff_ms", 1000)]
 # Without pings, a call to a machine that has lost its power would wait for ever.
 _KEEPALIVE = [("grpc.keepalive_time_ms", 60_000), ("grpc.http2.max_pings_without_data", 0)]
+# How long an error may wait for the server's version.
+_VERSION_SECONDS = 2.0
 _SERVICES: list[Any] = [service_pb2_grpc.EddyServiceStub, training_pb2_grpc.TrainingServiceStub]
 
 
@@ -75,7 +78,7 @@ class Transport:
             try:
                 return self.start(method, request() if callable(request) else request, deadline)
             except grpc.RpcError as failure:
-                self.pause_or_raise(failure, attempt, deadline)
+                self.pause_or_raise(method, failure, attempt, deadline)
             attempt += 1
 
     def pages(self, method: str, request: Any, deadline: Deadline) -> Iterator[Any]:
@@ -101,7 +104,7 @@ class Transport:
                 raise FailedPreconditionError("the client is closed") from None
             raise
 
-    def pause_or_raise(self, failure: grpc.RpcError, attempt: int, deadline: Deadline) -> None:
+    def pause_or_raise(self, method: str, failure: grpc.RpcError, attempt: int, deadline: Deadline) -> None:
         """Returns if the call should be made again."""
         error = from_rpc(failure)
         is_unavailable = isinstance(error, UnavailableError)
@@ -113,11 +116,25 @@ class Transport:
             return
         if is_unavailable:
             error.args = (f"the server at {self.address} is unavailable: {error}",)
+        self.explain(error, method, deadline)
         try:
             raise error from None
         finally:
             # Its traceback holds this frame. The cycle would keep the callers' uploads until the next collection.
             del error
+
+    def explain(self, error: Error, method: str, deadline: Deadline) -> None:
+        """Has an error of the server's say so, if the server may be too old for the call."""
+        explain_refusal(error, method, self.address, lambda: self._server_version(deadline))
+
+    def _server_version(self, deadline: Deadline) -> str:
+        """Empty if it does not say. It is asked each time, since another server may have taken over the address."""
+        soon = time.monotonic() + _VERSION_SECONDS
+        try:
+            info = self.start("GetServerInfo", service_pb2.GetServerInfoRequest(), min(soon, deadline or soon))
+        except (grpc.RpcError, Error):
+            return ""
+        return str(info.version)
 
     def may_come_back(self, error: Error) -> bool:
         """Whether the error may only mean that the server is away. One that is stopping cancels the calls it gets."""
@@ -135,6 +152,7 @@ class Responses(Iterator[Any]):
 
     def __init__(self, transport: Transport, method: str, request: Any, deadline: Deadline) -> None:
         self._transport = transport
+        self._method = method
         self._deadline = deadline
         self._start: Callable[[], Any] = lambda: transport.start(method, request, deadline)
         self._attempt = 0
@@ -145,7 +163,7 @@ class Responses(Iterator[Any]):
             try:
                 response = next(self._call)
             except grpc.RpcError as failure:
-                self._transport.pause_or_raise(failure, self._attempt, self._deadline)
+                self._transport.pause_or_raise(self._method, failure, self._attempt, self._deadline)
                 self._attempt += 1
                 self._call = self._start()
                 if self._attempt > len(_PAUSES):  # Another thread has cancelled it during the pause.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from eddy._client.transport import deadline_after, new_request_id
 from eddy._dtypes import int64
 from eddy._errors import TraceError
 from eddy._ops.segments import ragged
-from eddy._specs import Spec, read_spec
+from eddy._specs import ArraySpec, Spec, read_spec
 from eddy.v1 import training_pb2
 
 
@@ -32,7 +33,6 @@ class Dataset:
     Attributes:
         name: Its name.
         example_count: How many examples it has.
-        columns: The type of one example in each column. The first size of a ragged one is None.
         nbytes: The bytes that it takes.
     """
 
@@ -40,8 +40,14 @@ class Dataset:
         self._connection = connection
         self.name = message.name
         self.example_count = message.example_count
-        self.columns = {each.name: read_spec(each.type) for each in message.columns}
         self.nbytes = message.nbytes
+        # Types are read at their first use, so that one from a later version does not fail a whole list of data sets.
+        self._columns = message.columns
+
+    @functools.cached_property
+    def columns(self) -> dict[str, Spec | ArraySpec]:
+        """The type of one example in each column. The first size of a ragged one is None."""
+        return {each.name: read_spec(each.type) for each in self._columns}
 
     def delete(self, *, timeout: float | None = None) -> None:
         """Frees the name. The jobs that use the data set keep its contents."""
@@ -49,7 +55,8 @@ class Dataset:
         self._connection.transport.call("DeleteDataset", request, deadline_after(timeout))
 
     def __repr__(self) -> str:
-        return f"<eddy.Dataset {self.name!r} ({', '.join(self.columns)}), {self.example_count} examples>"
+        names = ", ".join(each.name for each in self._columns)
+        return f"<eddy.Dataset {self.name!r} ({names}), {self.example_count} examples>"
 
 
 def dataset_name(given: object) -> str:

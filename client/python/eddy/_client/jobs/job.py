@@ -20,6 +20,7 @@ from eddy._client.loaded_program import LoadedProgram
 from eddy._client.roles import ROLES
 from eddy._client.transport import deadline_after, new_request_id
 from eddy._errors import FailedPreconditionError
+from eddy._skew import client_too_old
 from eddy.v1 import service_pb2, training_pb2
 
 
@@ -68,6 +69,7 @@ class Job(Weights, Contributor[int]):
         Raises:
             Error: The job's own, if it failed before that.
             FailedPreconditionError: It succeeded or was cancelled before `step`.
+            UnimplementedError: It is in a state from a later version.
         """
         deadline = deadline_after(timeout)
         request = training_pb2.WaitJobRequest(
@@ -83,6 +85,8 @@ class Job(Weights, Contributor[int]):
         if status.error is not None:
             status.error.args = (f"the job {self.name!r} failed after {status.step} steps: {status.error}",)
             raise status.error
+        if status.state == "unknown":
+            raise client_too_old(f"the state of the job {self.name!r}")
         if step is not None:
             message = f"the job {self.name!r} has ended ({status.state}) at step {status.step}, short of step {step}"
             raise FailedPreconditionError(message, reason="JOB_STATE")

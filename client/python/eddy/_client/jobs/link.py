@@ -27,10 +27,7 @@ class Definition:
     sparse: frozenset[str]
 
 
-def _read_definition(job: training_pb2.Job) -> Definition | None:
-    if not job.HasField("definition"):
-        return None
-    message = job.definition
+def _read_definition(message: training_pb2.Job.Definition) -> Definition:
     return Definition(
         inputs={each.name: read_spec(each.type) for each in message.inputs},
         parameters={each.name: read_spec(each.type) for each in message.parameters},
@@ -51,7 +48,9 @@ class Link:
     def __init__(self, connection: Connection, message: training_pb2.Job) -> None:
         self.connection = connection
         self.name = message.name
-        self._definition = _read_definition(message)
+        # Types are read at their first use, so that a job with one from a later version can be watched and controlled.
+        self._message = message
+        self._definition: Definition | None = None
         self._own_program: LoadedProgram | None = None
         self._programs: weakref.WeakKeyDictionary[Program, LoadedProgram] = weakref.WeakKeyDictionary()
 
@@ -67,10 +66,12 @@ class Link:
 
     def definition(self, deadline: Deadline) -> Definition:
         if self._definition is None:
-            message = describe(self.connection, self.name, deadline)
-            self._definition = _read_definition(message)
-            if self._definition is None:
+            message = self._message
+            if not message.HasField("definition"):
+                message = describe(self.connection, self.name, deadline)
+            if not message.HasField("definition"):
                 raise from_status(message.error)
+            self._definition = _read_definition(message.definition)
         return self._definition
 
     def open_program(self, deadline: Deadline) -> LoadedProgram:

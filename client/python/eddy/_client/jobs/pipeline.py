@@ -24,6 +24,7 @@ from eddy._errors import (
     InternalError,
     from_status,
 )
+from eddy._skew import require_known
 from eddy.v1.training_pb2 import ContributeRequest, ContributeResponse
 
 
@@ -167,7 +168,7 @@ class Pipeline(Contributor[Future[int]]):
                 try:
                     self._read(stream)
                 except grpc.RpcError as failure:
-                    self._transport.pause_or_raise(failure, self._attempt, self._deadline)
+                    self._transport.pause_or_raise("StreamContribute", failure, self._attempt, self._deadline)
                     self._attempt += 1
         except Exception as error:
             self._break_down(error)
@@ -196,7 +197,7 @@ class Pipeline(Contributor[Future[int]]):
                 self._end_requests()
 
     def _answer(self, response: ContributeResponse) -> None:
-        error = None if response.HasField("accepted") else from_status(response.error)
+        error = None if response.HasField("accepted") else self._read_refusal(response)
         if error is not None and (error := self._meet(error)) is None:
             return
         with self._changed:
@@ -215,6 +216,14 @@ class Pipeline(Contributor[Future[int]]):
             pending.promise.set_result(response.accepted.step)
         else:
             self._fail(pending.promise, error)
+
+    def _read_refusal(self, response: ContributeResponse) -> Error:
+        if not response.HasField("error"):
+            # It may not be an answer at all, so none that follows could be matched with its contribution.
+            require_known(response, "the outcome of a contribution")
+        refusal = from_status(response.error)
+        self._transport.explain(refusal, "StreamContribute", self._deadline)
+        return refusal
 
     def _meet(self, refusal: Error) -> Error | None:
         """The error with which the oldest fails alone, or None if it is sent again. Raises one that ends them all."""

@@ -10,7 +10,7 @@ from eddy._client.transport import Deadline
 
 
 def show_progress(link: Link, last_step: int | None, deadline: Deadline) -> None:
-    """Returns once that step is done, or the job has ended."""
+    """Returns once that step is done, or the job may have ended."""
     status = link.status(deadline)
     report, evaluation = status.last_step, status.last_evaluation
     total = min(filter(None, [last_step, status.total_steps]), default=None)
@@ -25,7 +25,7 @@ def show_progress(link: Link, last_step: int | None, deadline: Deadline) -> None
     with tqdm(
         desc=description, total=total, initial=reached(status.step), unit="step", postfix=figures, miniters=0
     ) as bar:
-        if status.has_ended or is_done(status.step):
+        if status.state not in ("running", "paused") or is_done(status.step):
             return
         with Watch(link, status.cursor, True, deadline) as events:
             for event in events:

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 from eddy._client.roles import Role, read_role
 from eddy._errors import Error, from_status
+from eddy._skew import client_too_old
 from eddy.v1 import training_pb2
 
 JobState: TypeAlias = Literal["running", "paused", "succeeded", "failed", "cancelled", "unknown"]
@@ -64,7 +65,7 @@ class JobStatus:
 
     Attributes:
         name: Its name.
-        state: "running", "paused", "succeeded", "failed" or "cancelled".
+        state: "running", "paused", "succeeded", "failed" or "cancelled"; or for one from a later version, "unknown".
         error: Why it has failed, or None.
         step: How many steps are done, those that were skipped included.
         skipped_steps: How many were skipped.
@@ -96,7 +97,9 @@ class JobStatus:
 
     @property
     def has_ended(self) -> bool:
-        """Whether it has succeeded, failed or been cancelled."""
+        """Whether it has succeeded, failed or been cancelled. For an unknown state either answer could be wrong."""
+        if self.state == "unknown":
+            raise client_too_old(f"the state of the job {self.name!r}")
         return self.state in ("succeeded", "failed", "cancelled")
 
 
