@@ -1,4 +1,4 @@
-"""Trains a character-level language model on a private Eddy server, and streams text from it.
+"""Trains a character-level language model on an Eddy server, and streams text from it.
 
 The model is a GRU inside a `while_loop` that runs for as long as the batch's longest line. Each step is a forward call,
 a backward call on what that kept, and a run of Adam; the weights, the gradients and Adam's state stay on the server.
@@ -252,7 +252,7 @@ def sample(client: eddy.Client, weights: Mapping[str, Any], alphabet: Sequence[s
         print()
 
 
-def run(lines: Sequence[str], steps: int, seconds: float) -> None:
+def run(lines: Sequence[str], steps: int, seconds: float, address: str | None) -> None:
     rng = np.random.default_rng(0)
     shuffled = [lines[i] for i in rng.permutation(len(lines))]
     kept_back = min(len(lines) // 10, 500)
@@ -262,9 +262,9 @@ def run(lines: Sequence[str], steps: int, seconds: float) -> None:
     steps = min(steps, max(MIN_STEPS, MAX_PASSES * math.ceil(len(training) / BATCH)))
     supply = itertools.chain.from_iterable(batches(training, rng) for _ in itertools.count())
 
-    with eddy.connect() as client:
+    with eddy.connect(address) as client:
         info = client.info()
-        print(f"Started eddyd {info.version} at {client.address}, on {info.device} with {info.threads} threads.\n")
+        print(f"Using eddyd {info.version} at {client.address}, on {info.device} with {info.threads} threads.\n")
         trainer = Trainer(client, initial_weights(len(alphabet), rng))
         model_loss = train(trainer, supply, list(batches(held_out, rng)), steps, seconds)
         print("\nLines from the model, streamed a character at a time from a loop on the server:")
@@ -281,6 +281,7 @@ def main() -> None:
     parser.add_argument("text_file", nargs="?", type=Path, help="UTF-8 text (default: Python's documentation topics)")
     parser.add_argument("--steps", type=int, default=1000, help="the most steps to train for (default: %(default)s)")
     parser.add_argument("--seconds", type=float, default=35, help="the most time to train for (default: %(default)s)")
+    parser.add_argument("--address", help="HOST:PORT of a server that asks for no token (default: a private one)")
     args = parser.parse_args()
     if args.steps < 1 or not args.seconds > 0:
         parser.error("--steps and --seconds must be positive")
@@ -289,7 +290,7 @@ def main() -> None:
     try:
         lines = distinct_lines(read_text(args.text_file) if args.text_file else python_documentation())
         print(f"Training a GRU on {source}.")
-        run(lines, args.steps, args.seconds)
+        run(lines, args.steps, args.seconds, args.address)
     except UnusableTextError as error:
         sys.exit(f"Cannot train on {source}: {error}.")
     except eddy.Error as error:

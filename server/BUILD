@@ -107,5 +107,6 @@ cc_binary(
         "//server/operation:log",
         "//server/operation:metrics",
         "//server/rpc",
+        "//server/rpc:probe",
     ],
 )

@@ -15,6 +15,7 @@
 #include "server/private_socket.h"
 #include "server/registry.h"
 #include "server/rpc/grpc_server.h"
+#include "server/rpc/probe.h"
 #include "server/settings.h"
 #include "server/tenancy/roster_watcher.h"
 
@@ -91,6 +92,7 @@ absl::Status Listen(const ServerSettings& settings, const Metrics::Sources& sour
 absl::Status Serve(int argc, char** argv) {
   EDDY_ASSIGN_OR_RETURN(ServerSettings settings, ReadSettings(argc, argv));
   StartLog(settings.log_level);
+  if (settings.probe.has_value()) return Probe(settings.probe->text());
   const int signals = TakeOverSignals(), alarm = eventfd(0, EFD_CLOEXEC);
   std::promise<absl::Status> fatal;
   EDDY_ASSIGN_OR_RETURN(const Devices devices,

@@ -72,6 +72,9 @@ ABSL_FLAG(std::string, metrics_listen, "", "HOST:PORT on which to serve /metrics
 ABSL_FLAG(std::string, health_listen, "", "HOST:PORT on which to serve gRPC's health check without TLS, for probes.");
 ABSL_FLAG(bool, allow_remote_monitoring, false,
           "Allow those two a host other than loopback, although they ask for no credentials.");
+ABSL_FLAG(bool, probe, false,
+          "Start no server, but ask the one at --health_listen, or else at --listen, whether it is serving. The exit "
+          "status is 0 if so.");
 ABSL_FLAG(std::string, log_level, "info", "The least that is logged: info, warning or error.");
 ABSL_FLAG(std::string, log_calls, "failed", "Which calls are logged: none, failed or all.");
 ABSL_FLAG(absl::Duration, keepalive, absl::Minutes(1),
@@ -209,6 +212,11 @@ absl::StatusOr<ServerSettings> ReadSettings(int argc, char** argv) {
   absl::ParseCommandLine(argc, argv);
 
   ServerSettings settings;
+  if (absl::GetFlag(FLAGS_probe)) {
+    EDDY_ASSIGN_OR_RETURN(settings.probe,
+                          AddressOf(absl::GetFlag(FLAGS_health_listen).empty() ? FLAGS_listen : FLAGS_health_listen));
+    return settings;
+  }
   EDDY_RETURN_IF_ERROR(ReadListeners(settings));
   EDDY_RETURN_IF_ERROR(ReadLimits(settings));
   EDDY_RETURN_IF_ERROR(ReadOperation(settings));

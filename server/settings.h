@@ -25,6 +25,8 @@ struct Address {
 
 // The flags of these names say what each means.
 struct ServerSettings {
+  // Where to ask about another server. If it is set, this process is no server, and the rest is not read.
+  std::optional<Address> probe;
   // Unset for a private server.
   std::optional<Address> listen;
   std::optional<Address> health_listen, metrics_listen;

@@ -59,10 +59,11 @@ fuzz() (
 run_tests() {
   need_tests
   need_cuda
+  need_deploy
   build_server
   build_emulator
   cd "$root" || return
-  export EDDY_CUDA_LIBRARIES=$cuda/lib
+  export EDDY_CUDA_LIBRARIES=$cuda/lib EDDY_DEPLOY_TOOLS=$deploy/bin
   if (($# > 0)); then
     pytest "$@"
     return

@@ -88,6 +88,7 @@ absl::Status PieceReader::Add(const v1::Piece& piece) {
   if (!piece.has_list())
     return lists_.empty() ? Error(Reason::kInvalidInput, "an upload cannot be absent") : Complete(Value());
 
+  EDDY_RETURN_IF_ERROR(RequireKnownFields(piece.list()));
   const int64_t length = piece.list().length();
   if (length < 0) return Error(Reason::kInvalidInput, "a list has the negative length ", length);
   const std::optional<ir::Type> expected =

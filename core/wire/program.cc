@@ -18,6 +18,7 @@ absl::Status Invalid(const Parts&... parts) {
 }
 
 absl::StatusOr<ir::Attribute> DecodeAttribute(const v1::Attribute& attribute) {
+  EDDY_RETURN_IF_ERROR(RequireKnownFields(attribute));
   switch (attribute.kind_case()) {
     case v1::Attribute::kIntValue:
       return attribute.int_value();
@@ -65,6 +66,7 @@ class Decoder {
 
   absl::Status Run() {
     EDDY_RETURN_IF_ERROR(ir::CheckIrVersion(message_.ir_version()));
+    EDDY_RETURN_IF_ERROR(RequireKnownFields(message_));
     if (message_.regions().empty()) return Invalid("the program has no regions");
     EDDY_RETURN_IF_ERROR(ir::CheckWidth(message_.input_names_size(), "inputs"));
     EDDY_RETURN_IF_ERROR(ir::CheckWidth(message_.output_names_size(), "outputs"));
@@ -85,6 +87,7 @@ class Decoder {
 
  private:
   absl::Status Define(const v1::Definition& definition, ir::Value* value) {
+    EDDY_RETURN_IF_ERROR(RequireKnownFields(definition));
     value->typed = definition.has_type();
     if (value->typed) {
       EDDY_ASSIGN_OR_RETURN(value->type, DecodeType(definition.type(), &program_));
@@ -105,6 +108,7 @@ class Decoder {
     if (used_[index]) return Invalid("region ", index, " is used twice");
     used_[index] = true;
     const v1::Region& message = message_.regions(static_cast<int>(index));
+    EDDY_RETURN_IF_ERROR(RequireKnownFields(message));
     EDDY_RETURN_IF_ERROR(reader_.EnterRegion());
     EDDY_RETURN_IF_ERROR(ir::CheckWidth(message.arguments_size(), "arguments"));
     for (const v1::Definition& argument : message.arguments())
@@ -130,6 +134,7 @@ class Decoder {
   }
 
   absl::Status DecodeOp(const v1::Op& message, ir::Op& op) {
+    EDDY_RETURN_IF_ERROR(RequireKnownFields(message));
     EDDY_RETURN_IF_ERROR(Use(message.operands(), op.operands));
     for (const auto& [name, attribute] : message.attributes()) {
       EDDY_ASSIGN_OR_RETURN(const ir::Attr attr, ir::FindAttribute(op, name));

@@ -27,6 +27,7 @@ absl::StatusOr<ir::DType> DecodeDType(int dtype) {
 v1::Dtype EncodeDType(ir::DType dtype) { return static_cast<v1::Dtype>(static_cast<int>(dtype) + v1::DTYPE_BOOL); }
 
 absl::StatusOr<ir::Type> DecodeType(const v1::Type& type, ir::Program* program) {
+  EDDY_RETURN_IF_ERROR(RequireKnownFields(type));
   ir::Type decoded{.depth = type.array_depth()};
   EDDY_ASSIGN_OR_RETURN(decoded.dtype, DecodeDType(type.dtype()));
   if (decoded.depth < 0 || decoded.depth > ir::kMaxArrayDepth) {
@@ -35,6 +36,7 @@ absl::StatusOr<ir::Type> DecodeType(const v1::Type& type, ir::Program* program) 
   }
   EDDY_RETURN_IF_ERROR(CheckRank(type.sizes_size()));
   for (const v1::Size& size : type.sizes()) {
+    EDDY_RETURN_IF_ERROR(RequireKnownFields(size));
     if (size.fixed() < 0) return Error(Reason::kInvalidInput, "a type has the negative size ", size.fixed());
     EDDY_RETURN_IF_ERROR(ir::CheckName(size.name()));
     ir::Dim& dim = decoded.shape.emplace_back(size.has_fixed() ? size.fixed() : ir::kUnknown);
@@ -57,6 +59,7 @@ void EncodeType(const ir::Type& type, const ir::Program* program, v1::Type& out)
 }
 
 absl::StatusOr<ir::Type> DecodeTensorType(const v1::Tensor& tensor) {
+  EDDY_RETURN_IF_ERROR(RequireKnownFields(tensor));
   EDDY_RETURN_IF_ERROR(CheckRank(tensor.shape_size()));
   ir::Type type{.shape = ir::Shape(tensor.shape().begin(), tensor.shape().end())};
   EDDY_ASSIGN_OR_RETURN(type.dtype, DecodeDType(tensor.dtype()));

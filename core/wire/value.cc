@@ -48,6 +48,7 @@ absl::StatusOr<Value> DecodeValue(const v1::Value& value, const ir::Type* expect
   if (value.has_remote()) return Error(Reason::kInvalidInput, "a list cannot hold a remote value");
   EDDY_RETURN_IF_ERROR(RequireKnownFields(value));
   if (!value.has_list()) return Value();
+  EDDY_RETURN_IF_ERROR(RequireKnownFields(value.list()));
   EDDY_ASSIGN_OR_RETURN(Array array, StartList(value.list().has_type(), value.list().type(), expected));
   const ir::Type element_type = array.type().Element();
   for (const v1::Value& message : value.list().elements()) {

@@ -40,3 +40,15 @@ cc_library(
         "@conda//:grpc_reflection",
     ],
 )
+
+cc_library(
+    name = "probe",
+    srcs = ["probe.cc"],
+    hdrs = ["probe.h"],
+    visibility = ["//server:__pkg__"],
+    deps = [
+        "//core/ir",
+        "@conda//:grpc",
+        "@conda//:protobuf",
+    ],
+)

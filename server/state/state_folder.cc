@@ -1,5 +1,6 @@
 #include "server/state/state_folder.h"
 
+#include <endian.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -65,6 +66,24 @@ absl::StatusOr<std::vector<std::string>> OurFiles(const fs::path& folder) {
 absl::Status SyncFolder(const fs::path& path) {
   const Descriptor folder(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   return folder.is_open() && fsync(folder.get()) == 0 ? absl::OkStatus() : DiskError("cannot sync a folder");
+}
+
+absl::Status CheckFormat(int64_t version) {
+  if (version <= StateFolder::kFormatVersion) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat("it has format ", version, ", and this server reads up to ",
+                                                    StateFolder::kFormatVersion, "; upgrade the server"));
+}
+
+// Reads the format from the database's header. Merely to open a later one, SQLite might replay its journal, or fail on
+// a schema that it is too old for.
+absl::Status CheckFormatUnopened(const fs::path& database) {
+  constexpr off_t kVersionPlace = 60, kApplicationPlace = 68;
+  const Descriptor file(open(database.c_str(), O_RDONLY | O_CLOEXEC));
+  const auto number_at = [&](off_t place) {
+    uint32_t big_endian = 0;
+    return pread(file.get(), &big_endian, sizeof(big_endian), place) == sizeof(big_endian) ? be32toh(big_endian) : 0;
+  };
+  return number_at(kApplicationPlace) == kApplicationId ? CheckFormat(number_at(kVersionPlace)) : absl::OkStatus();
 }
 
 absl::Status MakeFolder(const fs::path& path) {
@@ -141,6 +160,7 @@ absl::Status StateFolder::Prepare() {
   const absl::Status lost =
       Error(Reason::kDamagedState, "it has tensors, but their database, eddy.sqlite, is missing or empty");
   if (std::error_code error; !files.empty() && !fs::exists(path, error) && !error) return lost;
+  EDDY_RETURN_IF_ERROR(CheckFormatUnopened(path));
   EDDY_ASSIGN_OR_RETURN(database_, Database::Open(path));
   bool is_new = false;
   {
@@ -152,9 +172,7 @@ absl::Status StateFolder::Prepare() {
     is_new = application == 0 && facts[0][2].number == 0;
     if (is_new && !files.empty()) return lost;
     if (!is_new && application != kApplicationId) return Error(Reason::kDamagedState, "its eddy.sqlite is not Eddy's");
-    if (version > kFormatVersion)
-      return absl::FailedPreconditionError(absl::StrCat("it has format ", version, ", and this server reads up to ",
-                                                        kFormatVersion, "; upgrade the server"));
+    EDDY_RETURN_IF_ERROR(CheckFormat(version));
     // A journal that keeps its blocks lets a small transaction, such as a removal, through on a full disk.
     for (const char* setting :
          {"PRAGMA journal_mode = PERSIST", "PRAGMA journal_size_limit = 4194304", "PRAGMA synchronous = FULL"})

@@ -3,6 +3,8 @@
 import contextlib
 import resource
 import sqlite3
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -207,6 +209,26 @@ def test_a_folder_that_cannot_be_understood_is_refused_untouched(host, counter, 
     change(host.folder / "eddy.sqlite")
     before = contents(host.folder)
     assert cause in host.refusal()
+    assert contents(host.folder) == before
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        # A transaction that is too large for the cache leaves a journal to roll back.
+        "PRAGMA cache_size = 1; BEGIN; CREATE TABLE novelty AS SELECT zeroblob(1000000)",
+        "PRAGMA journal_mode = WAL; CREATE TABLE novelty (x)",
+        "PRAGMA writable_schema = ON; UPDATE sqlite_schema SET sql = sql || ' WITH NOVELTY' WHERE name = 'files'",
+    ],
+)
+def test_a_folder_that_a_later_server_left_in_a_crash_is_refused_untouched(host, counter, script):
+    counter(host.start())
+    host.stop()
+    crash = "import os, sqlite3, sys; (d := sqlite3.connect(sys.argv[1])).executescript(sys.argv[2]); os._exit(0)"
+    command = [sys.executable, "-c", crash, host.folder / "eddy.sqlite", f"PRAGMA user_version = 2; {script}"]
+    subprocess.run(command, check=True)
+    before = contents(host.folder)
+    assert "it has format 2, and this server reads up to 1; upgrade the server" in host.refusal()
     assert contents(host.folder) == before
 
 

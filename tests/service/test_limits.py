@@ -3,6 +3,7 @@
 import grpc
 import numpy as np
 import pytest
+from google.protobuf import text_format
 
 import eddy
 from eddy.v1 import service_pb2
@@ -69,3 +70,42 @@ def test_a_field_from_a_later_version_is_refused_rather_than_ignored(server):
             method(request)
         assert caught.value.code() == grpc.StatusCode.UNIMPLEMENTED
         assert "does not know field 99" in caught.value.details()
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        lambda request: request.program,
+        lambda request: request.program.regions[0],
+        lambda request: request.program.regions[0].arguments[0],
+        lambda request: request.program.regions[0].arguments[0].type,
+        lambda request: request.program.regions[0].arguments[0].type.sizes[0],
+        lambda request: request.program.regions[0].ops[0],
+        lambda request: request.program.regions[0].ops[0].attributes["value"],
+        lambda request: request.program.regions[0].ops[0].attributes["value"].tensor_value,
+        lambda request: request.parameters["x"].tensor,
+        lambda request: request.parameters["x"].list,
+    ],
+)
+def test_so_is_one_deep_within_a_program_or_a_value(server, part):
+    request = text_format.Parse(
+        """
+        program {
+          ir_version: 1 input_names: "x"
+          regions {
+            arguments { id: 1 type { dtype: DTYPE_F64 sizes { fixed: 1 } } }
+            ops {
+              name: "constant" results { id: 2 }
+              attributes { key: "value" value { tensor_value { dtype: DTYPE_F64 floats: 2 } } }
+            }
+            results: 2
+          }
+        }
+        parameters { key: "x" value { tensor { dtype: DTYPE_F64 shape: 1 floats: 3 } } }
+        """,
+        service_pb2.LoadProgramRequest(),
+    )
+    server.stub.LoadProgram(request)
+    part(request).MergeFromString(b"\x98\x06\x01")
+    with pytest.raises(grpc.RpcError, match=r"does not know field 99 of eddy\.v1\.[\w.]+; upgrade the server"):
+        server.stub.LoadProgram(request)

@@ -69,6 +69,21 @@ def test_the_health_service_answers(server):
     assert check(b"") == check(bytes([0x0A, len(name)]) + name) == serving
 
 
+def test_a_probe_tells_whether_the_server_is_serving(start_server):
+    server = start_server("--drain_delay=1h")
+
+    def probe():
+        ended = run_eddyd("--probe", f"--listen={server.address}")
+        return ended.returncode, ended.stderr.removeprefix(f"eddyd: the server at {server.address} ").split(":")[0]
+
+    assert probe() == (0, "")
+    server.process.send_signal(signal.SIGTERM)
+    server.eventually(lambda: probe() == (1, "is not serving\n"))
+    server.process.send_signal(signal.SIGTERM)
+    assert server.process.wait(timeout=60) == 0
+    assert probe() == (1, "does not answer")
+
+
 def test_the_documented_grpcurl_commands_load_and_run_a_text_program(server):
     script = code_block("docs/api.md", "sh", "LoadProgram").replace("127.0.0.1:50151", server.address)
     answer = subprocess.run(["bash", "-euc", script], capture_output=True, text=True, check=True, timeout=60).stdout

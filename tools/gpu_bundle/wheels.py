@@ -1,4 +1,7 @@
-"""Installs from PyPI what the client and the tests need besides NumPy, grpcio and PyTorch."""
+"""Installs from PyPI what the client and the tests need besides NumPy, grpcio and PyTorch.
+
+Their licences are in their .dist-info folders.
+"""
 
 import shutil
 import subprocess
@@ -6,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from .server import strip
+from tools.release.server import strip
 
 # Each of these serves all of PYTHONS. protobuf may not be older than the protoc that writes the client's stubs.
 PORTABLE = [

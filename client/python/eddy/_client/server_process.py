@@ -14,6 +14,7 @@ from pathlib import Path
 
 from eddy._errors import UnavailableError
 
+_BUNDLED = Path(__file__).parents[1] / "_server/bin/eddyd"
 _GREETING = "listening on "
 _START_SECONDS = 60
 _STOP_SECONDS = 10
@@ -25,11 +26,13 @@ _WHEEL_FOLDERS = ("cu13/lib", "cudnn/lib")
 
 
 def find_server() -> str:
-    path = shutil.which("eddyd")
+    """The one in the wheel, which is of the client's own version, or else the one on PATH."""
+    path = str(_BUNDLED) if _BUNDLED.is_file() else shutil.which("eddyd")
     if path is None:
         raise UnavailableError(
-            "eddyd is not on PATH. In a checkout of Eddy, run this under `./dev exec`; "
-            "to use a server that runs elsewhere, call eddy.connect('host:port')"
+            "eddyd is not on PATH, and this copy of eddy is the client alone. To use a server that runs elsewhere, "
+            "call eddy.connect('host:port'). For one here, install the wheel for x86-64 Linux, or in a checkout of "
+            "Eddy run this under `./dev exec`"
         )
     return path
 
@@ -42,7 +45,7 @@ def _cuda_wheel_folders() -> list[str]:
     return cuda + cudnn if cuda else []
 
 
-def _environment() -> dict[str, str]:
+def server_environment() -> dict[str, str]:
     """Offers the server the libraries of NVIDIA that pip has installed for this Python, unless the user names some."""
     environment = dict(os.environ)
     if "EDDY_CUDA_PATH" not in environment and (folders := _cuda_wheel_folders()):
@@ -66,7 +69,7 @@ class ServerProcess:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._log,
-                env=_environment(),
+                env=server_environment(),
                 start_new_session=True,
             )
         except OSError as error:

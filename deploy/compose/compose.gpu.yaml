@@ -1,0 +1,13 @@
+# Gives the server a GPU. The machine needs NVIDIA's driver and its Container Toolkit.
+services:
+  eddy:
+    image: eddy:0.1.0-cuda
+    build:
+      target: cuda
+    deploy:
+      resources:
+        reservations:
+          devices:
+            - driver: nvidia
+              count: 1
+              capabilities: [gpu]
