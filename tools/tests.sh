@@ -36,6 +36,22 @@ export_symbolizer() {
   export {ASAN,TSAN}_SYMBOLIZER_PATH="$toolchain/bin/llvm-symbolizer" UBSAN_OPTIONS=print_stacktrace=1
 }
 
+# The end-to-end tests, with a server that is built with ASan and UBSan. Reports go to files, since a test may expect
+# its server to die, or not look at how it ended.
+test_sanitized_server() (
+  need_tests
+  cd "$root" || exit
+  bazel build --config=asan //server:eddyd
+  scratch=$(mktemp -d)
+  trap 'rm -rf "$scratch"' EXIT
+  export ASAN_OPTIONS=log_path=$scratch/report UBSAN_OPTIONS=$UBSAN_OPTIONS:log_path=$scratch/report
+  status=0
+  (eddyd_folder=$(bazel info --config=asan bazel-bin)/server && pytest -m "not meters_memory" client/python/tests \
+    tests/{compiled,durability,formats,jobs,service,tenancy}) || status=$?
+  ! cat "$scratch"/report.* 2>/dev/null || fail "the sanitizers have reported the faults above."
+  exit $status
+)
+
 # Takes Bazel's targets and options.
 test_sanitized() {
   local config
@@ -44,6 +60,7 @@ test_sanitized() {
     say "building and running the C++ tests with --config=$config"
     bazel test --config=$config --test_env=UBSAN_OPTIONS --keep_going "${@:-//...}"
   done
+  (($# > 0)) || test_sanitized_server
 }
 
 fuzz() (

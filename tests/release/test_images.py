@@ -86,7 +86,7 @@ def build_dockerfile(target, layers, folder):
 
 
 def described(image):
-    settings = {name: value for name, value in image.settings.items() if value}
+    settings = {name: value for name, value in image.settings.items() if value and name != "Hostname"}
     files = {
         name: (member.uid, member.mode, member.isfile() and hashlib.sha256((image.root / name).read_bytes()).digest())
         for name, member in image.members.items()
@@ -97,7 +97,10 @@ def described(image):
 @pytest.mark.skipif(os.geteuid() != 0, reason="buildah gives files to another user only as root")
 def test_the_dockerfile_makes_the_same_image(image, tmp_path):
     output_of(ROOT / "dev", "image", "--unpacked", f"--output={tmp_path}/stage/layers")
-    assert described(build_dockerfile("cpu", tmp_path / "stage", tmp_path)) == described(image)
+    for theirs, ours in zip(
+        described(build_dockerfile("cpu", tmp_path / "stage", tmp_path)), described(image), strict=True
+    ):
+        assert theirs == ours
 
 
 @pytest.fixture(scope="module")

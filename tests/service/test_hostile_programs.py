@@ -94,6 +94,7 @@ def refusal(attempt, *arguments):
     return str(caught.value)
 
 
+@pytest.mark.meters_memory
 def test_resident_memory_stays_near_the_limit_whatever_earlier_calls_have_freed(start_server):
     server = start_server(f"--memory_limit={LIMIT}", "--threads=2", "--device=cpu")
     for name, attempt in GREEDY.items():

@@ -55,6 +55,7 @@ def test_a_tenant_whose_quota_falls_below_what_it_holds_can_still_read_and_free_
     assert ann.info().memory_used == 0
 
 
+@pytest.mark.meters_memory
 def test_a_message_that_swells_as_it_is_parsed_is_charged(limited):
     server = limited(f"memory_bytes: {8 * MB}")
     backward = server.channel.unary_unary("/eddy.v1.EddyService/Backward")

@@ -13,11 +13,16 @@ from typing import Any
 MODIFIED = 1580601600
 
 
+def _plain(mode: int) -> int:
+    """Readable by all, whatever the umask was."""
+    return 0o755 if mode & 0o100 else 0o644
+
+
 def write_tar(stream: Any, folder: Path, under: str = "", owner: int = 0) -> None:
     """Writes `folder` as the folder `under`, or else only what is in it."""
 
     def anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
-        mode = 0o755 if member.mode & 0o100 else 0o644
+        mode = _plain(member.mode)
         return member.replace(mode=mode, mtime=MODIFIED, uid=owner, gid=owner, uname="", gname="", deep=False)
 
     with tarfile.open(fileobj=stream, mode="w") as tar:
@@ -39,3 +44,9 @@ def scratch_in(folder: Path) -> Iterator[Path]:
 def publish(file: Path, folder: Path) -> None:
     target = file.replace(folder / file.name)
     print(f"Wrote {target} ({target.stat().st_size / 1e6:.1f} MB)")
+
+
+def publish_unpacked(tree: Path, folder: Path) -> None:
+    for path in [tree, *tree.rglob("*")]:
+        path.chmod(_plain(path.stat().st_mode))
+    print(f"Wrote {tree.rename(folder / tree.name)}/")

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from .archives import publish, scratch_in, write_tar
+from .archives import publish, publish_unpacked, scratch_in, write_tar
 from .inputs import ROOT, VERSION, Inputs
 from .layers import USER, VOLUME, write_layers
 from .server import HOME
@@ -125,7 +125,7 @@ def main() -> None:
         (volume := scratch / "volume").mkdir()
         if options.unpacked:
             for folder in [*folders, volume]:
-                folder.rename(options.output / folder.name)
+                publish_unpacked(folder, options.output)
             return
         # A new volume takes its owner from the image.
         layers = [*map(_pack, folders), _pack(volume, under=VOLUME.lstrip("/"), owner=USER)]

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from .archives import MODIFIED, publish, scratch_in, write_tar
+from .archives import MODIFIED, publish, publish_unpacked, scratch_in, write_tar
 from .inputs import ROOT, VERSION, Inputs
 from .server import copy_server
 
@@ -29,7 +29,7 @@ def main() -> None:
         server, products = scratch / "server", scratch / "products"
         copy_server(inputs, server)
         if options.unpacked:
-            server.rename(options.output / "server")
+            publish_unpacked(server, options.output)
             return
         _build_wheel(str(server), products)
         _build_wheel("none", products)
