@@ -46,8 +46,10 @@ test_sanitized_server() (
   trap 'rm -rf "$scratch"' EXIT
   export ASAN_OPTIONS=log_path=$scratch/report UBSAN_OPTIONS=$UBSAN_OPTIONS:log_path=$scratch/report
   status=0
-  (eddyd_folder=$(bazel info --config=asan bazel-bin)/server && pytest -m "not meters_memory" client/python/tests \
-    tests/{compiled,durability,formats,jobs,service,tenancy}) || status=$?
+  # shellcheck disable=SC2034
+  eddyd_folder=$(bazel info --config=asan bazel-bin)/server
+  pytest -m "not meters_memory" client/python/tests \
+    tests/{compiled,durability,formats,jobs,service,tenancy} || status=$?
   ! cat "$scratch"/report.* 2>/dev/null || fail "the sanitizers have reported the faults above."
   exit $status
 )
