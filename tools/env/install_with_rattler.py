@@ -4,6 +4,7 @@ Usage: install_with_rattler.py PINS PREFIX
 """
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -22,3 +23,5 @@ async def install(pins: Path, prefix: Path) -> None:
 
 if __name__ == "__main__":
     asyncio.run(install(Path(sys.argv[1]), Path(sys.argv[2])))
+    # Its threads may outlive the call, and then crash a Python that is shutting down.
+    os._exit(0)
