@@ -16,6 +16,7 @@ type callOptions struct {
 	resident   bool
 	tier       Tier
 	profile    bool
+	numerics   bool
 	weights    WeightSource
 	cotangents []any
 	retain     bool
@@ -65,6 +66,12 @@ func WithProfile() CallOption {
 	return callOption("WithProfile", func(o *callOptions) { o.profile = true })
 }
 
+// CheckNumerics has a call fail with [ErrNotFinite] at its first NaN or new infinity. The error names the op, its source
+// line and the trips of the loops around it. It slows the call, and does not change the results.
+func CheckNumerics() CallOption {
+	return callOption("CheckNumerics", func(o *callOptions) { o.numerics = true })
+}
+
 // WithWeights gives the weights of one step of a job to the inputs of their names, unless the call supplies those
 // itself, and sets [Result.Step]. It is not for Backward, which has the weights of its Forward.
 func WithWeights(source WeightSource) CallOption {
@@ -91,7 +98,9 @@ func (o *callOptions) encode(changesState bool) (*eddypb.CallOptions, error) {
 	if o.tier < TierAuto || o.tier > TierCompiled {
 		return nil, invalidf("%d is not a tier", o.tier)
 	}
-	message := &eddypb.CallOptions{Resident: o.resident, Tier: eddypb.CallOptions_Tier(o.tier), Profile: o.profile}
+	message := &eddypb.CallOptions{
+		Resident: o.resident, Tier: eddypb.CallOptions_Tier(o.tier), Profile: o.profile, CheckNumerics: o.numerics,
+	}
 	if changesState || o.resident {
 		message.RequestId = newRequestID()
 	}

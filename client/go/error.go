@@ -49,6 +49,7 @@ var (
 	ErrArithmetic        = errors.New("eddy: an integer operation is undefined, or a contribution is not finite")
 	ErrIndexOutOfRange   = errors.New("eddy: an index is out of range")
 	ErrCheckFailed       = errors.New("eddy: the program's own check failed")
+	ErrNotFinite         = errors.New("eddy: a checked call has met a NaN or an infinity")
 	ErrStaleHandle       = errors.New("eddy: the handle was released or used up, or has expired")
 	ErrRequestIDReused   = errors.New("eddy: the request id was used for another request")
 	ErrNoSuchName        = errors.New("eddy: no job, data set or saved program has this name")
@@ -73,6 +74,7 @@ var sentinelByReason = map[string]error{
 	"ARITHMETIC":         ErrArithmetic,
 	"INDEX_OUT_OF_RANGE": ErrIndexOutOfRange,
 	"CHECK_FAILED":       ErrCheckFailed,
+	"NOT_FINITE":         ErrNotFinite,
 	"STALE_HANDLE":       ErrStaleHandle,
 	"REQUEST_ID_REUSED":  ErrRequestIDReused,
 	"NO_SUCH_NAME":       ErrNoSuchName,

@@ -218,7 +218,7 @@ func (p *Program) run(ctx context.Context, inputs map[string]any, options []Call
 			return err
 		}
 		o := apply(options)
-		if err := checkApplies("Run", o.given, "WithTier", "WithProfile", "WithWeights"); err != nil {
+		if err := checkApplies("Run", o.given, "WithTier", "WithProfile", "CheckNumerics", "WithWeights"); err != nil {
 			return err
 		}
 		e.unaryMethod, e.streamMethod = eddypb.EddyService_Run_FullMethodName, eddypb.EddyService_StreamRun_FullMethodName

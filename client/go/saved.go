@@ -48,7 +48,7 @@ func (s *Saved) backward(ctx context.Context, cotangents []any, options []CallOp
 			return err
 		}
 		o := apply(options)
-		if err := checkApplies("Backward", o.given, "WithTier", "WithProfile", "Retain"); err != nil {
+		if err := checkApplies("Backward", o.given, "WithTier", "WithProfile", "CheckNumerics", "Retain"); err != nil {
 			return err
 		}
 		if e.options, err = o.encode(!o.retain); err != nil {

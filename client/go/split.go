@@ -102,7 +102,7 @@ func (s *Split) forward(ctx context.Context, inputs map[string]any, options []Ca
 			return err
 		}
 		o := apply(options)
-		if err := checkApplies("Forward", o.given, "WithTier", "WithProfile", "WithWeights"); err != nil {
+		if err := checkApplies("Forward", o.given, "WithTier", "WithProfile", "CheckNumerics", "WithWeights"); err != nil {
 			return err
 		}
 		e.unaryMethod, e.streamMethod = eddypb.EddyService_Forward_FullMethodName, eddypb.EddyService_StreamForward_FullMethodName
@@ -130,7 +130,7 @@ func (s *Split) valueAndGrad(ctx context.Context, inputs map[string]any, options
 			return err
 		}
 		o := apply(options)
-		if err := checkApplies("ValueAndGrad", o.given, "WithTier", "WithProfile", "WithWeights", "WithCotangents"); err != nil {
+		if err := checkApplies("ValueAndGrad", o.given, "WithTier", "WithProfile", "CheckNumerics", "WithWeights", "WithCotangents"); err != nil {
 			return err
 		}
 		e.unaryMethod = eddypb.EddyService_ValueAndGrad_FullMethodName

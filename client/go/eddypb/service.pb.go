@@ -1809,7 +1809,10 @@ type CallOptions struct {
 	Numbers bool             `protobuf:"varint,4,opt,name=numbers,proto3" json:"numbers,omitempty"`
 	Tier    CallOptions_Tier `protobuf:"varint,5,opt,name=tier,proto3,enum=eddy.v1.CallOptions_Tier" json:"tier,omitempty"`
 	// Times each op, which slows small ones, and returns a profile.
-	Profile       bool `protobuf:"varint,6,opt,name=profile,proto3" json:"profile,omitempty"`
+	Profile bool `protobuf:"varint,6,opt,name=profile,proto3" json:"profile,omitempty"`
+	// Fails with NOT_FINITE at the first NaN or new infinity, and names its op, source line and trips, or the input or
+	// cotangent that holds it. It slows the call, and does not change the results.
+	CheckNumerics bool `protobuf:"varint,7,opt,name=check_numerics,json=checkNumerics,proto3" json:"check_numerics,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1882,6 +1885,13 @@ func (x *CallOptions) GetTier() CallOptions_Tier {
 func (x *CallOptions) GetProfile() bool {
 	if x != nil {
 		return x.Profile
+	}
+	return false
+}
+
+func (x *CallOptions) GetCheckNumerics() bool {
+	if x != nil {
+		return x.CheckNumerics
 	}
 	return false
 }
@@ -3252,7 +3262,7 @@ const file_eddy_v1_service_proto_rawDesc = "" +
 	"\n" +
 	"ROLE_INPUT\x10\x01\x12\x0f\n" +
 	"\vROLE_OUTPUT\x10\x02\x12\x0f\n" +
-	"\vROLE_MIDDLE\x10\x03\"\x8c\x02\n" +
+	"\vROLE_MIDDLE\x10\x03\"\xb3\x02\n" +
 	"\vCallOptions\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x18\n" +
@@ -3260,7 +3270,8 @@ const file_eddy_v1_service_proto_rawDesc = "" +
 	"\bresident\x18\x03 \x01(\bR\bresident\x12\x18\n" +
 	"\anumbers\x18\x04 \x01(\bR\anumbers\x12-\n" +
 	"\x04tier\x18\x05 \x01(\x0e2\x19.eddy.v1.CallOptions.TierR\x04tier\x12\x18\n" +
-	"\aprofile\x18\x06 \x01(\bR\aprofile\"E\n" +
+	"\aprofile\x18\x06 \x01(\bR\aprofile\x12%\n" +
+	"\x0echeck_numerics\x18\a \x01(\bR\rcheckNumerics\"E\n" +
 	"\x04Tier\x12\x14\n" +
 	"\x10TIER_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10TIER_INTERPRETED\x10\x01\x12\x11\n" +

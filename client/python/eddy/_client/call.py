@@ -50,7 +50,18 @@ class _Upload:
 class Call:
     """Holds the handles that its request names, so it must live until the server has answered."""
 
-    __slots__ = ("_held", "_profile", "_repairs", "_resident", "_room", "_tier", "connection", "deadline", "uploads")
+    __slots__ = (
+        "_check_numerics",
+        "_held",
+        "_profile",
+        "_repairs",
+        "_resident",
+        "_room",
+        "_tier",
+        "connection",
+        "deadline",
+        "uploads",
+    )
 
     def __init__(
         self,
@@ -59,6 +70,7 @@ class Call:
         resident: bool = False,
         tier: Tier = None,
         profile: bool = False,
+        check_numerics: bool = False,
     ) -> None:
         if tier is not None and not (isinstance(tier, str) and tier in _TIERS):
             raise invalid_input("tier", f"must be None, 'interpreted' or 'compiled', but is {tier!r}")
@@ -67,6 +79,7 @@ class Call:
         self._resident = resident
         self._tier = tier
         self._profile = profile
+        self._check_numerics = check_numerics
         self._room = CHUNK_BYTES
         # The user's own.
         self._held: list[Lease] = []
@@ -181,11 +194,13 @@ class Call:
         if self._profile:
             options.profile = True
             self.connection.this_thread.profile = None
+        if self._check_numerics:
+            options.check_numerics = True
 
     def send(self, method: str, request: Any, changes_state: bool = False) -> service_pb2.Results:
         connection = self.connection
         results: service_pb2.Results
-        if self._resident or changes_state or self._tier or self._profile:
+        if self._resident or changes_state or self._tier or self._profile or self._check_numerics:
             self._set_options(request.options, changes_state)
         if connection.keeper.dropped:
             results = connection.call_with_releases(method, request, request.options.release, self.deadline)

@@ -76,6 +76,7 @@ class LoadedProgram:
         resident: bool = False,
         tier: Tier = None,
         profile: bool = False,
+        check_numerics: bool = False,
         timeout: float | None = None,
     ) -> tuple[Any, ...]:
         """Runs the program and returns its outputs: a NumPy array for each tensor, and a list for each array.
@@ -87,9 +88,11 @@ class LoadedProgram:
             tier: "compiled" waits until all that the call runs is compiled, and "interpreted" uses no compiled code.
                 None uses what has been compiled in the background by now. Only the bits of a NaN may differ.
             profile: Times each op, which slows small ones. `Client.last_profile` then has the figures.
+            check_numerics: Fails at the first NaN or new infinity, with the reason NOT_FINITE, and names its op, source
+                line and trips. It slows the call, and does not change the results.
             timeout: Seconds for the whole call, transfers included, after which the server stops too.
         """
-        call = Call(self._connection, timeout, resident, tier, profile)
+        call = Call(self._connection, timeout, resident, tier, profile, check_numerics)
         return tuple(call.read(call.send("Run", self._request(call, inputs)).outputs[:]))
 
     def stream(
@@ -99,10 +102,11 @@ class LoadedProgram:
         resident: bool = False,
         tier: Tier = None,
         profile: bool = False,
+        check_numerics: bool = False,
         timeout: float | None = None,
     ) -> Stream:
         """`run`, with its emits. The stream ends with `outputs`."""
-        call = Call(self._connection, timeout, resident, tier, profile)
+        call = Call(self._connection, timeout, resident, tier, profile, check_numerics)
         responses = call.start_stream("Run", self._request(call, inputs))
         return Stream(call, responses, lambda results: Outcome(tuple(call.read(results.outputs))))
 

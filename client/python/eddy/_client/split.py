@@ -59,8 +59,9 @@ def _read_saved_value(row: service_pb2.SavedValue) -> SavedValue:
 class Split:
     """A program's forward and backward, on the server. `LoadedProgram.split` makes one.
 
-    Inputs, `resident`, `tier`, `profile` and `timeout` are as for `LoadedProgram.run`. Cotangents are a list with one
-    for each output: a value of its type, or None, which adds nothing even where the output's slope is infinite.
+    Inputs, `resident`, `tier`, `profile`, `check_numerics` and `timeout` are as for `LoadedProgram.run`. Cotangents are
+    a list with one for each output: a value of its type, or None, which adds nothing even where the output's slope is
+    infinite.
 
     Attributes:
         wrt: The inputs whose gradients are computed.
@@ -121,10 +122,11 @@ class Split:
         resident: bool = False,
         tier: Tier = None,
         profile: bool = False,
+        check_numerics: bool = False,
         timeout: float | None = None,
     ) -> tuple[tuple[Any, ...], Saved]:
         """Returns the outputs, and what the server keeps for backward."""
-        call = Call(self._connection, timeout, resident, tier, profile)
+        call = Call(self._connection, timeout, resident, tier, profile, check_numerics)
         return self._forwarded(call, call.send("Forward", self._forward_request(call, inputs), changes_state=True))
 
     def stream_forward(
@@ -134,10 +136,11 @@ class Split:
         resident: bool = False,
         tier: Tier = None,
         profile: bool = False,
+        check_numerics: bool = False,
         timeout: float | None = None,
     ) -> Stream:
         """`forward`, with its emits. The stream ends with `outputs` and `saved`."""
-        call = Call(self._connection, timeout, resident, tier, profile)
+        call = Call(self._connection, timeout, resident, tier, profile, check_numerics)
 
         def finish(results: service_pb2.Results) -> Outcome:
             outputs, saved = self._forwarded(call, results)
@@ -153,10 +156,11 @@ class Split:
         resident: bool = False,
         tier: Tier = None,
         profile: bool = False,
+        check_numerics: bool = False,
         timeout: float | None = None,
     ) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """Returns the outputs and the gradients, in one round trip. By default output 0 alone has a cotangent, of 1."""
-        call = Call(self._connection, timeout, resident, tier, profile)
+        call = Call(self._connection, timeout, resident, tier, profile, check_numerics)
         return self._differentiated(call, call.send("ValueAndGrad", self._both_request(call, inputs, cotangents)))
 
     def stream_value_and_grad(
@@ -167,10 +171,11 @@ class Split:
         resident: bool = False,
         tier: Tier = None,
         profile: bool = False,
+        check_numerics: bool = False,
         timeout: float | None = None,
     ) -> Stream:
         """`value_and_grad`, with its emits. The stream ends with `outputs` and `gradients`."""
-        call = Call(self._connection, timeout, resident, tier, profile)
+        call = Call(self._connection, timeout, resident, tier, profile, check_numerics)
         responses = call.start_stream("ValueAndGrad", self._both_request(call, inputs, cotangents))
         return Stream(call, responses, lambda results: Outcome(*self._differentiated(call, results)))
 
@@ -239,10 +244,11 @@ class Saved:
         resident: bool = False,
         tier: Tier = None,
         profile: bool = False,
+        check_numerics: bool = False,
         timeout: float | None = None,
     ) -> dict[str, Any]:
         """Returns the gradients by input name. The state is kept for another backward if `retain`, or on failure."""
-        call = Call(self._lease.connection, timeout, resident, tier, profile)
+        call = Call(self._lease.connection, timeout, resident, tier, profile, check_numerics)
         results = call.send("Backward", self._request(call, cotangents, retain), changes_state=not retain)
         return self._gradients(call, results, retain)
 
@@ -254,10 +260,11 @@ class Saved:
         resident: bool = False,
         tier: Tier = None,
         profile: bool = False,
+        check_numerics: bool = False,
         timeout: float | None = None,
     ) -> Stream:
         """`backward`, with its emits. The stream ends with `gradients`."""
-        call = Call(self._lease.connection, timeout, resident, tier, profile)
+        call = Call(self._lease.connection, timeout, resident, tier, profile, check_numerics)
         responses = call.start_stream("Backward", self._request(call, cotangents, retain), changes_state=not retain)
         return Stream(call, responses, lambda results: Outcome(gradients=self._gradients(call, results, retain)))
 

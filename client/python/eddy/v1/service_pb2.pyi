@@ -291,7 +291,7 @@ class SavedValue(_message.Message):
     def __init__(self, name: _Optional[str] = ..., type: _Optional[_Union[_tensor_pb2.Type, _Mapping]] = ..., role: _Optional[_Union[SavedValue.Role, str]] = ..., index: _Optional[int] = ..., sizes_only: _Optional[bool] = ..., file: _Optional[str] = ..., line: _Optional[int] = ...) -> None: ...
 
 class CallOptions(_message.Message):
-    __slots__ = ("request_id", "release", "resident", "numbers", "tier", "profile")
+    __slots__ = ("request_id", "release", "resident", "numbers", "tier", "profile", "check_numerics")
     class Tier(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         TIER_UNSPECIFIED: _ClassVar[CallOptions.Tier]
@@ -306,13 +306,15 @@ class CallOptions(_message.Message):
     NUMBERS_FIELD_NUMBER: _ClassVar[int]
     TIER_FIELD_NUMBER: _ClassVar[int]
     PROFILE_FIELD_NUMBER: _ClassVar[int]
+    CHECK_NUMERICS_FIELD_NUMBER: _ClassVar[int]
     request_id: str
     release: _containers.RepeatedScalarFieldContainer[str]
     resident: bool
     numbers: bool
     tier: CallOptions.Tier
     profile: bool
-    def __init__(self, request_id: _Optional[str] = ..., release: _Optional[_Iterable[str]] = ..., resident: _Optional[bool] = ..., numbers: _Optional[bool] = ..., tier: _Optional[_Union[CallOptions.Tier, str]] = ..., profile: _Optional[bool] = ...) -> None: ...
+    check_numerics: bool
+    def __init__(self, request_id: _Optional[str] = ..., release: _Optional[_Iterable[str]] = ..., resident: _Optional[bool] = ..., numbers: _Optional[bool] = ..., tier: _Optional[_Union[CallOptions.Tier, str]] = ..., profile: _Optional[bool] = ..., check_numerics: _Optional[bool] = ...) -> None: ...
 
 class WeightSource(_message.Message):
     __slots__ = ("job", "snapshot")

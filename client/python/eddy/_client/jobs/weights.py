@@ -44,7 +44,7 @@ class Weights:
     """What a `Job` and a `Snapshot` share. Each call sees the weights of one step, and never half an update.
 
     The weights go to the inputs of their names, unless the call supplies those itself. Inputs, `resident`, `tier`,
-    `profile` and `timeout` are as for `LoadedProgram.run`.
+    `profile`, `check_numerics` and `timeout` are as for `LoadedProgram.run`.
     """
 
     def __init__(self, link: Link, source: service_pb2.WeightSource) -> None:
@@ -70,10 +70,11 @@ class Weights:
         resident: bool = False,
         tier: Tier = None,
         profile: bool = False,
+        check_numerics: bool = False,
         timeout: float | None = None,
     ) -> Answer:
         """Runs a program, or for None the job's own. A `Program` is loaded at its first use."""
-        call = Call(self._connection, timeout, resident, tier, profile)
+        call = Call(self._connection, timeout, resident, tier, profile, check_numerics)
         try:
             results = call.send("Run", self._run_request(call, program, inputs))
         except NotFoundError:
@@ -90,10 +91,11 @@ class Weights:
         resident: bool = False,
         tier: Tier = None,
         profile: bool = False,
+        check_numerics: bool = False,
         timeout: float | None = None,
     ) -> Stream:
         """`run`, with its emits. The stream ends with `outputs` and `step`."""
-        call = Call(self._connection, timeout, resident, tier, profile)
+        call = Call(self._connection, timeout, resident, tier, profile, check_numerics)
         self._forget_if_gone(call, program)
         responses = call.start_stream("Run", self._run_request(call, program, inputs))
         return Stream(call, responses, lambda results: Outcome(tuple(call.read(results.outputs))))
@@ -106,10 +108,11 @@ class Weights:
         resident: bool = False,
         tier: Tier = None,
         profile: bool = False,
+        check_numerics: bool = False,
         timeout: float | None = None,
     ) -> ForwardAnswer:
         """`Split.forward` on these weights."""
-        call = Call(self._connection, timeout, resident, tier, profile)
+        call = Call(self._connection, timeout, resident, tier, profile, check_numerics)
         request = _checked(split)._forward_request(call, inputs)
         request.weights.CopyFrom(self._source)
         results = call.send("Forward", request, changes_state=True)
@@ -124,10 +127,11 @@ class Weights:
         resident: bool = False,
         tier: Tier = None,
         profile: bool = False,
+        check_numerics: bool = False,
         timeout: float | None = None,
     ) -> GradientAnswer:
         """`Split.value_and_grad` on these weights."""
-        call = Call(self._connection, timeout, resident, tier, profile)
+        call = Call(self._connection, timeout, resident, tier, profile, check_numerics)
         request = _checked(split)._both_request(call, inputs, cotangents)
         request.weights.CopyFrom(self._source)
         results = call.send("ValueAndGrad", request)
