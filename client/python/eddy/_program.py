@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from google.protobuf.message import DecodeError
 
+from eddy._drawable import Drawable
 from eddy._errors import InvalidArgumentError
 from eddy._parameters import flatten
 from eddy._skew import client_too_old
@@ -14,8 +15,11 @@ from eddy._specs import ArraySpec, Spec, read_spec
 from eddy._tracing.op_table import IR_VERSION
 from eddy.v1 import program_pb2
 
+if TYPE_CHECKING:
+    import graphviz
 
-class Program:
+
+class Program(Drawable):
     """A function from named inputs to outputs, which any server can load. `eddy.trace` makes one.
 
     Attributes:
@@ -65,6 +69,15 @@ class Program:
             return {name: read_spec(argument.type) for name, argument in arguments}
         except ValueError as error:
             raise InvalidArgumentError(f"an input is malformed: {error}", reason="INVALID_PROGRAM") from None
+
+    def draw(self) -> graphviz.Digraph:
+        """A Graphviz drawing. A notebook shows it, and `.render("name", format="svg")` writes it to a file."""
+        from eddy._drawing import draw_program
+
+        return draw_program(self)
+
+    def _count_ops(self) -> int:
+        return sum(len(region.ops) for region in self.proto.regions)
 
     def __repr__(self) -> str:
         return f"<eddy.Program ({', '.join(self.input_names)}) -> ({', '.join(self.output_names)})>"
