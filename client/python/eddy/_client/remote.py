@@ -4,16 +4,25 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, cast
+from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar
+from typing import Any, Literal, TypeAlias, cast
 
 from eddy._client.connection import Connection, Lease
-from eddy._client.host_values import CHUNK_BYTES, HostValue, read_pieces, read_tensor, write_pieces
+from eddy._client.host_values import CHUNK_BYTES, HostValue, read_pieces, read_tensor, wire_size, write_pieces
 from eddy._client.transport import Deadline, Responses, deadline_after, new_request_id
 from eddy._dtypes import Array, DType, read_dtype
 from eddy._errors import UnimplementedError
 from eddy._skew import require_known
 from eddy._specs import ArraySpec, Spec, read_spec
 from eddy.v1 import service_pb2, tensor_pb2
+
+# Takes a transfer's direction and, if that is known, about how many bytes it has. The context lasts as long as the
+# transfer. Its function is told how many have moved, by any thread; the count starts again if the transfer does.
+TransferWatcher: TypeAlias = Callable[
+    [Literal["upload", "download"], int | None], AbstractContextManager[Callable[[int], None]]
+]
+transfer_watcher: ContextVar[TransferWatcher | None] = ContextVar("transfer_watcher", default=None)
 
 
 class RemoteValue:
@@ -43,7 +52,11 @@ class RemoteValue:
         request = service_pb2.DownloadRequest(handle=self.handle)
         responses = Responses(self._lease.connection.transport, "Download", request, deadline)
         try:
-            return read_pieces(piece for response in responses for piece in response.pieces)
+            pieces = (piece for response in responses for piece in response.pieces)
+            if (watcher := transfer_watcher.get()) is None:
+                return read_pieces(pieces)
+            with watcher("download", self.nbytes if isinstance(self, RemoteTensor) else None) as report:
+                return read_pieces(_reported(pieces, report))
         finally:
             responses.cancel()
 
@@ -122,18 +135,31 @@ def adopt(connection: Connection, message: tensor_pb2.RemoteValue) -> RemoteValu
     return (RemoteArray if message.type.array_depth else RemoteTensor)(connection, message)
 
 
+def _reported(pieces: Iterator[tensor_pb2.Piece], report: Callable[[int], None]) -> Iterator[tensor_pb2.Piece]:
+    moved = 0
+    for piece in pieces:
+        moved += len(piece.data) + len(piece.tensor.data)
+        report(moved)
+        yield piece
+
+
 def upload(connection: Connection, value: HostValue, spec: Spec | ArraySpec | None, deadline: Deadline) -> RemoteValue:
     first = service_pb2.UploadRequest(request_id=new_request_id())
 
     def requests() -> Iterator[service_pb2.UploadRequest]:
         request, size = service_pb2.UploadRequest(request_id=first.request_id, release=first.release), 0
+        moved = 0
         for piece, piece_size in write_pieces(value, spec):
             request.pieces.append(piece)
             size += piece_size
             if size > CHUNK_BYTES // 2:
                 yield request
+                if report is not None:
+                    report(moved := moved + size)
                 request, size = service_pb2.UploadRequest(), 0
         if size:
             yield request
 
-    return adopt(connection, connection.call_with_releases("Upload", requests, first.release, deadline))
+    watcher = transfer_watcher.get()
+    with nullcontext() if watcher is None else watcher("upload", wire_size(value)) as report:
+        return adopt(connection, connection.call_with_releases("Upload", requests, first.release, deadline))

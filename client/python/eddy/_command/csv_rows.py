@@ -1,0 +1,65 @@
+"""Splits a CSV file into rows of cells, whatever separates them."""
+
+from __future__ import annotations
+
+import csv
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from eddy._command.failure import Failure
+from eddy._command.numerals import DecimalMark, read_number
+
+# The comma comes after those that are used because it is the decimal mark.
+_SEPARATORS = "\t;|, "
+_SAMPLE_LINES = 200
+_QUOTED = re.compile(r'"[^"]*"')
+# As NumPy writes them. A spreadsheet's #N/A is a value.
+_COMMENT = re.compile(r"#(\s|$)")
+# Excel's way of naming the separator.
+_DECLARATION = re.compile(r'"?sep=(.)"?\n')
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+def read_rows(path: Path, mark: DecimalMark | None) -> tuple[list[Row], str | None]:
+    """The rows, without blank lines and comments; and their separator, or None if there is but one column."""
+    # Numbers are ASCII, so a heading in another encoding does no harm.
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    if "\0" in text:
+        raise Failure(f'{path} is not text in UTF-8; save it as "CSV UTF-8"')
+    declared = _DECLARATION.match(text)
+    lines = ["" if _COMMENT.match(line) or not line.strip() else f"{line}\n" for line in text.split("\n")]
+    if declared:
+        lines[0] = ""
+    separator = declared[1] if declared else _separator(lines, mark)
+    if separator == " ":
+        lines = [line.strip() for line in lines]
+    reader = csv.reader(lines, delimiter=separator or "\0", skipinitialspace=True)
+    rows, start = [], 1
+    try:
+        for cells in reader:
+            if cells:
+                rows.append(Row(start, [cell.strip() for cell in cells]))
+            start = reader.line_num + 1
+    except csv.Error as error:
+        raise Failure(f"{path}, line {start}: {error}; is a quote left open?") from None
+    return rows, separator
+
+
+def _separator(lines: list[str], mark: DecimalMark | None) -> str | None:
+    """The first that most lines with numbers have. `csv.Sniffer` would take a decimal comma for one, or a digit."""
+    last = [line for line in lines if line][-_SAMPLE_LINES:]
+    with_numbers = [line for line in last if any(map(read_number, re.split(f'[{_SEPARATORS}"]', line)))]
+    sample = [_QUOTED.sub("q", line).strip(" \n") for line in with_numbers or last]
+    for separator in _SEPARATORS:
+        # Before the line's end a tab is only space, unless no other separator is in use.
+        having = [line for line in sample if separator in (line.strip() if separator == "\t" else line)]
+        if separator == "," and mark == "comma" and not any('"' in line for line in with_numbers):
+            continue
+        if 2 * len(having) > len(sample):
+            return separator
+    return None
