@@ -13,6 +13,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+from eddy._client.errand import current
 from eddy._client.profile import Profile
 from eddy._client.trail import Trail
 from eddy._client.transport import Deadline, Transport, deadline_after
@@ -141,12 +142,18 @@ class _Keeper:
         atexit.unregister(self.stop)
 
 
-class _ThreadState(threading.local):
+class CallerState:
+    """What each thread, and each task of `eddy.aio`, has of its own."""
+
     profile: Profile | None = None
 
     def __init__(self) -> None:
         # By the name of a job.
         self.trails: collections.defaultdict[str, Trail] = collections.defaultdict(Trail)
+
+
+class _ThreadState(CallerState, threading.local):
+    pass
 
 
 class Connection:
@@ -155,12 +162,21 @@ class Connection:
     def __init__(self, transport: Transport, lease_seconds: float) -> None:
         self.transport = transport
         self.keeper = _Keeper(transport, lease_seconds)
-        self.this_thread = _ThreadState()
+        self._thread_state = _ThreadState()
+        self._task_states: weakref.WeakKeyDictionary[object, CallerState] = weakref.WeakKeyDictionary()
         self._programs: weakref.WeakValueDictionary[str, Lease] = weakref.WeakValueDictionary()
         self._programs_lock = threading.Lock()
         # Reentrant, since a collected generator may release a value at any point of any thread.
         self.pins_lock = threading.RLock()
         weakref.finalize(self, self.keeper.dismiss)
+
+    @property
+    def this_thread(self) -> CallerState:
+        """This thread's state, or while it has an errand, that of the task that it works for."""
+        return self._thread_state if current.errand is None else self.state_of(current.errand.caller)
+
+    def state_of(self, task: object) -> CallerState:
+        return self._task_states.setdefault(task, CallerState())
 
     def lease_program(self, handle: str, owned: bool = True) -> Lease:
         """A program has one lease, however often it is listed."""

@@ -43,6 +43,8 @@ class Stream(Iterator[tuple[str, Any]]):
     def __init__(self, call: Call, responses: Responses, finish: Callable[[service_pb2.Results], Outcome]) -> None:
         self._call = call
         self._responses = responses
+        # A task that gives up calls `cancel`, which first frees what has arrived.
+        responses.ends_with_errand = False
         self._finish = finish
         self._end: Outcome | Error | None = None
         self._profile: Profile | None = None

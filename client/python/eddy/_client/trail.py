@@ -10,7 +10,7 @@ from eddy.v1.training_pb2 import Contribution
 
 
 class Trail:
-    """A pipeline's contributions; or a thread's, of those with ids of its own.
+    """A pipeline's contributions; or a thread's or a task's, of those with ids of its own.
 
     Attributes:
         last: The latest to be accepted, which each request names as `previous`. Empty if there is none.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import time
 import types
@@ -10,7 +11,9 @@ from typing import Any, TypeAlias
 
 import grpc
 
+from eddy._client.cancellable import call_cancellably
 from eddy._client.credentials import Credentials, is_local
+from eddy._client.errand import check_errand, current, pause
 from eddy._client.server_process import ServerProcess
 from eddy._errors import (
     CancelledError,
@@ -76,7 +79,11 @@ class Transport:
         attempt = 0
         while True:
             try:
-                return self.start(method, request() if callable(request) else request, deadline)
+                if (errand := current.errand) is None:
+                    return self.start(method, request() if callable(request) else request, deadline)
+                errand.transport = self
+                start = functools.partial(self.start, method, as_future=True)
+                return call_cancellably(errand, start, method, request, deadline)
             except grpc.RpcError as failure:
                 self.pause_or_raise(method, failure, attempt, deadline)
             attempt += 1
@@ -89,12 +96,13 @@ class Transport:
                 return
             request.page_token = page.next_page_token
 
-    def start(self, method: str, request: Any, deadline: Deadline) -> Any:
+    def start(self, method: str, request: Any, deadline: Deadline, as_future: bool = False) -> Any:
         timeout = None if deadline is None else deadline - time.monotonic()
         if timeout is not None and timeout <= 0:
             raise DeadlineExceededError("the timeout ran out")
         try:
-            return getattr(self._stub, method)(request, timeout, self._metadata)
+            rpc = getattr(self._stub, method)
+            return (rpc.future if as_future else rpc)(request, timeout, self._metadata)
         except KeyboardInterrupt:
             # grpcio may have been interrupted while holding the channel's lock, which would block all other threads.
             self._open_channel()
@@ -106,13 +114,15 @@ class Transport:
 
     def pause_or_raise(self, method: str, failure: grpc.RpcError, attempt: int, deadline: Deadline) -> None:
         """Returns if the call should be made again."""
+        # A stream or a future raises itself, and so would be in a cycle with the frames that hold the callers' values.
+        failure.__traceback__ = None
         error = from_rpc(failure)
         is_unavailable = isinstance(error, UnavailableError)
         if is_unavailable and self.server is not None and (cause := self.server.cause_of_death()):
             raise UnavailableError(cause) from None
         may_repeat = attempt < len(_PAUSES) and (deadline is None or time.monotonic() + _PAUSES[attempt] < deadline)
         if may_repeat and self.may_come_back(error):
-            time.sleep(_PAUSES[attempt])
+            pause(_PAUSES[attempt])
             return
         if is_unavailable:
             error.args = (f"the server at {self.address} is unavailable: {error}",)
@@ -148,9 +158,15 @@ class Transport:
 
 
 class Responses(Iterator[Any]):
-    """A call with a stream of responses. It starts at once, and is repeated only if none has arrived."""
+    """A call with a stream of responses. It starts at once, and is repeated only if none has arrived.
+
+    Attributes:
+        ends_with_errand: Whether cancelling the errand that waits for a response cancels the call.
+    """
 
     def __init__(self, transport: Transport, method: str, request: Any, deadline: Deadline) -> None:
+        check_errand()
+        self.ends_with_errand = True
         self._transport = transport
         self._method = method
         self._deadline = deadline
@@ -161,7 +177,12 @@ class Responses(Iterator[Any]):
     def __next__(self) -> Any:
         while True:
             try:
-                response = next(self._call)
+                if (errand := current.errand) is None or not self.ends_with_errand:
+                    response = next(self._call)
+                else:
+                    errand.transport = self._transport
+                    with errand.interrupted_by(self.cancel):
+                        response = next(self._call)
             except grpc.RpcError as failure:
                 self._transport.pause_or_raise(self._method, failure, self._attempt, self._deadline)
                 self._attempt += 1

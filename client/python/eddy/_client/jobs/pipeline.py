@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Self
 import grpc
 
 from eddy._client.call import Call
+from eddy._client.errand import check_errand, interrupted_by
 from eddy._client.jobs.contributions import Contributor
 from eddy._client.jobs.link import Link
 from eddy._client.trail import Trail
@@ -129,8 +130,8 @@ class Pipeline(Contributor[Future[int]]):
 
     def _enqueue(self, call: Call, request: ContributeRequest) -> Future[int]:
         patience = None if call.deadline is None else call.deadline - time.monotonic()
-        with self._changed:
-            if not self._changed.wait_for(lambda: len(self._unanswered) < self._depth, patience):
+        with interrupted_by(self._wake), self._changed:
+            if not self._changed.wait_for(self._has_room, patience):
                 raise DeadlineExceededError("the timeout ran out while the pipeline was full")
             if self._breakdown is not None:
                 raise self._breakdown
@@ -146,6 +147,14 @@ class Pipeline(Contributor[Future[int]]):
             self._feed()
             self._changed.notify_all()
         return promise
+
+    def _has_room(self) -> bool:
+        check_errand()
+        return len(self._unanswered) < self._depth
+
+    def _wake(self) -> None:
+        with self._changed:
+            self._changed.notify_all()
 
     def _feed(self) -> None:
         """Puts on the stream, if there is one, all that may go now. It needs the lock."""
