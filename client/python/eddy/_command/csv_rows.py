@@ -13,6 +13,7 @@ from eddy._command.numerals import DecimalMark, read_number
 # The comma comes after those that are used because it is the decimal mark.
 _SEPARATORS = "\t;|, "
 _SAMPLE_LINES = 200
+_BREAK = re.compile(f'[{_SEPARATORS}"]')
 _QUOTED = re.compile(r'"[^"]*"')
 # As NumPy writes them. A spreadsheet's #N/A is a value.
 _COMMENT = re.compile(r"#(\s|$)")
@@ -53,13 +54,14 @@ def read_rows(path: Path, mark: DecimalMark | None) -> tuple[list[Row], str | No
 def _separator(lines: list[str], mark: DecimalMark | None) -> str | None:
     """The first that most lines with numbers have. `csv.Sniffer` would take a decimal comma for one, or a digit."""
     last = [line for line in lines if line][-_SAMPLE_LINES:]
-    with_numbers = [line for line in last if any(map(read_number, re.split(f'[{_SEPARATORS}"]', line)))]
+    with_numbers = [line for line in last if any(read_number(word) is not None for word in _BREAK.split(line))]
     sample = [_QUOTED.sub("q", line).strip(" \n") for line in with_numbers or last]
     for separator in _SEPARATORS:
-        # Before the line's end a tab is only space, unless no other separator is in use.
+        # At either end of a line, a tab is only space.
         having = [line for line in sample if separator in (line.strip() if separator == "\t" else line)]
         if separator == "," and mark == "comma" and not any('"' in line for line in with_numbers):
             continue
-        if 2 * len(having) > len(sample):
+        # A bare comma is never a decimal mark by default, since the other rows may merely be short.
+        if 2 * len(having) > len(sample) or (having and separator == ","):
             return separator
     return None

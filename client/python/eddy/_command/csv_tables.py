@@ -106,8 +106,10 @@ class CsvTable:
             lengths = len(rows[0].cells), len(row.cells)
             if lengths[0] != lengths[1] and min(lengths) <= used[-1]:
                 problem = f"it has {counted(lengths[1], 'cell')}, but line {rows[0].line} has {lengths[0]}"
-                hint = f"; {_COMMA_HINT}" if self._separator == "," and min(lengths) == 1 else ""
+                hint = f"; {_COMMA_HINT}" if self._separator == "," and sorted(lengths) == [1, 2] else ""
                 raise Failure(f"{self._path}, line {row.line}: {problem}{hint}")
+        if gaps := sorted(set(range(used[-1])) - set(used)):
+            warn(f"{self._path}: column {gaps[0] + 1} is empty, and is left out")
         return used
 
     def _column(self, name: str) -> int:
@@ -159,9 +161,11 @@ class CsvTable:
         if _is_number(cell):
             source = f"--decimal {self._settings.mark}" if self._settings.mark else "the cells before it"
             return f"{quoted(cell)} has another decimal mark than {source}"
-        if self.names:
-            return f"{quoted(cell)} is not a number; correct it, or choose other columns as {self._path}:A,B"
-        return f"{quoted(cell)} is not a number; correct it, or if the first row is a header, pass --header"
+        problem = f"{quoted(cell)} is not a number such as -1.5e3; correct it"
+        if len(self.names) > 1:
+            return f"{problem}, or choose other columns as {self._path}:A,B"
+        is_first = not self.names and cell in self._rows[0].cells
+        return f"{problem}, or if this row is a header, pass --header" if is_first else problem
 
 
 class _BadCell(Exception):

@@ -12,6 +12,7 @@ from eddy._client.host_values import HostValue
 from eddy._client.loaded_program import LoadedProgram
 from eddy._command.csv_tables import CsvSettings
 from eddy._command.destinations import Destination, plan_destinations
+from eddy._command.failure import Failure
 from eddy._command.inputs import INPUT_HELP, ValueReader, input_arguments
 from eddy._command.json_output import to_json
 from eddy._command.numerals import DecimalMark
@@ -19,6 +20,7 @@ from eddy._command.options import shared_options, together, wants_json
 from eddy._command.program_files import PROGRAM_HELP, opened, program_argument
 from eddy._command.split_options import make_split, split_options
 from eddy._command.terminal import say, show_value
+from eddy._errors import DeadlineExceededError
 
 _EPILOG = f"{PROGRAM_HELP}\n\n{INPUT_HELP}"
 
@@ -149,8 +151,10 @@ def _report() -> Iterator[_Report]:
     report = _Report()
     try:
         yield report
-    except BaseException:
+    except BaseException as error:
         with contextlib.suppress(OSError):
             report.end(has_succeeded=False)
+        if isinstance(error, DeadlineExceededError):
+            raise Failure("the call did not end within its --timeout") from None
         raise
     report.end(has_succeeded=True)

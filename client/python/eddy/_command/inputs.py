@@ -25,10 +25,10 @@ input_arguments = together(
 )
 
 INPUT_HELP = f"""\b
-An INPUT is one of these, where a FILE is {FORMATS}:
+A FILE is {FORMATS}. An INPUT is one of:
   NAME=1.5  NAME=1,2,3  NAME=[[1,2],[3,4]]
   NAME=FILE
-  NAME=FILE:PART   one tensor of the file, or some columns, as in data.csv:age,height
+  NAME=FILE:PART   one tensor, or some columns, as in data.csv:age,height
   FILE             each tensor or column that has an input's name"""
 
 
@@ -56,7 +56,7 @@ class ValueReader:
                     raise Failure(f"both {offered[name]} and {path} have {name!r}; choose one as {name}=FILE")
         if missing := [name for name in specs if name not in {*named, *offered, *optional}]:
             needed = ", ".join(f"{name} ({type_text(specs[name])})" for name in missing)
-            raise click.UsageError(printable(f"no value is given for {needed}; add {missing[0]}=VALUE or =FILE"))
+            raise click.UsageError(printable(f"no value is given for {needed}; add {missing[0]}=VALUE"))
         values = {}
         for name, spec in specs.items():
             what = f"the {noun} {name!r}"

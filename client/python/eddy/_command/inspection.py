@@ -118,7 +118,7 @@ def split(
     forward: Path | None,
     backward: Path | None,
 ) -> None:
-    """Split a program, and list the values that forward saves for backward.
+    """Split a program, and list what forward saves for backward.
 
     Without --wrt there is a gradient for every floating-point input.
     """
