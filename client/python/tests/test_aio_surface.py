@@ -1,6 +1,7 @@
 """Each blocking class has an asyncio counterpart, with the same members and signatures."""
 
 import inspect
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -88,11 +89,22 @@ async def main(program: eddy.Program) -> None:
         await aio.connect(threads="1")  # type: ignore[arg-type]
         loaded.run()  # type: ignore[unused-coroutine]
 """
+# Reading PyTorch would take most of the time.
+SETTINGS = f"""
+[mypy]
+strict = True
+mypy_path = {Path(eddy.__file__).parents[1]}
+[mypy-eddy.*]
+ignore_errors = True
+[mypy-eddy.torch.*]
+follow_imports = skip
+"""
 
 
 def test_mypy_sees_arguments_and_results(tmp_path):
     """In strict mode, an `ignore` that hides no error is one."""
     (tmp_path / "typed.py").write_text(TYPED)
-    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", tmp_path / "typed.py"]
-    checked = subprocess.run(command, cwd=Path(__file__).parents[3], capture_output=True, text=True)
+    (tmp_path / "mypy.ini").write_text(SETTINGS)
+    command, environment = [sys.executable, "-m", "mypy", "typed.py"], os.environ | {"PYTHONPATH": ""}
+    checked = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert checked.returncode == 0, checked.stdout + checked.stderr
