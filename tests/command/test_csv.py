@@ -65,6 +65,7 @@ def test_columns_are_chosen_by_heading_and_the_others_may_be_text(command):
         ("f64[n]", "1,5\n2\n", "line 2: it has 1 cell, but line 1 has 2", "--decimal=comma", [1.5, 2]),
         ("f64[n, m]", "0,1\n0.5,2\n", "the header that pandas writes", "--header", [[0.5, 2]]),
         ("f64[n, m]", "0,1\n0.5,2\n", "the header that pandas writes", "--no-header", [[0, 1], [0.5, 2]]),
+        ("f64[n]", "May 2024\n1\n", "may be a heading or a faulty value", "--header", [1]),
         ("f64[n, m]", "a,2024\n1,2\n", "line 1, column 1: 'a' is not a number", "--header", [[1, 2]]),
     ],
 )
@@ -77,8 +78,10 @@ def test_what_is_ambiguous_takes_an_option(command, type_text, text, message, op
     ("text", "expected", "warning"),
     [
         ("1,5\n2,5\n", [[1, 5], [2, 5]], "if its commas are decimal marks, pass --decimal comma"),
-        ("1.5,2\n,\n3,4\n", [[1.5, 2], [3, 4]], "line 2: rows of empty cells are left out"),
+        ("1.5,2\n,\n3,4\n", [[1.5, 2], [3, 4]], "line 2: empty rows are left out"),
         ("1.5,,2\n3,,4\n", [[1.5, 2], [3, 4]], "column 2 is empty, and is left out"),
+        ("1\t2\n\t\n3\t4\n", [[1, 2], [3, 4]], "line 2: empty rows are left out"),
+        ("1\n# note\n\n3\n", [[1], [3]], "line 3: empty rows are left out"),
         ("Report of May\n\na,b\n1,2\n", [[1, 2]], "all before line 4 is taken for a title and a header"),
     ],
 )
@@ -96,6 +99,9 @@ def test_what_is_likely_but_not_certain_has_a_warning(command, text, expected, w
         ("f64[n, m]", "1,2\n3,4,5\n", "line 2: it has 3 cells, but line 1 has 2"),
         ("f64[n, m]", "1,5;2\n3.5;4\n", "line 2, column 1: '3.5' has another decimal mark than the cells before it"),
         ("f64[n, m]", ",a\n7,1\n9,2\n", "column 1 has no heading"),
+        ("f64[n, m]", '1,2\n"3,4\n5,6\n', "line 2: a quote is left open"),
+        ("f64[n, m]", "a\tb\n1\t\n2\t\n", "line 2, column 2: the cell is empty"),
+        ("f64[n]", "1 234\n5\n", "line 2: it has 1 cell, but line 1 has 2"),
         ("f64[n]", "NA\n1\n", "line 1, column 1: 'NA' is not a number; write nan"),
         ("f64[n]", "#N/A\n1\n", "line 1, column 1: '#N/A' is not a number"),
         ("f64[n]", "1.o\n2\n", "line 1, column 1: '1.o' is not a number"),

@@ -46,6 +46,8 @@ def _explanation(error: Exception) -> list[str]:
             return [cause if error.filename is None else f"{error.filename}: {cause}"]
         case Failure() | Error() | OSError() | ImportError():
             return [str(error)]
+        case UnicodeEncodeError():
+            return [f"{error.object!r} is not valid text in {error.encoding}"]
         case MemoryError():
             return [f"out of memory: {error}" if str(error) else "out of memory"]
     return [f"unexpected {type(error).__name__}: {error} (PYTHONDEVMODE=1 shows where)"]

@@ -27,13 +27,14 @@ class Row(NamedTuple):
 
 
 def read_rows(path: Path, mark: DecimalMark | None) -> tuple[list[Row], str | None]:
-    """The rows, without blank lines and comments; and their separator, or None if there is but one column."""
+    """The rows but for comments, and their separator, or None if there is one column. A blank line has no cells."""
     # Numbers are ASCII, so a heading in another encoding does no harm.
     text = path.read_text(encoding="utf-8-sig", errors="replace")
     if "\0" in text:
         raise Failure(f'{path} is not text in UTF-8; save it as "CSV UTF-8"')
     declared = _DECLARATION.match(text)
-    lines = ["" if _COMMENT.match(line) or not line.strip() else f"{line}\n" for line in text.split("\n")]
+    written = text.split("\n")
+    lines = ["" if _COMMENT.match(line) or not line.strip(" ") else f"{line}\n" for line in written]
     if declared:
         lines[0] = ""
     separator = declared[1] if declared else _separator(lines, mark)
@@ -43,8 +44,10 @@ def read_rows(path: Path, mark: DecimalMark | None) -> tuple[list[Row], str | No
     rows, start = [], 1
     try:
         for cells in reader:
-            if cells:
+            if cells or not written[start - 1].strip():
                 rows.append(Row(start, [cell.strip() for cell in cells]))
+                if reader.line_num > start and "".join(lines[start - 1 : reader.line_num]).count('"') % 2:
+                    raise Failure(f"{path}, line {start}: a quote is left open")
             start = reader.line_num + 1
     except csv.Error as error:
         raise Failure(f"{path}, line {start}: {error}; is a quote left open?") from None
@@ -61,7 +64,9 @@ def _separator(lines: list[str], mark: DecimalMark | None) -> str | None:
         having = [line for line in sample if separator in (line.strip() if separator == "\t" else line)]
         if separator == "," and mark == "comma" and not any('"' in line for line in with_numbers):
             continue
-        # A bare comma is never a decimal mark by default, since the other rows may merely be short.
-        if 2 * len(having) > len(sample) or (having and separator == ","):
+        if 2 * len(having) > len(sample):
             return separator
-    return None
+        # Between digits, neither is part of a number by default, since the other rows may merely be short.
+        if separator in ("," if mark else ", ") and any(re.search(rf"\d{separator}\d", line) for line in having):
+            return separator
+    return "\t" if all("\t" in line for line in sample) else None

@@ -53,12 +53,9 @@ class CsvTable:
             )
         if start > 1:
             warn(f"{path}: all before line {self._rows[0].line} is taken for a title and a header")
-        for row in rows:
-            if not any(row.cells) and self._rows[0].line < row.line < self._rows[-1].line:
-                warn(f"{path}, line {row.line}: rows of empty cells are left out; write nan for a missing float")
-                break
         self.names = filled[start - 1].cells if start else []
         self._columns = self._used_columns(filled[max(0, start - 1) :])
+        self._warn_of_gaps(rows, filled[start - 1].line if start else 0)
 
     def numbers(self, spec: Spec, chosen: Collection[str] = ()) -> Numbers:
         """The columns with these headings, or else all, as a matrix."""
@@ -83,6 +80,14 @@ class CsvTable:
             raise Failure(f"{place(divmod(bad.position, len(columns)))}: {bad}") from None
         return Numbers(np.array(values, object).reshape(shape), str(self._path), place)
 
+    def _warn_of_gaps(self, rows: list[Row], header_line: int) -> None:
+        """In a single column, a missing value looks like a blank line."""
+        for row in rows:
+            is_gap = not any(row.cells) and (row.cells or len(self._columns) == 1)
+            if is_gap and header_line < row.line < self._rows[-1].line:
+                warn(f"{self._path}, line {row.line}: empty rows are left out; write nan for a missing float")
+                return
+
     def _first_data_row(self, rows: list[Row]) -> int:
         if self._settings.header is False or not rows:
             return 0
@@ -90,6 +95,9 @@ class CsvTable:
         if self._settings.header:
             return start or 1
         first = rows[0].cells
+        if start == 1 and len(first) == 1 and any(map(_is_number, first[0].split())):
+            doubt = f"{quoted(first[0])} may be a heading or a faulty value"
+            raise Failure(f"{self._path}, line {rows[0].line}: {doubt}; correct it, or pass --header")
         if len(rows) > 1 and len(first) > 1 and first[1:] == [str(i) for i in range(len(first) - 1)] and not first[0]:
             return 1
         if len(rows) > 1 and len(first) > 1 and first == [str(i) for i in range(len(first))]:
