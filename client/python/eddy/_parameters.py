@@ -51,19 +51,21 @@ def map_named(function: Callable[[str, Any], Any], nested: Mapping[str, Any]) ->
     """The same containers around function(dotted name, value). Within a layer, None is absent and stays None."""
     if not isinstance(nested, Mapping):
         raise type_error(f"parameters must be a dict by name, but are {type(nested).__name__}")
+    return {key: _visit(function, key, node) for key, node in nested.items()}
 
-    def visit(name: str, node: Any) -> Any:
-        def inner(key: object, item: Any) -> Any:
-            return None if item is None else visit(f"{name}.{key}", item)
 
-        if isinstance(node, Mapping):
-            return {key: inner(key, item) for key, item in node.items()}
-        if not _is_container(node):
-            return function(name, node)
-        items = [inner(i, item) for i, item in enumerate(node)]
-        return node._make(items) if hasattr(node, "_make") else type(node)(items)
+def _visit(function: Callable[[str, Any], Any], name: str, node: Any) -> Any:
+    """A closure that called itself would be a cycle, and keep remote values until it was collected."""
 
-    return {key: visit(key, node) for key, node in nested.items()}
+    def inner(key: object, item: Any) -> Any:
+        return None if item is None else _visit(function, f"{name}.{key}", item)
+
+    if isinstance(node, Mapping):
+        return {key: inner(key, item) for key, item in node.items()}
+    if not _is_container(node):
+        return function(name, node)
+    items = [inner(i, item) for i, item in enumerate(node)]
+    return node._make(items) if hasattr(node, "_make") else type(node)(items)
 
 
 def _is_container(node: object) -> bool:

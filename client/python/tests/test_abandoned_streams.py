@@ -39,7 +39,9 @@ def patient(watcher, monkeypatch):
 
 @pytest.fixture
 def split(patient):
-    made = patient.load(eddy.trace(emitting, {"x": eddy.Spec("f64")})).split("x")
+    loaded = patient.load(eddy.trace(emitting, {"x": eddy.Spec("f64")}))
+    made = loaded.split("x")
+    loaded.delete()
     assert patient.info().handle_count == 1
     return made
 

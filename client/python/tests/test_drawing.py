@@ -181,6 +181,14 @@ def test_a_split_links_each_saved_value_from_forward_to_backward(client):
     assert boxes["forward"][3] == pytest.approx(boxes["backward"][3], abs=10)
 
 
+def test_a_loaded_program_and_a_split_show_themselves(client):
+    loaded = client.load(eddy.trace(grow, X_AND_W))
+    assert "saved middle" in loaded.split("w")._repr_mimebundle_()[SVG]
+    assert "repeat if" in loaded._repr_mimebundle_()[SVG]
+    loaded.delete()
+    assert "Not drawn" in loaded._repr_mimebundle_()["text/plain"]
+
+
 def test_a_split_names_sparse_results(client):
     program = eddy.trace(lambda t, i: t[i], {"t": eddy.Spec("f32", [9, 2]), "i": eddy.Spec("i64", [3])})
     layout = Layout(draw_split(client.load(program).split("t", sparse="t")))

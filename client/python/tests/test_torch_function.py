@@ -126,6 +126,25 @@ def test_without_a_gradient_no_handle_is_kept(f, handles, mode):
     assert_close((y, trips), local_grow(x, w))
 
 
+def test_without_a_gradient_nothing_is_taped(client):
+    starved = RemoteFunction(client.load(eddy.trace(grow, {"x": VECTOR, "w": SCALAR})).split("w", memory_budget=1))
+    x, w = torch.ones(2, dtype=torch.float64), leaf(2.0)
+    with pytest.raises(eddy.ResourceExhaustedError):
+        starved(x, w)
+    with torch.no_grad():
+        assert_close(starved(x, w), local_grow(x, w))
+
+
+def test_a_keyword_does_not_keep_its_graph_alive(client, f, handles):
+    gc.disable()
+    try:
+        f(x=f(leaf([1.0]), 2.0)[0], w=2.0)
+        client.info()
+        assert handles() == 0
+    finally:
+        gc.enable()
+
+
 def test_a_split_outlasts_its_program(client):
     loaded = client.load(eddy.trace(lambda x: x * x, {"x": SCALAR}))
     square = RemoteFunction(loaded.split("x"))

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from eddy._client import arguments
 from eddy._client.call import Call, Tier
@@ -15,9 +15,13 @@ from eddy._client.export import export_program, export_text
 from eddy._client.split import Split
 from eddy._client.stream import Outcome, Stream
 from eddy._client.transport import Deadline, deadline_after, new_request_id
+from eddy._drawable import Drawable
 from eddy._program import Program
 from eddy._specs import ArraySpec, Spec, read_spec
 from eddy.v1 import service_pb2
+
+if TYPE_CHECKING:
+    import graphviz
 
 
 @dataclass(frozen=True)
@@ -28,8 +32,10 @@ class SavedProgram:
     save_time: datetime
 
 
-class LoadedProgram:
+class LoadedProgram(Drawable):
     """A program that the server has verified and planned. `Client.load` makes one, and dropping that frees it.
+
+    Its splits hold it too.
 
     Attributes:
         name: The label that it was loaded with.
@@ -127,7 +133,8 @@ class LoadedProgram:
             sparse: Those of `wrt` whose gradients come as `SparseRows`.
             timeout: Seconds for the call.
         """
-        inputs, outputs = self.inputs, self.outputs
+        # A type from a later version must fail before the server makes a handle.
+        _ = self.inputs, self.outputs
         request = service_pb2.SplitProgramRequest(
             program=self.handle,
             wrt=arguments.names(wrt, "wrt"),
@@ -136,7 +143,7 @@ class LoadedProgram:
             request_id=new_request_id(),
         )
         message = self._connection.call_with_releases("SplitProgram", request, request.release, deadline_after(timeout))
-        return Split(self._connection, message, inputs, outputs)
+        return Split(self._connection, message, self)
 
     def text(self, *, timeout: float | None = None) -> str:
         """The text form, which `Client.load` also takes."""
@@ -158,6 +165,13 @@ class LoadedProgram:
         request = service_pb2.DeleteProgramRequest(program=self.handle, request_id=new_request_id())
         self._connection.transport.call("DeleteProgram", request, deadline_after(timeout))
         self._lease.forget()
+
+    def draw(self) -> graphviz.Digraph:
+        """A Graphviz drawing, as `Program.draw` gives."""
+        return self.export().draw()
+
+    def _count_ops(self) -> int:
+        return self.op_count
 
     def __repr__(self) -> str:
         label = f" {self.name!r}" if self.name else ""

@@ -5,16 +5,22 @@ from __future__ import annotations
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 from eddy._client.call import Call, Tier
 from eddy._client.connection import Connection, Lease
 from eddy._client.export import export_program
 from eddy._client.sparse_rows import SparseRows
 from eddy._client.stream import Outcome, Stream
+from eddy._drawable import Drawable
 from eddy._program import Program
 from eddy._specs import ArraySpec, Spec, read_spec
 from eddy.v1 import service_pb2
+
+if TYPE_CHECKING:
+    import graphviz
+
+    from eddy._client.loaded_program import LoadedProgram
 
 _Role: TypeAlias = Literal["input", "output", "middle", "unknown"]
 
@@ -56,7 +62,7 @@ def _read_saved_value(row: service_pb2.SavedValue) -> SavedValue:
     )
 
 
-class Split:
+class Split(Drawable):
     """A program's forward and backward, on the server. `LoadedProgram.split` makes one.
 
     Inputs, `resident`, `tier`, `profile`, `check_numerics` and `timeout` are as for `LoadedProgram.run`. Cotangents are
@@ -70,18 +76,13 @@ class Split:
         cotangent_names: For each output, the backward program's input for its cotangent, or None if it can have none.
     """
 
-    def __init__(
-        self,
-        connection: Connection,
-        message: service_pb2.Split,
-        inputs: Mapping[str, Spec | ArraySpec],
-        outputs: Sequence[Spec | ArraySpec],
-    ) -> None:
+    def __init__(self, connection: Connection, message: service_pb2.Split, program: LoadedProgram) -> None:
         self._lease = Lease(connection, message.handle)
         self._connection = connection
         self._message = message
-        self._inputs = inputs
-        self._outputs = outputs
+        self._program = program
+        self._inputs = program.inputs
+        self._outputs = program.outputs
         self.wrt = list(message.wrt)
         self.sparse = list(message.sparse)
         self.memory_budget = message.memory_budget if message.HasField("memory_budget") else None
@@ -182,6 +183,15 @@ class Split:
     def release(self, *, timeout: float | None = None) -> None:
         """Frees the split now, rather than when it is dropped."""
         self._lease.release(timeout)
+
+    def draw(self) -> graphviz.Digraph:
+        """A Graphviz drawing of both halves, with a link for each saved value."""
+        from eddy._drawing import draw_split
+
+        return draw_split(self)
+
+    def _count_ops(self) -> int:
+        return self._program.op_count
 
     def __repr__(self) -> str:
         return f"<eddy.Split wrt={self.wrt}>"

@@ -121,6 +121,11 @@ class Split(StandIn[eddy.Split], eddy.Split):
     value_and_grad = awaited(eddy.Split.value_and_grad, mirror_values)
     stream_value_and_grad = opening(eddy.Split.stream_value_and_grad, Stream)
     release = awaited(eddy.Split.release)
+    draw = awaited(eddy.Split.draw)
+
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
+        """A notebook cannot await this."""
+        return self.blocking._repr_mimebundle_()
 
 
 class LoadedProgram(StandIn[eddy.LoadedProgram], eddy.LoadedProgram):
@@ -133,3 +138,8 @@ class LoadedProgram(StandIn[eddy.LoadedProgram], eddy.LoadedProgram):
     export = awaited(eddy.LoadedProgram.export)
     save = awaited(eddy.LoadedProgram.save)
     delete = awaited(eddy.LoadedProgram.delete)
+    draw = awaited(eddy.LoadedProgram.draw)
+
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
+        """A notebook cannot await this."""
+        return self.blocking._repr_mimebundle_()

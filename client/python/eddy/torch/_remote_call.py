@@ -10,7 +10,6 @@ import torch
 from eddy._client import arguments
 from eddy._client.call import Tier
 from eddy._client.host_values import invalid_input
-from eddy._client.loaded_program import LoadedProgram
 from eddy._client.split import Saved, Split
 from eddy._specs import shape_and_depth
 from eddy._tracing import trees
@@ -144,7 +143,9 @@ class RemoteCall:
     def _execute(self, inputs: Mapping[str, Any]) -> tuple[Any, ...]:
         job = None if self._weights is None else self._weights.job
         options: dict[str, Any] = {"tier": self._tier, "timeout": self._timeout}
-        if not self.is_recorded and (program := _program_of(self._split)) is not None:
+        program = self._split._program
+        # A split outlasts a program that is deleted.
+        if not self.is_recorded and program.handle in program._connection.keeper.held:
             return program.run(inputs, **options) if job is None else job.run(program, inputs, **options).outputs
         if job is None:
             outputs, self._saved = self._split.forward(inputs, **options)
@@ -154,9 +155,3 @@ class RemoteCall:
         if not self.is_recorded:
             self._saved.release(timeout=self._timeout)
         return outputs
-
-
-def _program_of(split: Split) -> LoadedProgram | None:
-    """None if it has been deleted, which its splits outlast."""
-    program: LoadedProgram | None = getattr(split, "_program", None)
-    return program if program is not None and program.handle in split._connection.keeper.held else None
