@@ -84,8 +84,13 @@ func TestWhatBothKnowWorksWhateverTheVersion(t *testing.T) {
 	ctx := t.Context()
 	proxy, first := startProxied(t)
 	for i, version := range []string{older, newer, "", "nightly", "1." + strings.Repeat("9", 5000)} {
+		inAnswers := each(func(m *eddypb.Results) {
+			for _, output := range m.Outputs {
+				addLaterField(output.GetTensor())
+			}
+		})
 		proxy.play(version, each(addLaterField[*eddypb.ServerInfo]), each(addLaterField[*eddypb.Results]),
-			each(addLaterField[*eddypb.Job]), each(addLaterField[*eddypb.Tensor]), each(addLaterField[*eddypb.Type]))
+			each(addLaterField[*eddypb.Job]), inAnswers)
 		client := connect(t, first.Address())
 		equal(t, must(client.Info(ctx)).Version, version)
 		equal(t, floats(must(must(client.LoadText(ctx, doubleText)).Run(ctx, batch(1, 2))).Outputs[0]), []float64{2, 4})

@@ -69,7 +69,14 @@ def contribute_in_a_pipeline(job):
 def test_what_both_know_works_whatever_the_version(proxy, version):
     proxy.version = version
     answers = [service_pb2.ServerInfo, service_pb2.LoadedProgram, service_pb2.Results, training_pb2.Job]
-    proxy.edits = dict.fromkeys([*answers, tensor_pb2.Tensor, tensor_pb2.Type], add_later_field)
+
+    def extend(answer):
+        values = [each.tensor for each in answer.outputs] if isinstance(answer, service_pb2.Results) else []
+        types = [each.type for each in answer.inputs] if isinstance(answer, service_pb2.LoadedProgram) else []
+        for part in [answer, *values, *types]:
+            add_later_field(part)
+
+    proxy.edits = dict.fromkeys(answers, extend)
     with eddy.connect(proxy.address) as client:
         assert client.info().version == version
         assert client.load(DOUBLE).run({"x": [1.0, 2.0]})[0].tolist() == [2, 4]
@@ -309,6 +316,7 @@ def test_a_later_program_is_passed_on_unless_it_cannot_be_read(proxy, client):
         assert request.program.ir_version == LATER
         assert request.program.SerializeToString().endswith(b"\x98\x06\x01")
         request.program.ir_version = 1
+        request.program.DiscardUnknownFields()
 
     loaded = client.load(DOUBLE)
     proxy.edits[service_pb2.LoadProgramRequest] = read_as_a_later_server
