@@ -1,6 +1,6 @@
 """Trains a character-level language model on an Eddy server, and streams text from it.
 
-The model is a GRU inside a `while_loop` that runs for as long as the batch's longest line. Each step is a forward call,
+The model is a GRU inside a `for` loop that runs for as long as the batch's longest line. Each step is a forward call,
 a backward call on what that kept, and a run of Adam; the weights, the gradients and Adam's state stay on the server.
 """
 
@@ -52,17 +52,15 @@ def cell(w: Mapping[str, Tensor], state: Tensor, token: Tensor) -> tuple[Tensor,
     return state, state @ w["readout"] + w["bias"]
 
 
+@eddy.function
 def loss(tokens: Tensor, lengths: Tensor, **w: Tensor) -> Tensor:
     """The mean cross-entropy of a batch. `tokens` is [time, line], and line i has lengths[i] tokens to predict."""
-    lines, longest = eddy.arange(lengths.shape[0]), eddy.max(lengths)
-
-    def step(t: Tensor, state: Tensor, total: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    lines, state = eddy.arange(len(lengths)), eddy.zeros((len(lengths), WIDTH))
+    total = eddy.zeros(())
+    for t in range(eddy.max(lengths)):
         state, scores = cell(w, state, tokens[t])
         surprise = -eddy.log_softmax(scores)[lines, tokens[t + 1]]
-        return t + 1, state, total + eddy.sum(eddy.where(t < lengths, surprise, 0.0))
-
-    start = (0, eddy.zeros((lengths.shape[0], WIDTH)), 0.0)
-    total: Tensor = eddy.while_loop(lambda t, state, total: t < longest, step, start)[2]
+        total += eddy.sum(eddy.where(t < lengths, surprise, 0.0))
     return total / eddy.sum(lengths)
 
 
@@ -80,19 +78,16 @@ def adam(rate: Tensor, step: Tensor, **values: Tensor) -> dict[str, Tensor]:
     return updated
 
 
+@eddy.function
 def write_line(noise: Tensor, **w: Tensor) -> None:
     """Emits tokens until it draws the end of a line. With Gumbel noise added, the best score is a random draw."""
-
-    def step(t: Tensor, state: Tensor, token: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    state, token = eddy.zeros((1, WIDTH)), eddy.asarray(END)
+    for row in noise:
         state, scores = cell(w, state, token[None])
-        token = eddy.argmax(scores[0] + noise[t])
+        token = eddy.argmax(scores[0] + row)
         eddy.emit("token", token)
-        return t + 1, state, token
-
-    def more(t: Tensor, state: Tensor, token: Tensor) -> Tensor:
-        return (t < noise.shape[0]) & ((t == 0) | (token != END))
-
-    eddy.while_loop(more, step, (0, eddy.zeros((1, WIDTH)), END))
+        if token == END:
+            break
 
 
 # The text

@@ -16,7 +16,7 @@ import eddy
 WHOLE = f"eddy_ml-{eddy.__version__}-py3-none-manylinux_2_34_x86_64.whl"
 CLIENT = f"eddy_ml-{eddy.__version__}-py3-none-any.whl"
 SERVER = f"eddyd-{eddy.__version__}-linux-x86_64"
-EXAMPLE = code_block("README.md", "python", "eddy.connect")
+EXAMPLE = code_block("README.md", "python", "eddy.function")
 PRINTED = EXAMPLE.rpartition("# ")[2]
 
 
@@ -26,13 +26,14 @@ class Venv:
         outside = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
         output_of(sys.executable, "-m", "venv", self.folder, env=outside)
         output_of(self.folder / "bin/python", "-m", "pip", "install", requirement, env=outside, timeout=3600)
+        (self.folder / "example.py").write_text(EXAMPLE)
 
-    def run(self, *command):
-        environment = {"PATH": str(self.folder / "bin"), "EDDY_DEVICE": "cpu"}
+    def run(self, *command, **variables):
+        environment = {"PATH": str(self.folder / "bin"), "EDDY_DEVICE": "cpu", **variables}
         return subprocess.run(command, env=environment, cwd=self.folder, capture_output=True, text=True, timeout=120)
 
-    def output_of(self, *command):
-        ended = self.run(*command)
+    def output_of(self, *command, **variables):
+        ended = self.run(*command, **variables)
         assert ended.returncode == 0, ended.stderr
         return ended.stdout
 
@@ -49,7 +50,12 @@ def test_the_products_have_their_names_and_sizes(dist):
 
 
 def test_the_wheel_runs_the_readmes_example(installed):
-    assert installed.output_of("python", "-c", EXAMPLE) == PRINTED
+    assert installed.output_of("python", "example.py") == PRINTED
+
+
+def test_the_wheels_command_has_what_it_needs(installed):
+    (installed.folder / "double.eddy").write_text("eddy 1 (%x: f64[]) { %y = add(%x, %x)  yield %y }")
+    assert "f64" in installed.output_of("eddy", "check", "double.eddy")
 
 
 @pytest.mark.parametrize("command", [["eddyd"], ["eddy", "serve"], ["python", "-m", "eddy", "serve"]])
@@ -60,13 +66,13 @@ def test_the_wheel_has_commands_that_start_the_server(installed, command):
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is not a clone")
 def test_the_git_url_runs_the_readmes_example(tmp_path):
     """pip builds the last commit, not the working tree."""
-    assert Venv(tmp_path, f"git+{ROOT.as_uri()}").output_of("python", "-c", EXAMPLE) == PRINTED
+    assert Venv(tmp_path, f"git+{ROOT.as_uri()}").output_of("python", "example.py") == PRINTED
 
 
 def test_the_client_alone_uses_a_server_elsewhere_and_says_why_it_starts_none(dist, client, tmp_path):
     venv = Venv(tmp_path, dist / CLIENT)
-    assert venv.output_of("python", "-c", EXAMPLE.replace("connect()", f"connect({client.address!r})")) == PRINTED
-    assert "the client alone" in venv.run("python", "-c", EXAMPLE).stderr
+    assert venv.output_of("python", "example.py", EDDY_ADDRESS=client.address) == PRINTED
+    assert "the client alone" in venv.run("python", "example.py").stderr
 
 
 def test_the_archives_server_runs_from_any_folder_on_its_own_libraries(dist, tmp_path):
@@ -78,8 +84,9 @@ def test_the_archives_server_runs_from_any_folder_on_its_own_libraries(dist, tmp
     # The tests' own environment has libraries of the same names.
     environment, pipe = {"LD_LIBRARY_PATH": f"{sys.prefix}/lib"}, subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=environment) as server:
-        example = EXAMPLE.replace("connect()", f"connect({server.stdout.readline().split()[-1]!r})")
-        assert output_of(sys.executable, "-c", example) == PRINTED
+        (example := tmp_path / "example.py").write_text(EXAMPLE)
+        address = server.stdout.readline().split()[-1]
+        assert output_of(sys.executable, example, env={**os.environ, "EDDY_ADDRESS": address}) == PRINTED
         mapped = {line.split(maxsplit=5)[-1] for line in Path(f"/proc/{server.pid}/maps").read_text().splitlines()}
     foreign = {Path(name).name for name in mapped if ".so" in name and not name.startswith(str(home))}
     assert foreign <= {"ld-linux-x86-64.so.2", "libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1"}

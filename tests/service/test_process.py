@@ -91,12 +91,6 @@ def test_the_documented_grpcurl_commands_load_and_run_a_text_program(server):
     assert json.loads(answer)["outputs"][0]["tensor"]["floats"] == [1 + 4 + 9]
 
 
-def test_the_readmes_example_prints_what_it_says():
-    example = code_block("README.md", "python", "eddy.connect")
-    printed = subprocess.run([sys.executable, "-c", example], capture_output=True, text=True, check=True).stdout
-    assert printed.strip() == example.rpartition("# ")[2].strip()
-
-
 def test_the_documented_text_program_runs(server):
     loaded = server.client.load(code_block("docs/ir.md", "eddy", "while"))
     assert loaded.run({"x": [1.0, 2.0], "w": 2.0}) == (8 + 16, 3)

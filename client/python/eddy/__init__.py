@@ -9,6 +9,8 @@ Inside a traced function, names and arguments follow the Python array API standa
 
 # ruff: noqa: I001
 # fmt: off
+import importlib as _importlib
+import typing as _typing
 from math import e, inf, nan, pi
 
 from eddy import nn, optim, random
@@ -39,6 +41,10 @@ from eddy._errors import (
     FailedPreconditionError, InternalError, InvalidArgumentError, NotFoundError, OutOfRangeError, PermissionDeniedError,
     ResourceExhaustedError, TraceError, UnauthenticatedError, UnavailableError, UnimplementedError,
 )
+from eddy._functions.default_client import default_client
+from eddy._functions.function import Function, function
+from eddy._functions.gradient_check import GradientMismatchError, check_grad
+from eddy._functions.transforms import grad, jacobian, value_and_grad
 from eddy._ops.attention import attention
 from eddy._ops.control_flow import check, cond, emit, stop_gradient, switch
 from eddy._ops.creation import (
@@ -46,7 +52,7 @@ from eddy._ops.creation import (
     zeros_like,
 )
 from eddy._ops.custom_gradients import checkpoint, custom_vjp
-from eddy._ops.differentiation import grad, hvp, jacobian, jvp, value_and_grad, vjp
+from eddy._ops.differentiation import hvp, jvp, vjp
 from eddy._ops.dtype_functions import astype, can_cast, finfo, iinfo, isdtype, result_type
 from eddy._ops.elementwise import (
     clip, copysign, hypot, isinf, log10, log2, logaddexp, logical_and, logical_not, logical_or, logical_xor, positive,
@@ -91,30 +97,40 @@ newaxis = None
 __all__ = [
     "TLS", "AbortedError", "AlreadyExistsError", "Answer", "ArraySpec", "CancelledError", "CheckpointEvent", "Client",
     "Contribution", "DType", "DataLossError", "Dataset", "DeadlineExceededError", "Error", "Evaluation",
-    "EvaluationEvent", "EvaluationReport", "FailedPreconditionError", "ForwardAnswer", "GapEvent", "GradientAnswer",
-    "InternalError", "InvalidArgumentError", "Job", "JobEvent", "JobStatus", "LoadedProgram", "NotFoundError",
-    "OutOfRangeError", "PermissionDeniedError", "Pipeline", "Profile", "ProfileRow", "Program", "Quotas", "Ragged",
-    "RejectionEvent", "RemoteArray", "RemoteTensor", "ResourceExhaustedError", "RestoreEvent", "Saved", "SavedProgram",
-    "SavedValue", "ServerInfo", "SharingEvent", "Snapshot", "SparseRows", "Spec", "Split", "StateEvent", "StepEvent",
-    "StepReport", "Stream", "Tensor", "TensorArray", "TensorLike", "TraceError", "UnauthenticatedError",
-    "UnavailableError", "UnimplementedError", "Watch", "__version__", "abs", "acos", "acosh", "add", "all", "any",
-    "arange", "argmax", "argmin", "argsort", "asarray", "asin", "asinh", "astype", "atan", "atan2", "atanh",
-    "attention", "avg_pool1d", "avg_pool2d", "bfloat16", "bitwise_and", "bitwise_invert", "bitwise_left_shift",
-    "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool", "broadcast_arrays", "broadcast_to", "can_cast", "ceil",
-    "check", "checkpoint", "clip", "concat", "cond", "connect", "conv1d", "conv2d", "conv_transpose1d",
-    "conv_transpose2d", "copysign", "cos", "cosh", "count_nonzero", "cumulative_prod", "cumulative_sum", "custom_vjp",
-    "diff", "divide", "dropout", "dynamic_slice", "dynamic_update_slice", "e", "emit", "empty", "empty_like", "equal",
-    "erf", "exp", "expand_dims", "expm1", "eye", "finfo", "flip", "float16", "float32", "float64", "floor",
-    "floor_divide", "fori_loop", "full", "full_like", "grad", "greater", "greater_equal", "hvp", "hypot", "iinfo",
-    "inf", "int8", "int32", "int64", "isdtype", "isfinite", "isinf", "isnan", "jacobian", "jvp", "less", "less_equal",
-    "linspace", "log", "log1p", "log2", "log10", "log_softmax", "logaddexp", "logical_and", "logical_not", "logical_or",
-    "logical_xor", "logsumexp", "matmul", "matrix_transpose", "max", "max_pool1d", "max_pool2d", "maximum", "mean",
-    "meshgrid", "min", "minimum", "moveaxis", "multiply", "nan", "negative", "newaxis", "nn", "nonzero", "not_equal",
-    "ones", "ones_like", "optim", "pad", "permute_dims", "pi", "positive", "pow", "prod", "ragged", "random",
-    "reciprocal", "relu", "remainder", "repeat", "reshape", "result_type", "roll", "round", "scan", "searchsorted",
-    "segment_ids", "segment_max", "segment_mean", "segment_sum", "sigmoid", "sign", "signbit", "sin", "sinh", "softmax",
-    "sort", "sqrt", "square", "squeeze", "stack", "std", "stop_gradient", "subtract", "sum", "switch", "take",
-    "take_along_axis", "tan", "tanh", "tensordot", "tile", "top_k", "trace", "tril", "triu", "trunc", "uint8",
-    "unique_all", "unique_counts", "unique_inverse", "unique_values", "unstack", "value_and_grad", "var", "vecdot",
-    "vjp", "where", "while_loop", "zeros", "zeros_like",
+    "EvaluationEvent", "EvaluationReport", "FailedPreconditionError", "ForwardAnswer", "Function", "GapEvent",
+    "GradientAnswer", "GradientMismatchError", "InternalError", "InvalidArgumentError", "Job", "JobEvent", "JobStatus",
+    "LoadedProgram", "NotFoundError", "OutOfRangeError", "PermissionDeniedError", "Pipeline", "Profile", "ProfileRow",
+    "Program", "Quotas", "Ragged", "RejectionEvent", "RemoteArray", "RemoteTensor", "ResourceExhaustedError",
+    "RestoreEvent", "Saved", "SavedProgram", "SavedValue", "ServerInfo", "SharingEvent", "Snapshot", "SparseRows",
+    "Spec", "Split", "StateEvent", "StepEvent", "StepReport", "Stream", "Tensor", "TensorArray", "TensorLike",
+    "TraceError", "UnauthenticatedError", "UnavailableError", "UnimplementedError", "Watch", "__version__", "abs",
+    "acos", "acosh", "add", "all", "any", "arange", "argmax", "argmin", "argsort", "asarray", "asin", "asinh", "astype",
+    "atan", "atan2", "atanh", "attention", "avg_pool1d", "avg_pool2d", "bfloat16", "bitwise_and", "bitwise_invert",
+    "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool", "broadcast_arrays",
+    "broadcast_to", "can_cast", "ceil", "check", "check_grad", "checkpoint", "clip", "concat", "cond", "connect",
+    "conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d", "copysign", "cos", "cosh", "count_nonzero",
+    "cumulative_prod", "cumulative_sum", "custom_vjp", "default_client", "diff", "divide", "dropout", "dynamic_slice",
+    "dynamic_update_slice", "e", "emit", "empty", "empty_like", "equal", "erf", "exp", "expand_dims", "expm1", "eye",
+    "finfo", "flip", "float16", "float32", "float64", "floor", "floor_divide", "fori_loop", "full", "full_like",
+    "function", "grad", "greater", "greater_equal", "hvp", "hypot", "iinfo", "inf", "int8", "int32", "int64", "isdtype",
+    "isfinite", "isinf", "isnan", "jacobian", "jvp", "less", "less_equal", "linspace", "log", "log1p", "log2", "log10",
+    "log_softmax", "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor", "logsumexp", "matmul",
+    "matrix_transpose", "max", "max_pool1d", "max_pool2d", "maximum", "mean", "meshgrid", "min", "minimum", "moveaxis",
+    "multiply", "nan", "negative", "newaxis", "nn", "nonzero", "not_equal", "ones", "ones_like", "optim", "pad",
+    "permute_dims", "pi", "positive", "pow", "prod", "ragged", "random", "reciprocal", "relu", "remainder", "repeat",
+    "reshape", "result_type", "roll", "round", "scan", "searchsorted", "segment_ids", "segment_max", "segment_mean",
+    "segment_sum", "sigmoid", "sign", "signbit", "sin", "sinh", "softmax", "sort", "sqrt", "square", "squeeze", "stack",
+    "std", "stop_gradient", "subtract", "sum", "switch", "take", "take_along_axis", "tan", "tanh", "tensordot", "tile",
+    "top_k", "trace", "tril", "triu", "trunc", "uint8", "unique_all", "unique_counts", "unique_inverse",
+    "unique_values", "unstack", "value_and_grad", "var", "vecdot", "vjp", "where", "while_loop", "zeros", "zeros_like",
 ]
+
+
+if _typing.TYPE_CHECKING:
+    from eddy import aio as aio, torch as torch
+else:
+    def __getattr__(name: str) -> object:
+        """These are imported on first use, since they are slow to import or need more packages."""
+        if name in ("aio", "torch"):
+            return _importlib.import_module(f"eddy.{name}")
+        raise AttributeError(f"module 'eddy' has no attribute {name!r}")

@@ -42,7 +42,9 @@ def test_each_class_that_makes_calls_has_a_counterpart():
         return any("timeout" in inspect.signature(method).parameters for method in methods) or hasattr(kind, "close")
 
     classes = {name: kind for name in eddy.__all__ if inspect.isclass(kind := getattr(eddy, name))}
-    assert {name for name, kind in classes.items() if makes_calls(kind)} == set(CLASSES) - {"ForwardAnswer"}
+    # A Function is called as Python's are. Its `program` is what an asyncio client loads.
+    callers = {name for name, kind in classes.items() if makes_calls(kind)} - {"Function"}
+    assert callers == set(CLASSES) - {"ForwardAnswer"}
     assert aio.ForwardAnswer.__dataclass_fields__.keys() == eddy.ForwardAnswer.__dataclass_fields__.keys()
 
 

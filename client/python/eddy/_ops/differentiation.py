@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
+
+import numpy as np
 
 from eddy._ops.control_flow import stop_gradient
 from eddy._ops.creation import arange, ones_like
@@ -13,10 +15,10 @@ from eddy._ops.loops import while_loop
 from eddy._ops.manipulation import reshape
 from eddy._tracing import trees
 from eddy._tracing.counterparts import gradient_type, has_gradient, paired
-from eddy._tracing.graph import Region, current_graph
+from eddy._tracing.graph import Region, Value, current_graph
 from eddy._tracing.sizes import as_int
 from eddy._tracing.source_location import type_error, value_error
-from eddy._tracing.tensor import Tensor
+from eddy._tracing.tensor import Tensor, TracedNumber
 from eddy._tracing.tensor_array import TensorArray, Traced, made_in, unwrap, wrap
 
 Function = Callable[..., Any]
@@ -43,14 +45,14 @@ def _vjp(f: Function, primals: Sequence[Any], has_aux: bool, caller: str) -> tup
         _require_gradient(leaf, caller)
     region = Region(graph, [operand.type for operand in operands])
     with graph.inside(region):
-        returned = f(*trees.rebuild(primals, map(wrap, region.arguments)))
+        returned = f(*trees.rebuild(primals, _like(trees.leaves(primals), region.arguments)))
         if has_aux and not (isinstance(returned, tuple | list) and len(returned) == 2):
             raise type_error("with has_aux, the function must return a pair: (output, aux)", caller)
         output, aux = returned if has_aux else (returned, None)
         leaving = [*trees.leaves(output), *filter(made_in(region), trees.leaves(aux))]
         graph.set_results([unwrap(leaf) for leaf in leaving])
     # One value that is returned twice is two results here, each with its own cotangent.
-    results = map(wrap, graph.add_typed("vjp", operands, [region], [result.type for result in region.results]))
+    results = _like(leaving, graph.add_typed("vjp", operands, [region], [result.type for result in region.results]))
     model = trees.rebuild(output, results)
     aux = trees.replace(aux, made_in(region), results)
 
@@ -60,11 +62,16 @@ def _vjp(f: Function, primals: Sequence[Any], has_aux: bool, caller: str) -> tup
             return _zero_gradients(primals)
         types = [gradient_type(operand.type) for operand in operands]
         gradients = current_graph().add_typed("pullback", [*given, *given.values()], [], types)
-        return tuple(trees.rebuild(primals, map(wrap, gradients)))
+        return tuple(trees.rebuild(primals, _like(trees.leaves(primals), gradients)))
 
     # The caller gets containers of its own, which it may change.
     output = _traced(model)
     return (output, pullback, aux) if has_aux else (output, pullback)
+
+
+def _like(models: Sequence[Any], values: Sequence[Value]) -> Iterator[Traced]:
+    """Each stands for a Python number if its model does."""
+    return (TracedNumber(x) if isinstance(m, TracedNumber) else wrap(x) for m, x in zip(models, values, strict=False))
 
 
 def _require_gradient(leaf: Traced, caller: str) -> None:
@@ -74,13 +81,28 @@ def _require_gradient(leaf: Traced, caller: str) -> None:
 
 def _traced(tree: Any) -> Any:
     """The tree with tensors in place of numbers and NumPy arrays."""
-    return trees.rebuild(tree, (wrap(unwrap(leaf)) for leaf in trees.leaves(tree)))
+    return trees.rebuild(tree, _like(leaves := trees.leaves(tree), [unwrap(leaf) for leaf in leaves]))
 
 
 def _zero_gradients(primals: Sequence[Any]) -> tuple[Any, ...]:
     """Those of a constant, which for an array only the server can make."""
     gradients: tuple[Any, ...] = vjp(lambda *_: 0.0, *primals)[1](1.0)
     return gradients
+
+
+def _without_settings(tree: Any, in_record: bool = False) -> Any:
+    """With None for what a dataclass holds that has no gradient, such as a name or a size."""
+    if (items := trees.children(tree)) is not None:
+        return trees.with_children(tree, [_without_settings(x, in_record or trees.is_record(tree)) for x in items])
+    return (
+        None if in_record and not (has_gradient(tree) or isinstance(tree, float | np.floating | np.ndarray)) else tree
+    )
+
+
+def _with_settings(tree: Any, whole: Any) -> Any:
+    if (items := trees.children(tree)) is None:
+        return whole if tree is None else tree
+    return trees.with_children(tree, list(map(_with_settings, items, trees.children(whole) or [])))
 
 
 def _vjp_at(
@@ -96,12 +118,18 @@ def _vjp_at(
     if len(set(chosen)) < len(chosen):
         raise value_error(f"argnums names an argument twice: {argnums}", caller)
 
+    given = tuple(args[number] for number in chosen)
+
     def of_chosen(*primals: Any) -> Any:
-        replaced = dict(zip(chosen, primals, strict=True))
+        replaced = dict(zip(chosen, _with_settings(primals, given), strict=True))
         return f(*(replaced.get(number, arg) for number, arg in enumerate(args)), **kwargs)
 
-    output, pullback, *aux = _vjp(of_chosen, [args[number] for number in chosen], has_aux, caller)
-    return output, pullback if isinstance(argnums, Sequence) else lambda cotangent: pullback(cotangent)[0], *aux
+    def pull(cotangent: Any) -> Any:
+        gradients = _with_settings(pullback(cotangent), given)
+        return gradients if isinstance(argnums, Sequence) else gradients[0]
+
+    output, pullback, *aux = _vjp(of_chosen, _without_settings(given), has_aux, caller)
+    return output, pull, *aux
 
 
 def value_and_grad(f: Function, argnums: ArgNums = 0, has_aux: bool = False) -> Function:

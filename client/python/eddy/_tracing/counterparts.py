@@ -47,6 +47,8 @@ def paired(model: Any, given: Any, what: str, caller: str) -> Iterator[tuple[Val
     elif isinstance(model, tuple | list) and isinstance(given, tuple | list) and len(model) == len(given):
         for part, given_part in zip(model, given, strict=True):
             yield from paired(part, given_part, what, caller)
+    elif trees.is_record(model) and type(given) is type(model):
+        yield from paired(trees.fields(model), trees.fields(given), what, caller)
     elif trees.structure(model) != "*" or isinstance(given, tuple | dict):
         raise type_error(f"{what} must be like {trees.structure(model)}, but is {trees.structure(given)}", caller)
     elif isinstance(model, Tensor | TensorArray):

@@ -62,12 +62,17 @@ class Region:
 _current: contextvars.ContextVar[Graph | None] = contextvars.ContextVar("eddy_graph", default=None)
 
 
+def is_tracing() -> bool:
+    graph = _current.get()
+    return graph is not None and graph.body.is_open
+
+
 def current_graph() -> Graph:
     graph = _current.get()
     if graph is None or not graph.body.is_open:
         raise value_error(
-            "Eddy's tensor functions work only inside a function that eddy.trace is tracing, on the same thread; "
-            "use NumPy outside it"
+            "Eddy's tensor functions work only inside a function that eddy.trace is tracing, on the same thread, "
+            "or one with @eddy.function; use NumPy outside it"
         )
     return graph
 

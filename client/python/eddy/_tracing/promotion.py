@@ -7,12 +7,23 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from eddy._dtypes import NUMBERS, DType, Kind, as_dtype, default_dtype, float32, promote_types, to_array
+from eddy._dtypes import (
+    DEFAULTS,
+    NUMBERS,
+    DType,
+    Kind,
+    as_dtype,
+    default_dtype,
+    float32,
+    float64,
+    promote_types,
+    to_array,
+)
 from eddy._errors import TraceError
 from eddy._tracing.graph import current_graph
 from eddy._tracing.op_table import OPS
 from eddy._tracing.source_location import type_error, value_error
-from eddy._tracing.tensor import Tensor, TensorLike, apply
+from eddy._tracing.tensor import Tensor, TensorLike, TracedNumber, apply
 
 _ROUNDING = ("floor", "ceil", "round", "trunc")
 
@@ -43,9 +54,22 @@ def is_literal(x: object) -> bool:
     return isinstance(x, (*NUMBERS, list, tuple))
 
 
+def is_number(x: object) -> bool:
+    """Whether `x` is one of Python's numbers, or stands for one."""
+    return isinstance(x, (*NUMBERS, TracedNumber))
+
+
+def number_dtype(numbers: Sequence[object], least: Kind = Kind.BOOL) -> DType:
+    """The dtype in which arithmetic on these is Python's."""
+    kind = max(least, *(dtype_of(x)._kind for x in numbers))
+    return float64 if kind == Kind.FLOAT else DEFAULTS[kind]
+
+
 def to_tensor(x: TensorLike, dtype: DType | None = None) -> Tensor:
     if isinstance(x, Tensor):
-        return x if dtype is None or dtype is x.dtype else apply("cast", x, dtype=dtype)
+        if dtype is None or dtype is x.dtype:
+            return Tensor(x._value) if isinstance(x, TracedNumber) else x
+        return apply("cast", x, dtype=dtype)
     dtype = dtype or dtype_of(x)
     try:
         array = to_array(x, dtype)
@@ -56,8 +80,9 @@ def to_tensor(x: TensorLike, dtype: DType | None = None) -> Tensor:
 
 def common_dtype(operands: Sequence[object]) -> DType:
     """The dtype that operands promote to. A literal counts only if it is of a higher kind than all the others."""
-    firm = [dtype_of(x) for x in operands if not is_literal(x)]
+    firm = [dtype_of(x) for x in operands if not is_literal(x) and not is_number(x)]
     literal = [dtype_of(x) for x in operands if is_literal(x)]
+    literal += [DEFAULTS[x.dtype._kind] for x in operands if isinstance(x, TracedNumber)]
     if firm:
         kind = max(dtype._kind for dtype in firm)
         literal = [dtype for dtype in literal if dtype._kind > kind]
@@ -80,16 +105,26 @@ def to_float(x: TensorLike) -> Tensor:
 
 def stored_as(x: TensorLike, dtype: DType, op: str) -> Tensor:
     """`x` as something to put among elements of `dtype`, which it may not widen."""
-    if not is_literal(x) and promote_types(dtype_of(x), dtype) is not dtype:
+    fits = isinstance(x, TracedNumber) and x.dtype._kind <= dtype._kind
+    if not fits and not is_literal(x) and promote_types(dtype_of(x), dtype) is not dtype:
         raise type_error(f"cannot store {dtype_of(x)} in {dtype} without loss; convert it with eddy.astype", op)
     return to_tensor(x, dtype)
+
+
+def _on_numbers(name: str, numbers: Sequence[TensorLike]) -> TracedNumber:
+    # True + True is 2.
+    least = Kind.BOOL if name.startswith("bitwise") and "shift" not in name else Kind.INTEGER
+    dtype = number_dtype(numbers, Kind.FLOAT if OPS[name].dtype_set == "floating-point" else least)
+    return TracedNumber(apply(name, *(to_tensor(x, dtype) for x in numbers))._value)
 
 
 def elementwise(name: str, *operands: TensorLike) -> Tensor:
     if name in _ROUNDING and dtype_of(operands[0])._kind != Kind.FLOAT:
         return to_tensor(operands[0])
+    if all(map(is_number, operands)) and any(isinstance(x, TracedNumber) for x in operands):
+        return _on_numbers(name, operands)
     convert = promote_to_float if OPS[name].dtype_set == "floating-point" else promote
     result = apply(name, *convert(*operands))
-    tensors = [x for x in operands if not is_literal(x)]
+    tensors = [x for x in operands if not is_literal(x) and not is_number(x)]
     result._value.provisional = bool(tensors) and all(isinstance(x, Tensor) and x._value.provisional for x in tensors)
     return result

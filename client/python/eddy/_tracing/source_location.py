@@ -2,6 +2,7 @@
 
 import os
 import sys
+import traceback
 from typing import TypeVar
 
 from eddy._errors import TraceError, TraceIndexError, TraceTypeError, TraceValueError
@@ -18,13 +19,19 @@ def user_location() -> tuple[str, int]:
     return frame.f_code.co_filename, frame.f_lineno
 
 
-def _located(kind: type[_E], reason: str, message: str, op: str | None) -> _E:
-    file, line = user_location()
+def raised_at(error: BaseException) -> tuple[str, int]:
+    """The file and line of the innermost frame of its traceback that is outside this package."""
+    places = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    return next((place for place in reversed(places) if not place[0].startswith(_PACKAGE)), None) or user_location()
+
+
+def _located(kind: type[_E], reason: str, message: str, op: str | None, at: tuple[str, int] | None = None) -> _E:
+    file, line = at or user_location()
     return kind(f"{file}:{line}: {f'{op}: ' if op else ''}{message}", reason=reason, op=op, file=file, line=line)
 
 
-def type_error(message: str, op: str | None = None) -> TraceTypeError:
-    return _located(TraceTypeError, "INVALID_PROGRAM", message, op)
+def type_error(message: str, op: str | None = None, at: tuple[str, int] | None = None) -> TraceTypeError:
+    return _located(TraceTypeError, "INVALID_PROGRAM", message, op, at)
 
 
 def value_error(message: str, op: str | None = None) -> TraceValueError:

@@ -97,8 +97,9 @@ class Tensor:
 
     def __bool__(self) -> NoReturn:
         raise type_error(
-            "a traced tensor has no value yet, so Python cannot branch on it. Use eddy.cond for `if`, "
-            "eddy.while_loop for `while`, & | ~ for `and`, `or` and `not`, and eddy.maximum for `max`"
+            "a traced tensor has no value yet, so Python cannot branch on it. Write an `if` or a `while` in a function "
+            "with @eddy.function; or use eddy.cond for `if`, eddy.while_loop for `while`, & | ~ for `and`, `or` and "
+            "`not`, and eddy.maximum for `max`"
         )
 
     def __index__(self) -> NoReturn:
@@ -168,6 +169,18 @@ class Tensor:
     __ge__ = _operator("greater_equal")
     __eq__ = _operator("equal")  # type: ignore[assignment]
     __ne__ = _operator("not_equal")  # type: ignore[assignment]
+
+
+class TracedNumber(Tensor):
+    """A Python bool, int or float that depends on data, in a function that `eddy.function` converts.
+
+    It is a bool, i64 or f64 scalar. Like Python's own, it takes the dtype of a tensor beside it.
+    """
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return f"<traced {type(self.dtype.dtype.type().item()).__name__}>"
 
 
 TensorLike: TypeAlias = Tensor | Array | Number | Sequence[Any]

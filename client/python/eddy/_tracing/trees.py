@@ -1,9 +1,20 @@
-"""Nested tuples, lists and dicts of values."""
+"""Nested tuples, lists, dicts and dataclasses of values."""
 
 from __future__ import annotations
 
+import copy
+import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
+
+
+def is_record(node: object) -> bool:
+    """Whether it is an instance of a dataclass of the user's. Eddy's own, such as layers, hold only settings."""
+    return dataclasses.is_dataclass(type(node)) and not type(node).__module__.startswith("eddy.")
+
+
+def fields(record: Any) -> dict[str, Any]:
+    return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
 
 
 def leaves(tree: Any, like: Any = None) -> list[Any]:
@@ -13,6 +24,8 @@ def leaves(tree: Any, like: Any = None) -> list[Any]:
         return [leaf for key in order for leaf in leaves(tree[key], like and like[key])]
     if isinstance(tree, tuple | list):
         return [leaf for i, item in enumerate(tree) for leaf in leaves(item, like and like[i])]
+    if is_record(tree):
+        return leaves(fields(tree), None if like is None else fields(like))
     return [] if tree is None else [tree]
 
 
@@ -21,12 +34,28 @@ def rebuild(like: Any, new_leaves: Iterable[Any]) -> Any:
     return _rebuild(like, iter(new_leaves))
 
 
-def _rebuild(like: Any, supply: Iterator[Any]) -> Any:
+def children(node: Any) -> list[Any] | None:
+    """None for what is not a container."""
+    if isinstance(node, tuple | list):
+        return list(node)
+    return list(node.values()) if isinstance(node, dict) else list(fields(node).values()) if is_record(node) else None
+
+
+def with_children(like: Any, items: list[Any]) -> Any:
     if isinstance(like, dict):
-        return {key: _rebuild(item, supply) for key, item in like.items()}
+        return dict(zip(like, items, strict=True))
     if isinstance(like, tuple | list):
-        items = [_rebuild(item, supply) for item in like]
         return like._make(items) if hasattr(like, "_make") else type(like)(items)
+    # Not by its constructor, which may check or convert what it is given.
+    record = copy.copy(like)
+    for name, item in zip(fields(like), items, strict=True):
+        object.__setattr__(record, name, item)
+    return record
+
+
+def _rebuild(like: Any, supply: Iterator[Any]) -> Any:
+    if (items := children(like)) is not None:
+        return with_children(like, [_rebuild(item, supply) for item in items])
     return None if like is None else next(supply)
 
 
@@ -42,4 +71,6 @@ def structure(tree: Any) -> str:
         return "{" + ", ".join(sorted(f"{key!r}: {structure(item)}" for key, item in tree.items())) + "}"
     if isinstance(tree, tuple | list):
         return "(" + ", ".join(map(structure, tree)) + ("," if len(tree) == 1 else "") + ")"
+    if is_record(tree):
+        return type(tree).__qualname__ + structure(fields(tree))
     return "None" if tree is None else "*"

@@ -1,0 +1,1 @@
+"""Turns Python's control flow into a program's. docs/architecture.md says how."""

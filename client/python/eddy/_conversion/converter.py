@@ -1,0 +1,137 @@
+"""Gives the converted form of whatever converted code calls."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import types
+import weakref
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from eddy._conversion import comprehensions, conditions, runtime
+from eddy._conversion.heap import Holder
+from eddy._conversion.lists import TracedList, is_traced_list
+from eddy._conversion.origin import is_users
+from eddy._conversion.overloads import overloads
+from eddy._conversion.rewrite_expressions import RUNTIME, placed
+from eddy._conversion.rewrite_statements import definition, rewrite
+from eddy._conversion.source import NoSourceError, find_source, future_flags
+from eddy._errors import TraceError
+
+_NAME = "@function"
+# By the id of the original, since code objects from different files may be equal.
+_codes: dict[int, types.CodeType | str] = {}
+
+
+class Convertible(Holder):
+    """A wrapper, for which converted code calls the function in it."""
+
+    __wrapped__: Callable[..., Any]
+
+    def _held(self) -> Iterable[tuple[str, object]]:
+        return [("", self.__wrapped__)]
+
+
+def _inner_code(code: types.CodeType, name: str) -> types.CodeType:
+    return next(each for each in code.co_consts if isinstance(each, types.CodeType) and each.co_name == name)
+
+
+def _compile(function: types.FunctionType) -> types.CodeType:
+    original = function.__code__
+    node, class_name = find_source(function)
+    # The new function gets the values of these from the old.
+    node.args.defaults, node.args.kw_defaults = [], [None] * len(node.args.kwonlyargs)
+    for parameter in ast.walk(node.args):
+        if isinstance(parameter, ast.arg):
+            parameter.annotation = None
+    rewrite(node)
+    if not isinstance(node, ast.Lambda):
+        # Under its own name, it would hide the global that a recursive call means.
+        vars(node).update(name=_NAME, decorator_list=[], returns=None, type_params=[])
+    # This never runs. It only makes the same variables free.
+    inner = ast.Expr(node) if isinstance(node, ast.Lambda) else node
+    outer: Any = definition("@scope", [inner], RUNTIME, *original.co_freevars)
+    if class_name is not None:
+        method, outer = outer, ast.parse(f"class {class_name}: pass").body[0]
+        outer.body = [placed(method, node)]
+    module = ast.Module([placed(outer, node)], [])
+    code: types.CodeType = compile(module, original.co_filename, "exec", future_flags(original), dont_inherit=True)
+    for name in filter(None, [class_name, "@scope", getattr(node, "name", "<lambda>")]):
+        code = _inner_code(code, name)
+    return code.replace(co_name=original.co_name, co_qualname=original.co_qualname)
+
+
+def _unconverted(function: types.FunctionType, why: str) -> Callable[..., Any]:
+    """It may well need no conversion. If it does, it fails, and says why it had none."""
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return function(*args, **kwargs)
+        except TraceError as error:
+            error.add_note(f"{function.__qualname__} was not converted: {why}.")
+            raise
+
+    return run
+
+
+def _function(function: types.FunctionType) -> Callable[..., Any]:
+    original = function.__code__
+    if (code := _codes.get(id(original))) is None:
+        try:
+            code = _compile(function)
+        except NoSourceError as error:
+            code = str(error)
+        _codes[id(original)] = code
+        weakref.finalize(original, _codes.pop, id(original), None)
+    if isinstance(code, str):
+        return _unconverted(function, code)
+    cells = {RUNTIME: _RUNTIME, **dict(zip(original.co_freevars, function.__closure__ or (), strict=True))}
+    closure = tuple(cells[name] for name in code.co_freevars)
+    converted = types.FunctionType(code, function.__globals__, function.__name__, function.__defaults__, closure)
+    converted.__kwdefaults__ = function.__kwdefaults__
+    return converted
+
+
+def _with_converted_arguments(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For Eddy's own functions, such as grad and scan, which call those that they are given."""
+
+    def convert(argument: Any) -> Any:
+        return callee(argument) if isinstance(argument, types.FunctionType | types.MethodType) else argument
+
+    return lambda *args, **kwargs: function(*map(convert, args), **{k: convert(v) for k, v in kwargs.items()})
+
+
+def callee(function: Any) -> Any:
+    if (overload := overloads().get(id(function))) is not None:
+        return overload
+    kind = type(function)
+    if kind is types.FunctionType:
+        if is_users(function.__code__):
+            return function if RUNTIME in function.__code__.co_freevars else _function(function)
+        return _with_converted_arguments(function) if str(function.__module__).startswith("eddy.") else function
+    if kind is types.MethodType:
+        return types.MethodType(callee(function.__func__), function.__self__)
+    if kind is types.BuiltinMethodType and type(owner := function.__self__) is list:
+        if function.__name__ == "extend":
+            return functools.partial(runtime.extend, owner)
+        return getattr(TracedList(owner), function.__name__) if is_traced_list(owner) else function
+    if kind is functools.partial:
+        return functools.partial(callee(function.func), *function.args, **function.keywords)
+    if isinstance(function, Convertible):
+        return callee(function.__wrapped__)
+    if callable(function) and not isinstance(function, type) and is_users(kind):
+        return callee(function.__call__) if isinstance(function.__call__, types.MethodType) else function
+    return function
+
+
+_RUNTIME = types.CellType(types.ModuleType("eddy.runtime"))
+vars(_RUNTIME.cell_contents).update(
+    {
+        name: value
+        for module in (comprehensions, conditions, runtime)
+        for name, value in vars(module).items()
+        if name[0] != "_"
+    },
+    callee=callee,
+)

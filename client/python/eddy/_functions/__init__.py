@@ -1,0 +1,1 @@
+"""Functions that are called like Python's, and run on a server."""

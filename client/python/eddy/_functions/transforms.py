@@ -1,0 +1,31 @@
+"""The gradients of functions, which can be called as the functions can."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from eddy._functions.function import Function
+from eddy._ops import differentiation
+
+_T = TypeVar("_T", bound=Callable[..., Any])
+
+
+def _keeping_functions(transform: _T) -> _T:
+    @functools.wraps(transform)
+    def wrapper(f: Any, *args: Any, **kwargs: Any) -> Any:
+        # A method's `self` is not counted in argnums, and stays Python's.
+        if isinstance(f, types.MethodType) and isinstance(f.__func__, Function):
+            return f.__func__.transformed(lambda _: transform(f, *args, **kwargs))
+        if isinstance(f, Function):
+            return f.transformed(lambda inner: transform(inner, *args, **kwargs))
+        return transform(f, *args, **kwargs)
+
+    return cast("_T", wrapper)
+
+
+grad = _keeping_functions(differentiation.grad)
+value_and_grad = _keeping_functions(differentiation.value_and_grad)
+jacobian = _keeping_functions(differentiation.jacobian)
