@@ -46,6 +46,7 @@ class Execution {
                                       : options_.tier() == v1::CallOptions::TIER_COMPILED  ? kernels::Tier::kCompiled
                                                                                            : kernels::Tier::kAutomatic);
     if (options_.profile()) call_.context().set_profile(&profile_.emplace());
+    call_.context().set_checks_numerics(options_.check_numerics());
     return absl::OkStatus();
   }
 

@@ -61,6 +61,11 @@ Values Thinned(Builder& b, const Values& stack, const Values& empty) {
   });
 }
 
+Values AsSchedule(Values loop_results) {
+  loop_results[0]->op->location.counting = ir::Counting::kSchedule;
+  return loop_results;
+}
+
 // What forward hands to backward: as values of the one, and then of the other.
 struct Handover {
   Value* trips;
@@ -158,12 +163,13 @@ class ForwardWriter {
       const Values state = now.Some(start_.size());
       const Values spaced = ThinToFit(in, Concatenated({{spacing}, Pushed(in, now.Rest(), trips, state)}), share);
       const Stretch::Progress next = stretch_.Run(in, state, stretch_.captures(), spaced[0], more);
-      return Concatenated(
-          {{next.more, trips + next.trips, spaced[0]}, next.state, absl::MakeConstSpan(spaced).subspan(1)});
+      Value* trips_so_far = Scalar(in, next.trips) + trips;
+      stretch_.MarkFirstTrip(trips_so_far);
+      return Concatenated({{next.more, trips_so_far, spaced[0]}, next.state, absl::MakeConstSpan(spaced).subspan(1)});
     };
-    return b.While(
+    return AsSchedule(b.While(
         Concatenated({{from.more, from.trips, first_spacing}, from.state, empty_}), types,
-        [](Builder&, const Values& carried) { return carried[0]; }, step);
+        [](Builder&, const Values& carried) { return carried[0]; }, step));
   }
 
   // Takes and returns the spacing and the stack.
@@ -210,9 +216,8 @@ class BackwardWriter {
     const auto more = [&](Builder& in, const Values& carried) -> Value* {
       return Scalar(in, Unpacked(carried).end) > 0;
     };
-    return Unpacked(b.While(first, types, more,
-                            [&](Builder& in, const Values& carried) { return Turn(in, Unpacked(carried)); }))
-        .gradients;
+    const auto turn = [&](Builder& in, const Values& carried) { return Turn(in, Unpacked(carried)); };
+    return Unpacked(AsSchedule(b.While(first, types, more, turn))).gradients;
   }
 
  private:
@@ -258,6 +263,7 @@ class BackwardWriter {
   Values Turn(Builder& b, Machine now) const {
     const Snapshot base = Pop(b, now.stack);
     const Scalar trips = Scalar(b, now.end) - base.trip, snapshots = Height(b, {now.held});
+    stretch_.MarkFirstTrip(trips);
     const auto last = [&](Builder& in) { return in.Create(kArrayPop, {now.held})->results; };
     const Values popped = b.If(snapshots > 0, last, [&](Builder& in) { return Values{now.held, in.Int(0)}; });
     Value* held = popped[1];

@@ -105,6 +105,22 @@ absl::Status ReverseBranches(Op& op, Builder& b, Reversal& reversal) {
   return absl::OkStatus();
 }
 
+ir::Counting Mirrored(ir::Counting counting) {
+  using enum ir::Counting;
+  switch (counting) {
+    case kPlain:
+      return kReversed;
+    case kReversed:
+      return kPlain;
+    case kStretch:
+      return kReversedStretch;
+    case kReversedStretch:
+      return kStretch;
+    default:
+      return counting;
+  }
+}
+
 // A loop that undoes the trips from last to first. It carries the gradients of the state, which each trip replaces, and
 // those of the outer values that the body uses, which each trip adds to.
 class LoopReverser {
@@ -166,6 +182,7 @@ class LoopReverser {
   Value* OpenMirror() {
     Value* last = b_.Subtract(tape_.TripCount(loop_), b_.Int(1));
     mirror_ = b_.Loop();
+    mirror_->location.counting = Mirrored(loop_.location.counting);
     const Builder::Carried trip = b_.AddCarried(*mirror_, last, last->type);
     Builder condition = b_.In(Condition(*mirror_)), body = b_.In(Body(*mirror_));
     Condition(*mirror_).results = {condition.Apply(OpKind::kGreaterEqual, {trip.in_condition, condition.Int(0)})};
@@ -214,7 +231,7 @@ absl::Status Reverse(const Region& region, Builder& b, Reversal& reversal) {
     Op& op = **position;
     if (!op.regions.empty()) {
       if (std::ranges::none_of(op.results, has_gradient)) continue;
-      Builder place = guards.Place(op.results, /*own_guards=*/true).For(op);
+      Builder place = guards.Place(op.results, /*own_guards=*/true).ForGradientOf(op);
       EDDY_RETURN_IF_ERROR(ir::AtOp(ReverseWithRegions(op, place, reversal), op));
       continue;
     }
@@ -222,7 +239,7 @@ absl::Status Reverse(const Region& region, Builder& b, Reversal& reversal) {
     if (op.kind == OpKind::kArrayNew) continue;
     for (int result = 0; result < std::ssize(op.results); ++result) {
       if (!has_gradient(op.results[result])) continue;
-      Builder place = guards.Place({op.results[result]}, /*own_guards=*/false).For(op);
+      Builder place = guards.Place({op.results[result]}, /*own_guards=*/false).ForGradientOf(op);
       EDDY_RETURN_IF_ERROR(ReversePlain(op, result, place, gradients, tape));
     }
   }

@@ -66,10 +66,11 @@ void Stretch::WriteTrips(absl::Status& status) {
         [](Builder& b) { return Values{b.Bool(true)}; });
     return Concatenated({next, verdict, {Scalar(in, now.trips) + 1}});
   };
-  Builder b(trips_, region, region.ops, {trips_.InternFile(location_.file), location_.line, ir::OpKind::kWhile},
-            status);
+  Builder b(trips_, region, region.ops,
+            {trips_.InternFile(location_.file), location_.line, location_.origin.value_or(ir::OpKind::kWhile)}, status);
   const Values first = Concatenated({start, {more, b.Int(0)}});
   region.results = b.While(first, ir::TypesOf(first), go_on, trip);
+  region.ops.back()->location.counting = HasUsersTrips() ? ir::Counting::kStretch : ir::Counting::kSchedule;
 }
 
 absl::Status Stretch::Derive(Task task, bool nested, Effort& effort) {
@@ -91,6 +92,10 @@ Stretch::Progress Stretch::Read(const Values& outputs) const {
   return {Values(outputs.begin(), outputs.begin() + width_), outputs[width_], outputs[width_ + 1]};
 }
 
+void Stretch::MarkFirstTrip(Value* user) const {
+  if (HasUsersTrips()) user->op->location.counting = ir::Counting::kFirstTrip;
+}
+
 Value* Stretch::Condition(Builder& b, const Values& state, const Values& captures) const {
   return ir::Inline(b, *condition_, Concatenated({state, captures}))[0];
 }
@@ -103,7 +108,13 @@ Stretch::Progress Stretch::Run(Builder& b, const Values& state, const Values& ca
 Stretch::Taped Stretch::Tape(Builder& b, const Values& state, const Values& captures, Value* count, Value* more,
                              Value* room) const {
   const Values inputs = Concatenated({Inputs(b, state, captures, count, more), {room}});
+  const size_t written = b.ops().size();
   const Values outputs = ir::Inline(b, more != nullptr ? *taped_.forward : *silent_taped_, inputs);
+  // The first time round it starts from the loop's first trip, before any schedule.
+  for (ir::Op* op : absl::MakeSpan(b.ops()).subspan(written)) {
+    if (more != nullptr && op->location.counting == ir::Counting::kStretch)
+      op->location.counting = ir::Counting::kPlain;
+  }
   return {Read(outputs), taped_.SavedFrom(inputs, outputs), outputs.back()};
 }
 

@@ -38,6 +38,9 @@ class Stretch {
   absl::Status Derive(Task task, bool nested, Effort& effort);
   const Split& taped() const { return taped_; }
 
+  // For the result of an op in a schedule whose second operand is the trip that its stretches start from.
+  void MarkFirstTrip(ir::Value* user) const;
+
   ir::Value* Condition(ir::Builder& b, const ir::Values& state, const ir::Values& captures) const;
 
   // These run `count` trips. For the first time round, `more` is the condition's value so far: they stop when it fails,
@@ -53,6 +56,7 @@ class Stretch {
                           const ir::Values& gradients) const;
 
  private:
+  bool HasUsersTrips() const { return location_.counting == ir::Counting::kPlain; }
   void WriteTrips(absl::Status& status);
   Progress Read(const ir::Values& outputs) const;
 

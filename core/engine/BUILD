@@ -2,6 +2,10 @@ cc_library(
     name = "engine",
     srcs = [
         "function.cc",
+        "non_finite.cc",
+        "non_finite.h",
+        "numerics_check.cc",
+        "numerics_check.h",
         "split_function.cc",
     ],
     hdrs = [

@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_join.h"
 #include "core/autodiff/expand.h"
+#include "core/engine/numerics_check.h"
 #include "core/passes/lower.h"
 #include "core/passes/optimize.h"
 #include "core/passes/place.h"
@@ -30,12 +31,19 @@ std::unique_ptr<ir::Program> CopyOfSource(const ir::Program& source, const runti
   return copy;
 }
 
+// With `probes` it inserts those, and describes them there.
 absl::StatusOr<std::unique_ptr<const runtime::Plan>> MakePlan(std::unique_ptr<ir::Program> program,
                                                               runtime::Context& context,
-                                                              const std::vector<bool>& inputs_on_device) {
+                                                              const std::vector<bool>& inputs_on_device,
+                                                              passes::Probes* probes = nullptr) {
   std::optional<autodiff::Allowance> no_budget;
   EDDY_RETURN_IF_ERROR(Lower(*program, no_budget, /*will_be_split=*/false, context));
   passes::StripGradientRules(*program, [](const ir::Op&) { return true; });
+  if (probes != nullptr) {
+    // A probe would keep dead code alive.
+    EDDY_RETURN_IF_ERROR(passes::SimplifyAndShare(*program));
+    EDDY_ASSIGN_OR_RETURN(*probes, passes::InsertProbes(*program));
+  }
   EDDY_RETURN_IF_ERROR(passes::Optimize(*program, passes::Hoisting::kAll));
   if (context.is_discrete()) {
     passes::PlaceValues(*program, inputs_on_device);
@@ -46,6 +54,14 @@ absl::StatusOr<std::unique_ptr<const runtime::Plan>> MakePlan(std::unique_ptr<ir
   }
   program = program->Clone();
   return runtime::Plan::Make(std::move(program), context);
+}
+
+absl::StatusOr<std::unique_ptr<const CheckedPlan>> MakeCheckedPlan(std::unique_ptr<ir::Program> program,
+                                                                   runtime::Context& context,
+                                                                   const std::vector<bool>& inputs_on_device) {
+  auto checked = std::make_unique<CheckedPlan>();
+  EDDY_ASSIGN_OR_RETURN(checked->plan, MakePlan(std::move(program), context, inputs_on_device, &checked->probes));
+  return checked;
 }
 
 }  // namespace
@@ -61,6 +77,11 @@ absl::StatusOr<std::unique_ptr<ir::Program>> Lowered(const ir::Program& source,
 absl::StatusOr<std::unique_ptr<const runtime::Plan>> PlanHalf(const ir::Program& half, runtime::Context& context,
                                                               const std::vector<bool>& inputs_on_device) {
   return MakePlan(half.Clone(), context, inputs_on_device);
+}
+
+absl::StatusOr<std::unique_ptr<const CheckedPlan>> PlanCheckedHalf(const ir::Program& half, runtime::Context& context,
+                                                                   const std::vector<bool>& inputs_on_device) {
+  return MakeCheckedPlan(half.Clone(), context, inputs_on_device);
 }
 
 absl::Status FinishResults(Values& results, runtime::Context& context) {
@@ -116,9 +137,18 @@ absl::Status Function::CompleteInputs(Values& inputs, runtime::Context& context)
 absl::StatusOr<Values> Function::Run(Values inputs, runtime::Context& context, runtime::EmitSink emit) const {
   EDDY_RETURN_IF_ERROR(CompleteInputs(inputs, context));
   context.BeginPhase("run");
-  EDDY_ASSIGN_OR_RETURN(Values outputs, plan_->Run(std::move(inputs), context, emit));
+  EDDY_ASSIGN_OR_RETURN(Values outputs, context.checks_numerics() ? RunChecked(std::move(inputs), context, emit)
+                                                                  : plan_->Run(std::move(inputs), context, emit));
   EDDY_RETURN_IF_ERROR(FinishResults(outputs, context));
   return outputs;
+}
+
+absl::StatusOr<Values> Function::RunChecked(Values inputs, runtime::Context& context, runtime::EmitSink emit) const {
+  NumericsCheck check(*this, context);
+  EDDY_RETURN_IF_ERROR(check.Inputs(inputs));
+  const auto build = [&] { return MakeCheckedPlan(CopyOfSource(source(), context), context, {}); };
+  EDDY_ASSIGN_OR_RETURN(const auto checked, checked_.Get({}, context, build));
+  return check.Run(*checked, NumericsCheck::Phase::kRun, std::move(inputs), emit);
 }
 
 }  // namespace eddy::engine

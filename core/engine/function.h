@@ -11,16 +11,19 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "core/autodiff/halves.h"
+#include "core/engine/mask_cache.h"
 #include "core/ir/program.h"
 #include "core/runtime/plan.h"
 #include "core/runtime/supervision.h"
 
 namespace eddy::engine {
 
+struct CheckedPlan;
+
 // By position; a value that is not given is absent.
 using Values = std::vector<runtime::Value>;
 
-// This and PlanHalf are for work under runtime::Supervise.
+// This and the next two are for work under runtime::Supervise.
 // A copy of a program as it was submitted, with its inner gradients expanded under the allowance, and lowered. It can
 // be split.
 absl::StatusOr<std::unique_ptr<ir::Program>> Lowered(const ir::Program& source,
@@ -31,6 +34,9 @@ absl::StatusOr<std::unique_ptr<ir::Program>> Lowered(const ir::Program& source,
 // device's memory may be named.
 absl::StatusOr<std::unique_ptr<const runtime::Plan>> PlanHalf(const ir::Program& half, runtime::Context& context,
                                                               const std::vector<bool>& inputs_on_device = {});
+// The same with probes for what is not finite.
+absl::StatusOr<std::unique_ptr<const CheckedPlan>> PlanCheckedHalf(const ir::Program& half, runtime::Context& context,
+                                                                   const std::vector<bool>& inputs_on_device = {});
 
 // Gives each tensor its own row-major elements, brings scalars to the host, and waits until all are computed.
 absl::Status FinishResults(Values& results, runtime::Context& context);
@@ -62,9 +68,13 @@ class Function {
   absl::StatusOr<Values> Run(Values inputs, runtime::Context& context, runtime::EmitSink emit) const;
 
  private:
+  absl::StatusOr<Values> RunChecked(Values inputs, runtime::Context& context, runtime::EmitSink emit) const;
+
   runtime::HeapCharge charge_;
   std::unique_ptr<const ir::Program> source_;
   std::unique_ptr<const runtime::Plan> plan_;
+  // Made when a call first asks for it. Its one mask is empty.
+  mutable MaskCache<CheckedPlan> checked_;
   absl::flat_hash_map<std::string_view, int> inputs_by_name_;
   Values parameters_;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/engine/numerics_check.h"
 #include "core/passes/hide_conflicts.h"
 #include "core/passes/optimize.h"
 #include "core/runtime/memory_tally.h"
@@ -37,6 +38,10 @@ absl::Status CheckCotangent(const Value& cotangent, const Value& output, Context
     const absl::Status fits = runtime::IsAbsent(model) ? absl::OkStatus() : CheckCotangent(element, model, context);
     return fits.ok() ? fits : WithContext(fits, absl::StrCat("element ", index));
   });
+}
+
+std::unique_ptr<NumericsCheck> CheckIfAsked(const Function& function, Context& context) {
+  return context.checks_numerics() ? std::make_unique<NumericsCheck>(function, context) : nullptr;
 }
 
 }  // namespace
@@ -98,7 +103,7 @@ absl::Status SplitFunction::Derive(Context& context) {
   EDDY_ASSIGN_OR_RETURN(whole_, MakeHalves(float_outputs_, context));
   const std::vector<bool> all(whole_->seeded.size(), true);
   EDDY_ASSIGN_OR_RETURN(const auto backward, autodiff::SpecializeBackward(*whole_->split.backward, all));
-  // From here on these two are only for export.
+  // From here on these two are only for export, and for the plan of a checked call.
   EDDY_RETURN_IF_ERROR(passes::HideConflicts(*whole_->split.forward));
   EDDY_RETURN_IF_ERROR(passes::HideConflicts(*backward));
   backward_program_ = backward->Clone();
@@ -131,7 +136,8 @@ absl::Status SplitFunction::RequireFloatOutput(int index) const {
 }
 
 absl::StatusOr<Values> SplitFunction::RunForward(const Halves& halves, Values inputs, Context& context,
-                                                 runtime::EmitSink emit, bool measure, SavedState& saved) const {
+                                                 runtime::EmitSink emit, bool measure, SavedState& saved,
+                                                 NumericsCheck* check) const {
   using Role = autodiff::SavedValue::Role;
   EDDY_RETURN_IF_ERROR(function_->CompleteInputs(inputs, context));
   const std::vector<autodiff::SavedValue>& table = halves.split.saved;
@@ -142,7 +148,14 @@ absl::StatusOr<Values> SplitFunction::RunForward(const Halves& halves, Values in
   // The tally knows buffers by address, so the inputs must stay alive until it is done.
   const Values given = measure ? inputs : Values();
   context.BeginPhase("forward");
-  EDDY_ASSIGN_OR_RETURN(Values outputs, halves.forward->Run(std::move(inputs), context, emit));
+  const auto run_checked = [&]() -> absl::StatusOr<Values> {
+    EDDY_RETURN_IF_ERROR(check->Inputs(inputs));
+    const auto build = [&] { return PlanCheckedHalf(*halves.split.forward, context); };
+    EDDY_ASSIGN_OR_RETURN(const auto checked, halves.checked_forward.Get({}, context, build));
+    return check->Run(*checked, NumericsCheck::Phase::kForward, std::move(inputs), emit);
+  };
+  EDDY_ASSIGN_OR_RETURN(Values outputs,
+                        check != nullptr ? run_checked() : halves.forward->Run(std::move(inputs), context, emit));
   for (size_t i = 0; i < table.size(); ++i) {
     if (table[i].role != Role::kInput) saved.values[i] = outputs[table[i].index];
   }
@@ -165,7 +178,8 @@ absl::StatusOr<Values> SplitFunction::RunForward(const Halves& halves, Values in
 }
 
 absl::StatusOr<Values> SplitFunction::RunBackward(const Halves& halves, SavedState saved, Values cotangents,
-                                                  Context& context, runtime::EmitSink emit) const {
+                                                  Context& context, runtime::EmitSink emit,
+                                                  NumericsCheck* check) const {
   std::vector<bool> supplied;
   for (int index : halves.seeded) {
     Value& cotangent = cotangents[index];
@@ -177,25 +191,39 @@ absl::StatusOr<Values> SplitFunction::RunBackward(const Halves& halves, SavedSta
       const ir::Op* source = function_->source().body().results[index]->op;
       return source != nullptr ? ir::AtOp(refusal, *source) : refusal;
     }
+    if (check != nullptr) EDDY_RETURN_IF_ERROR(check->Cotangent(index, cotangent));
     saved.values.push_back(std::move(cotangent));
   }
-  const auto build = [&]() -> absl::StatusOr<std::unique_ptr<const runtime::Plan>> {
-    EDDY_ASSIGN_OR_RETURN(const auto program, autodiff::SpecializeBackward(*halves.split.backward, supplied));
-    std::vector<bool> on_device;
-    for (const autodiff::SavedValue& value : halves.split.saved)
-      on_device.push_back(value.role != autodiff::SavedValue::Role::kInput && halves.forward->IsOnDevice(value.index));
-    return PlanHalf(*program, context, on_device);
+  // `planner` is PlanHalf or PlanCheckedHalf.
+  const auto find_plan = [&]<typename T>(MaskCache<T>& cache, auto planner) {
+    return cache.Get(supplied, context, [&]() -> absl::StatusOr<std::unique_ptr<const T>> {
+      EDDY_ASSIGN_OR_RETURN(const auto program, autodiff::SpecializeBackward(*halves.split.backward, supplied));
+      std::vector<bool> on_device;
+      for (const autodiff::SavedValue& value : halves.split.saved)
+        on_device.push_back(value.role != autodiff::SavedValue::Role::kInput &&
+                            halves.forward->IsOnDevice(value.index));
+      return planner(*program, context, on_device);
+    });
   };
-  EDDY_ASSIGN_OR_RETURN(const auto plan, halves.backward.Get(supplied, context, build));
   context.BeginPhase("backward");
-  EDDY_ASSIGN_OR_RETURN(Values gradients, plan->Run(std::move(saved.values), context, emit));
+  Values gradients;
+  if (check == nullptr) {
+    EDDY_ASSIGN_OR_RETURN(const auto plan, find_plan(halves.backward, PlanHalf));
+    EDDY_ASSIGN_OR_RETURN(gradients, plan->Run(std::move(saved.values), context, emit));
+  } else {
+    EDDY_ASSIGN_OR_RETURN(const auto checked, find_plan(halves.checked_backward, PlanCheckedHalf));
+    EDDY_ASSIGN_OR_RETURN(gradients,
+                          check->Run(*checked, NumericsCheck::Phase::kBackward, std::move(saved.values), emit));
+    for (size_t i = 0; i < task_.wrt.size(); ++i) EDDY_RETURN_IF_ERROR(check->Gradient(task_.wrt[i], gradients[i]));
+  }
   EDDY_RETURN_IF_ERROR(FinishResults(gradients, context));
   return gradients;
 }
 
 absl::StatusOr<Values> SplitFunction::Forward(Values inputs, Context& context, runtime::EmitSink emit,
                                               SavedState& saved) const {
-  return RunForward(*whole_, std::move(inputs), context, emit, /*measure=*/true, saved);
+  const std::unique_ptr<NumericsCheck> check = CheckIfAsked(*function_, context);
+  return RunForward(*whole_, std::move(inputs), context, emit, /*measure=*/true, saved, check.get());
 }
 
 absl::StatusOr<Values> SplitFunction::Backward(SavedState saved, Values cotangents, Context& context,
@@ -204,7 +232,9 @@ absl::StatusOr<Values> SplitFunction::Backward(SavedState saved, Values cotangen
   for (int i = 0; i < std::ssize(cotangents); ++i) {
     if (!runtime::IsAbsent(cotangents[i])) EDDY_RETURN_IF_ERROR(RequireFloatOutput(i));
   }
-  return RunBackward(*whole_, std::move(saved), std::move(cotangents), context, emit);
+  const std::unique_ptr<NumericsCheck> check = CheckIfAsked(*function_, context);
+  if (check != nullptr) EDDY_RETURN_IF_ERROR(check->Saved(saved_values(), saved.values));
+  return RunBackward(*whole_, std::move(saved), std::move(cotangents), context, emit, check.get());
 }
 
 absl::StatusOr<std::pair<Values, Values>> SplitFunction::ValueAndGrad(Values inputs, Values cotangents,
@@ -220,13 +250,15 @@ absl::StatusOr<std::pair<Values, Values>> SplitFunction::ValueAndGrad(Values inp
   EDDY_ASSIGN_OR_RETURN(
       const std::shared_ptr<const Halves> halves,
       seeded == float_outputs_ ? whole_ : partial_.Get(seeded, context, [&] { return MakeHalves(seeded, context); }));
+  const std::unique_ptr<NumericsCheck> check = CheckIfAsked(*function_, context);
   SavedState saved;
   EDDY_ASSIGN_OR_RETURN(Values outputs,
-                        RunForward(*halves, std::move(inputs), context, emit, /*measure=*/false, saved));
+                        RunForward(*halves, std::move(inputs), context, emit, /*measure=*/false, saved, check.get()));
   if (by_default) {
     EDDY_ASSIGN_OR_RETURN(cotangents[0], Ones(runtime::TypeOf(saved.outputs[0])));
   }
-  EDDY_ASSIGN_OR_RETURN(Values gradients, RunBackward(*halves, std::move(saved), std::move(cotangents), context, emit));
+  EDDY_ASSIGN_OR_RETURN(Values gradients,
+                        RunBackward(*halves, std::move(saved), std::move(cotangents), context, emit, check.get()));
   return std::pair(std::move(outputs), std::move(gradients));
 }
 

@@ -14,6 +14,8 @@
 
 namespace eddy::engine {
 
+class NumericsCheck;
+
 // What one forward keeps for its backward.
 struct SavedState {
   Values values;
@@ -63,15 +65,19 @@ class SplitFunction {
     autodiff::Split split;
     std::unique_ptr<const runtime::Plan> forward;
     mutable MaskCache<runtime::Plan> backward;
+    // Made when a call first asks for them. Forward's one mask is empty.
+    mutable MaskCache<CheckedPlan> checked_forward, checked_backward;
   };
 
   absl::Status Derive(runtime::Context& context);
   absl::StatusOr<std::unique_ptr<const Halves>> MakeHalves(const std::vector<bool>& seeded,
                                                            runtime::Context& context) const;
+  // `check` is null unless the call checks its numerics.
   absl::StatusOr<Values> RunForward(const Halves& halves, Values inputs, runtime::Context& context,
-                                    runtime::EmitSink emit, bool measure, SavedState& saved) const;
+                                    runtime::EmitSink emit, bool measure, SavedState& saved,
+                                    NumericsCheck* check) const;
   absl::StatusOr<Values> RunBackward(const Halves& halves, SavedState saved, Values cotangents,
-                                     runtime::Context& context, runtime::EmitSink emit) const;
+                                     runtime::Context& context, runtime::EmitSink emit, NumericsCheck* check) const;
   absl::Status Choose(const SplitOptions& options);
   absl::Status RequireFloatOutput(int index) const;
 

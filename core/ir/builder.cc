@@ -11,6 +11,14 @@ Builder Builder::For(const Op& op) const {
   Builder derived = *this;
   derived.location_ = op.location;
   derived.location_.origin = op.location.origin.value_or(op.kind);
+  derived.location_.counting = Counting::kPlain;
+  return derived;
+}
+
+Builder Builder::ForGradientOf(const Op& op) const {
+  Builder derived = For(op);
+  derived.location_.is_gradient = true;
+  derived.location_.is_hoisted = false;
   return derived;
 }
 

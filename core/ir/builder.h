@@ -33,6 +33,8 @@ class Builder {
   Builder In(Region& region) const { return {*program_, region, region.ops, location_, *status_}; }
   // A builder whose ops count as derived from `op`.
   Builder For(const Op& op) const;
+  // The same, as part of its gradient.
+  Builder ForGradientOf(const Op& op) const;
 
   // Any op without regions.
   Op* Create(OpKind kind, Values operands, Attributes attributes = {});

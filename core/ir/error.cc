@@ -23,6 +23,8 @@ std::pair<absl::StatusCode, std::string_view> CodeAndName(Reason reason) {
       return {Code::kInvalidArgument, "ARITHMETIC"};
     case Reason::kCheckFailed:
       return {Code::kFailedPrecondition, "CHECK_FAILED"};
+    case Reason::kNotFinite:
+      return {Code::kInvalidArgument, "NOT_FINITE"};
     case Reason::kStaleHandle:
       return {Code::kNotFound, "STALE_HANDLE"};
     case Reason::kMemoryLimit:

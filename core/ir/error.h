@@ -21,6 +21,7 @@ enum class Reason {
   kIndexOutOfRange,
   kArithmetic,
   kCheckFailed,
+  kNotFinite,
   kStaleHandle,
   kMemoryLimit,
   kMemoryBudget,

@@ -68,6 +68,21 @@ inline std::vector<Type> TypesOf(absl::Span<Value* const> values) {
 using Attribute = std::variant<int64_t, bool, Ints, std::string, DType, Literal>;
 using Attributes = std::vector<std::pair<Attr, Attribute>>;
 
+// How the trips of a loop that autodiff has written relate to those of the user's loop.
+enum class Counting : uint8_t {
+  // Its own trips are the user's.
+  kPlain,
+  // It goes from the last trip to the first, whose number is its first carried value.
+  kReversed,
+  // Like those two, for some trips of a loop under a budget. They count from the kFirstTrip of the schedule around it.
+  kStretch,
+  kReversedStretch,
+  // It decides which stretches run. Unless its body has a kFirstTrip, the user's trips are not known within it.
+  kSchedule,
+  // Not of a loop, but of an op whose second operand is the user's trip that this turn of a schedule starts from.
+  kFirstTrip,
+};
+
 // What an error says about an op's place in the user's code.
 struct Location {
   // Owned by the program. Empty if the place is unknown.
@@ -77,7 +92,12 @@ struct Location {
   std::optional<OpKind> origin;
   // Whether that op has its operands or its result in a device's own memory. It decides where the kInexact ops on
   // scalars that derive from it run, so that all copies of one give the same bits.
-  bool on_device = false;
+  bool on_device : 1 = false;
+  // Whether it belongs to that op's gradient.
+  bool is_gradient : 1 = false;
+  // Whether it has left a loop, and so may run where the user's op would not have.
+  bool is_hoisted : 1 = false;
+  Counting counting : 3 = Counting::kPlain;
 };
 
 struct Op {

@@ -1,6 +1,7 @@
 #include "core/passes/fold.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <optional>
 #include <string>
@@ -53,6 +54,10 @@ Value* FoldConstants(ir::Builder& b, const Op& op) {
                                                                 : std::nullopt;
   // As a size, the constant -1 means something that a computed one does not.
   if (!literal.has_value() || (literal->dtype() == DType::kI64 && literal->IntAt(0) < 0)) return nullptr;
+  // An op that makes a NaN or an infinity stays, so that a checked call can name it.
+  const auto is_finite = [](const Value* operand) { return std::isfinite(ir::ScalarConstant(operand)->FloatAt(0)); };
+  const double number = literal->FloatAt(0);
+  if (std::isnan(number) || (std::isinf(number) && std::ranges::all_of(op.operands, is_finite))) return nullptr;
   return b.Constant(*literal);
 }
 

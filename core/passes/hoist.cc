@@ -85,6 +85,7 @@ class LoopHoister {
       if (runs != Runs::kPerhaps && HasEffect(*op)) runs = Runs::kPerhaps;
       const bool may_cost = runs != Runs::kPerhaps && (hoisting_ == Hoisting::kAll || IsView(*op));
       if (!CanMove(*op) || !(may_cost || IsFree(*op)) || !std::ranges::all_of(op->operands, is_invariant)) return false;
+      op->location.is_hoisted = true;
       if ((runs == Runs::kAlways || IsFree(*op)) && std::ranges::all_of(op->operands, is_outside)) {
         Append(*op, outside_.region());
       } else {

@@ -40,11 +40,16 @@ class Context {
     if (profile_ != nullptr) profile_->BeginPhase(phase);
   }
 
+  // Whether calls are to fail at their first NaN or new infinity.
+  bool checks_numerics() const { return checks_numerics_; }
+  void set_checks_numerics(bool checks) { checks_numerics_ = checks; }
+
  private:
   kernels::Device& device_;
   std::unique_ptr<kernels::Stream> stream_;
   kernels::MemoryPool::Loan host_;
   const bool is_discrete_;
+  bool checks_numerics_ = false;
   uint64_t host_allocated_ = 0;
   Profile* profile_ = nullptr;
 };
