@@ -154,6 +154,7 @@ class Model:
 def test_a_method_and_its_gradient():
     small, large = Model(3), Model(100)
     assert (small.grown(1.0), large.grown(1.0), eddy.grad(large.grown)(1.0)) == (4, 128, 128)
+    assert eddy.grad(large.grown).program(1.0) is eddy.grad(large.grown).program(2.0)
     small.limit = 5
     assert small.grown(1.0) == 8
 

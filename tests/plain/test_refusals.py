@@ -239,7 +239,7 @@ def raises(v):
     if v[0] > 0:
         raise ValueError("too large")  # ValueError: too large
     y = v
-    return y
+    return y * 2
 
 
 @fails

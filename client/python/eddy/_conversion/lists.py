@@ -120,9 +120,8 @@ class TracedList(TracedSequence):
     def __init__(self, items: list[Any]) -> None:
         self._list = items
 
-    @property
-    def __class__(self) -> type:  # type: ignore[override]
-        return list
+    # For isinstance.
+    __class__: Any = property(lambda _: list)
 
     def _held(self) -> Iterable[tuple[str, object]]:
         return [("", self._list)]

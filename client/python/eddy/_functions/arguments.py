@@ -87,7 +87,7 @@ class Arguments:
         if isinstance(value, dict | tuple | list) or trees.is_record(value):
             items = trees.fields(value) if trees.is_record(value) else value
             pairs = list(items.items() if isinstance(items, dict) else enumerate(items))
-            self._key.append((path, type(value), *(_identity(key) for key, _ in pairs)))
+            self._key += [path, type(value), tuple(_identity(key) for key, _ in pairs)]
             return trees.with_children(value, [self._sort(f"{path}.{key}", item) for key, item in pairs])
         if isinstance(value, Tensor):
             raise type_error(f"the argument {path!r} is a tensor of a trace that has ended, or of another thread's")

@@ -48,7 +48,8 @@ class _Traced:
     def __init__(self, function: Callable[..., Any], arguments: Arguments) -> None:
         # Taken before the trace, so a function that changes what is around it is traced again, and does so each time.
         self._surroundings = Snapshot([("", function), *arguments.kept])
-        self._kept = arguments.kept
+        # Its key has their ids.
+        self._kept = (function, arguments.kept)
         self._loaded: weakref.WeakKeyDictionary[Client, LoadedProgram] = weakref.WeakKeyDictionary()
 
         def body(**tensors: Tensor) -> Any:
@@ -94,6 +95,7 @@ class Function(Convertible):
         self._client: Client | None = None
         self._options: dict[str, Any] = {}
         self._traces: collections.OrderedDict[Hashable, _Traced] = collections.OrderedDict()
+        self._derivation: tuple[Hashable, ...] = ()
         self._lock = threading.RLock()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -112,11 +114,12 @@ class Function(Convertible):
         return result
 
     def _traced(self, arguments: Arguments) -> _Traced:
+        key = (self._derivation, arguments.key)
         with self._lock:
-            traced = self._traces.pop(arguments.key, None)
+            traced = self._traces.pop(key, None)
             if traced is None or not traced.is_current():
                 traced = _Traced(self.__wrapped__, arguments)
-            self._traces[arguments.key] = traced
+            self._traces[key] = traced
             if len(self._traces) > _MOST_PROGRAMS:
                 self._traces.popitem(last=False)
             return traced
@@ -140,14 +143,15 @@ class Function(Convertible):
         other._options = {"tier": tier, "profile": profile, "check_numerics": check_numerics, "timeout": timeout}
         return other
 
-    def transformed(self, transform: Callable[[Callable[..., Any]], Callable[..., Any]]) -> Function:
-        """`transform(self)`, which can be called as this can."""
-        other = Function(transform(self), self._static)
-        other._client, other._options = self._client, self._options
+    def _derived(self, function: Callable[..., Any], how: Hashable) -> Self:
+        """For a function that is made of this one, anew for each call perhaps, and so shares its programs."""
+        other = copy.copy(self)
+        other.__wrapped__, other._signature = function, signature_of(function)
+        other._derivation = (*self._derivation, how)
         return other
 
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
+    def __get__(self, instance: object, owner: type | None = None) -> Self:
+        return self if instance is None else self._derived(types.MethodType(self.__wrapped__, instance), id(instance))
 
     def __reduce__(self) -> str:
         """By its name, as Python's own functions are."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import types
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -16,12 +15,8 @@ _T = TypeVar("_T", bound=Callable[..., Any])
 def _keeping_functions(transform: _T) -> _T:
     @functools.wraps(transform)
     def wrapper(f: Any, *args: Any, **kwargs: Any) -> Any:
-        # A method's `self` is not counted in argnums, and stays Python's.
-        if isinstance(f, types.MethodType) and isinstance(f.__func__, Function):
-            return f.__func__.transformed(lambda _: transform(f, *args, **kwargs))
-        if isinstance(f, Function):
-            return f.transformed(lambda inner: transform(inner, *args, **kwargs))
-        return transform(f, *args, **kwargs)
+        made = transform(f, *args, **kwargs)
+        return f._derived(made, (transform, repr(args), repr(kwargs))) if isinstance(f, Function) else made
 
     return cast("_T", wrapper)
 
