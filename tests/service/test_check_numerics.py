@@ -193,6 +193,13 @@ def test_an_inner_gradient_is_named_with_the_loops_in_and_around_it(client):
     assert_blames(error, "the gradient of sqrt made an infinity in the run", "kink", (2, 39, 6))
 
 
+def test_it_says_when_a_budget_hides_the_trips_of_an_inner_gradient(client):
+    program = load(client, lambda x, outer, inner: eddy.sum(eddy.grad(kinked)(x, outer, inner)), **KINKED)
+    error = failure(program.split("x", memory_budget=400_000).forward, {"x": np.ones(200), "outer": 7, "inner": 11})
+    what = "the gradient of sqrt made an infinity in forward, on a trip that cannot be told under a memory budget"
+    assert_blames(error, what, "kink")
+
+
 def test_a_second_gradient_names_the_same_trip(client):
     def bent(x):
         def step(i, total):
@@ -202,9 +209,7 @@ def test_a_second_gradient_names_the_same_trip(client):
 
     # At 0 the power's second slope is infinite, and abs gives it a cotangent of 0.
     split = load(client, lambda x: eddy.grad(bent)(x), x=SCALAR).split("x")
-    assert_blames(
-        failure(split.value_and_grad, {"x": 2}), "the gradient of pow made a NaN in backward", "bent", (2,)
-    )
+    assert_blames(failure(split.value_and_grad, {"x": 2}), "the gradient of pow made a NaN in backward", "bent", (2,))
 
 
 def test_a_failed_backward_keeps_its_state_and_points_at_an_unchecked_forward(client):
