@@ -3,7 +3,6 @@
 import concurrent.futures
 import json
 import os
-import re
 import subprocess
 from pathlib import Path
 
@@ -18,8 +17,8 @@ ROOT = Path(__file__).resolve().parents[2]
 SPECS = {"x": eddy.Spec("f64", ["n", 4]), "w": eddy.Spec("f64", [4, 4])}
 
 
-def run(*command, cwd=ROOT / "client/go", text=""):
-    environment = os.environ | {"CGO_ENABLED": "0"}
+def run(*command, text=""):
+    environment, cwd = os.environ | {"CGO_ENABLED": "0"}, ROOT / "client/go"
     done = subprocess.run(command, cwd=cwd, env=environment, input=text, capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, done.stderr
     return done.stdout
@@ -81,12 +80,3 @@ def test_a_go_and_a_python_worker_feed_one_job(client, peer):
     assert theirs.result() == list(range(1, steps + 1))
     np.testing.assert_allclose(job.parameters()["w"], w, rtol=1e-12)
     job.delete()
-
-
-def test_a_module_outside_the_checkout_follows_the_docs_page(tmp_path):
-    blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/go.md").read_text(), re.DOTALL)
-    commands, source, printed = (
-        next(text for kind, text in blocks if kind == wanted) for wanted in ["sh", "go", "text"]
-    )
-    (tmp_path / "main.go").write_text(source)
-    assert run("bash", "-ec", commands.replace("/path/to/eddy", f"'{ROOT}'"), cwd=tmp_path) == printed

@@ -1,10 +1,8 @@
 """Running eddyd to its end, and the examples in the manual."""
 
-import re
 import subprocess
-from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+from tests.docs.blocks import ROOT, blocks_in, only
 
 
 def run_eddyd(*flags):
@@ -13,6 +11,4 @@ def run_eddyd(*flags):
 
 
 def code_block(page, language, containing):
-    blocks = re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
-    (block,) = (block for block in blocks if containing in block)
-    return block
+    return only(blocks_in((ROOT / page).read_text()), language, containing).text

@@ -1,13 +1,12 @@
 """eddyd as a process, and as standard gRPC tools see it."""
 
-import json
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from tests.service.commands import code_block, run_eddyd
+from tests.service.commands import run_eddyd
 
 import eddy
 
@@ -82,15 +81,3 @@ def test_a_probe_tells_whether_the_server_is_serving(start_server):
     server.process.send_signal(signal.SIGTERM)
     assert server.process.wait(timeout=60) == 0
     assert probe() == (1, "does not answer")
-
-
-def test_the_documented_grpcurl_commands_load_and_run_a_text_program(server):
-    script = code_block("docs/api.md", "sh", "LoadProgram").replace("127.0.0.1:50151", server.address)
-    answer = subprocess.run(["bash", "-euc", script], capture_output=True, text=True, check=True, timeout=60).stdout
-    assert json.loads(answer) == json.loads(code_block("docs/api.md", "json", "outputs"))
-    assert json.loads(answer)["outputs"][0]["tensor"]["floats"] == [1 + 4 + 9]
-
-
-def test_the_documented_text_program_runs(server):
-    loaded = server.client.load(code_block("docs/ir.md", "eddy", "while"))
-    assert loaded.run({"x": [1.0, 2.0], "w": 2.0}) == (8 + 16, 3)
