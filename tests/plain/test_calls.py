@@ -2,6 +2,9 @@
 
 import concurrent.futures
 import dataclasses
+import importlib
+import logging
+import os
 import pickle
 import types
 from typing import NamedTuple
@@ -118,6 +121,75 @@ def test_a_change_to_what_it_reads_from_around_it_is_seen():
     assert results == [6, 15, 23, 19]
 
 
+def test_so_is_one_to_a_librarys_object_a_module_a_view_or_a_rule(tmp_path, monkeypatch):
+    (tmp_path / "settings.py").write_text("scale = 1.0")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("SCALE", "1")
+    settings, record, base, weight = (
+        importlib.import_module("settings"),
+        logging.makeLogRecord({}),
+        np.ones(1),
+        torch.ones(()),
+    )
+    view, inner, record.lineno = np.broadcast_to(base, (2,)), [1.0], 1
+    scaled = eddy.custom_vjp(lambda x: x)
+    scaled.defvjp(lambda x: (x * inner[0], None), lambda _, g: (g,))
+
+    @eddy.function
+    def f(x, module):
+        return scaled(x) * module.scale * record.lineno * view[0] * weight.item() * float(os.environ["SCALE"])
+
+    results = [f(np.float64(1), settings)]
+    for change in [
+        lambda: setattr(settings, "scale", 2.0),
+        lambda: setattr(record, "lineno", 2),
+        lambda: base.fill(2),
+        lambda: weight.mul_(2),
+        lambda: monkeypatch.setenv("SCALE", "2"),
+        lambda: inner.insert(0, 2.0),
+    ]:
+        change()
+        results.append(f(np.float64(1), settings))
+    assert results == [1, 2, 4, 8, 16, 32, 64]
+
+
+def test_all_the_attributes_of_a_dataclass_are_arguments():
+    @dataclasses.dataclass
+    class Vector:
+        w: np.ndarray
+
+        def __post_init__(self):
+            self.norm = float(np.linalg.norm(self.w))
+
+    f = eddy.function(lambda vector: vector.w / vector.norm)
+    assert [f(Vector(np.array([3.0, 4.0]) * k)).tolist() for k in (1, 10)] == [[0.6, 0.8]] * 2
+
+
+def test_a_function_that_needs_static_sizes_gets_as_few_as_will_do():
+    cell = torch.nn.GRU(2, 3, batch_first=True, dtype=torch.float64)
+    weights = {name: value.detach().numpy() for name, value in cell.named_parameters()}
+    f = eddy.function(lambda weights, x: eddy.nn.gru(weights, x, batch_first=True)[0])
+    for length in (4, 6):
+        x = np.random.default_rng(length).normal(size=(1, length, 2))
+        np.testing.assert_allclose(f(weights, x), cell(torch.tensor(x))[0].detach(), rtol=1e-12)
+    assert f.program(weights, x).inputs["x"].shape == (None,) * 3
+    g = eddy.function(lambda x: x / np.sqrt(len(x)))
+    assert (g(np.ones(4))[0], g(np.ones(16))[0]) == (0.5, 0.25)
+
+
+def test_effects_go_on_after_they_are_undone():
+    counts = [0]
+
+    @eddy.function
+    def f(x):
+        counts[0] += 1
+        return x * counts[0]
+
+    f(1.0)
+    counts[0] = 0
+    assert [f(1.0) for _ in range(3)] == [1, 2, 3]
+
+
 def test_its_effects_on_python_happen_at_each_call():
     calls, rng, supply = [], np.random.default_rng(0), iter([10, 20])
     noted, drawn = eddy.function(lambda x: calls.append(1) or x), eddy.function(lambda x: x + rng.normal())
@@ -136,6 +208,8 @@ def test_a_change_that_the_caller_would_not_see_is_refused():
     with pytest.raises(eddy.TraceError, match="stores a tensor in `state`"):
         stores(1.0)
     assert state == {"total": 0.0}
+    with pytest.raises(eddy.TraceError, match="returns a SimpleNamespace that holds tensors"):
+        eddy.function(lambda x: types.SimpleNamespace(x=x))(1.0)
     with pytest.raises(eddy.TraceError, match="among its arguments"):
         eddy.function(lambda items: items.append(1.0))([np.ones(2)])
 

@@ -1,5 +1,7 @@
 """A converted function does what Python does with the same text. The oracle is that text, run on NumPy."""
 
+import argparse
+import collections
 import contextlib
 import copy
 import dataclasses
@@ -211,7 +213,7 @@ def containers_are_carried_and_chosen(v):
     point, weights = Point(0.0, 1.0), {"a": v, "b": (v[0], None)}
     for x in v:
         point = Point(point.y, point.x + x) if x > 0 else point
-        weights = {"b": (weights["b"][0] * 2, None), "a": weights["a"] + x}
+        weights = {"a": weights["a"] + x, "b": (weights["b"][0] * 2, None)}
     return point, weights["a"], weights["b"]
 
 
@@ -322,6 +324,88 @@ def a_numpy_array_is_added_to(v):
     return total, low, high
 
 
+@case
+def libraries_containers_are_changed_in_place(v):
+    options, table = argparse.Namespace(rate=1.0, steps=0), collections.OrderedDict(z=0.0, a=v[0], b=v[-1], c=v[0])
+    del table["z"]
+    for x in v:
+        options.steps += 1
+        if x > 2:
+            options.rate = 0.1
+    for key in table:
+        if table[key] > 0:
+            table[key] = table[key] * 2
+    return options.rate, options.steps, table
+
+
+@case
+def a_list_is_repeated(v):
+    return [7] * (4 - len(v)), len(v) * [0.5, 1.0]
+
+
+class Buffer:
+    def __init__(self):
+        self.items = []
+
+    def __len__(self):
+        return len(self.items)
+
+    def __getitem__(self, i):
+        return self.items[i] if self else -1.0
+
+    @property
+    def count(self):
+        return len(self.items)
+
+
+@case
+def an_objects_length_truth_items_and_properties(v):
+    buffer = Buffer()
+    for x in v:
+        if x > 0:
+            buffer.items.append(x)
+    return len(buffer), bool(buffer), buffer.count, buffer[-1], list(map(len, [buffer.items]))
+
+
+@case
+def a_container_that_nothing_else_holds_may_be_changed_after_a_loop(v):
+    sums, items = {"total": 0.0}, []
+    for x in v:
+        sums, items = {"total": sums["total"] + x}, items + [x]  # noqa: RUF005
+    sums["total"] *= 2
+    items.append(v[0])
+    return sums, items
+
+
+@case
+def a_ring_buffer(v):
+    ring = [0.0] * 64
+    for x in v:
+        ring = ring[1:] + [x]  # noqa: RUF005
+    return ring[-3:]
+
+
+@case
+def asking_for_identity_type_and_membership(v):
+    n, is_long = len(v), len(v) > 2
+    kinds = is_long is True, type(n) is int, np.isscalar(n), isinstance(v, np.ndarray)
+    return kinds, n in (1, 3), n not in {2}, v.shape == (v * 2).shape, v.shape != (2,), divmod(n, 2), n**-1
+
+
+@case
+def items_of_numpy_are_added_to_and_copied(v):
+    sums = {"w": np.zeros(2)}
+    for x in v:
+        print(f"{x:.3f} of {len(v)}")
+        sums["w"] += x
+    return copy.deepcopy(sums)
+
+
+@case
+def a_nan_wins_only_if_it_is_first_and_an_empty_sum_is_0(v):
+    return max([math.nan if x < 0 else x for x in v]), v + sum(v * x for x in v if x > 0)
+
+
 def assert_same(found, wanted):
     if isinstance(wanted, list | tuple | dict | Point):
         assert type(found) is type(wanted)
@@ -341,6 +425,7 @@ def test_it_gives_what_python_gives(function):
     converted = eddy.function(function)
     for vector in map(np.array, VECTORS):
         assert_same(converted(vector), function(copy.copy(vector)))
+    assert converted.program(vector).inputs["v"].shape == (None,)
 
 
 def test_control_flow_on_pythons_values_leaves_no_trace():
@@ -380,3 +465,39 @@ def test_a_rejected_branch_does_not_poison_the_gradient():
         return eddy.sqrt(x)
 
     assert (eddy.grad(f)(-4.0), eddy.grad(f)(4.0), eddy.grad(eddy.grad(f))(4.0)) == (-1, 0.25, -1 / 32)
+
+
+def test_a_function_that_was_wrapped_beforehand_is_converted():
+    slope, saving = eddy.grad(lambda x: leaky(x)[0]), eddy.checkpoint(leaky)
+    f = eddy.function(lambda x: (slope(x), saving(x)[0], eddy.switch(0, [functools.partial(leaky, x)])[0]))
+    assert f(-2.0) == (0.1, -0.2, pytest.approx(-0.2))
+
+
+def test_a_list_passes_through_a_gradient_and_a_checkpoint():
+    def pairs(v):
+        return [(i, x * 2) for i, x in enumerate(v) if x > 0]
+
+    f = eddy.function(lambda v: (sum(x for _, x in eddy.checkpoint(pairs)(v)), pairs(v)))
+    gradient, found = eddy.grad(f, has_aux=True)(np.array([1.0, -2.0, 3.0]))
+    assert (gradient.tolist(), found, type(found[0][0])) == ([2, 0, 2], [(0, 2), (2, 6)], int)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda x, k: x * eddy.cond(x[0] > 0, lambda: k, lambda: -k),
+        lambda x, k: x * eddy.stop_gradient(k) + eddy.asarray(k) + eddy.full(x.shape, k),
+        lambda x, k: x * eddy.checkpoint(lambda: k * 3)(),
+        lambda x, k: eddy.fori_loop(0, 2, lambda i, total: total + x[i], k),
+        lambda x, k: eddy.random.bernoulli(0, k, (50,)),
+        lambda x, k: eddy.astype(k, "f64") + eddy.stack([k, k]),
+    ],
+)
+def test_a_traced_number_acts_as_pythons_own_in_eddys_functions(use):
+    x = np.array([0.1, 2.0], np.float32)
+    wanted = eddy.function(use, static="k")(x, 0.3)
+    np.testing.assert_array_equal(eddy.function(use)(x, 0.3), wanted, strict=True)
+
+
+def test_a_number_that_does_not_fit_a_tensors_dtype_compares_rightly():
+    assert eddy.function(lambda x, n: x < n)(np.array([10, 200], np.uint8), np.int64(300)).tolist() == [True, True]

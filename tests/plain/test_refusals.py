@@ -1,7 +1,11 @@
 """What cannot be converted is an error at the user's line, which a comment marks with the words that it must have."""
 
 import collections
+import contextlib
 import inspect
+import itertools
+import logging
+import math
 import random
 import re
 import runpy
@@ -57,7 +61,7 @@ def changes_dtype(v):
 def changes_rank(v):
     total = 0
     for x in v:
-        total = total + v * x  # `total` starts the loop .* as an int, .* f64\[\?\]; .*eddy.zeros
+        total = total + v * x  # `total` starts the loop .* as an int, .* f64\[.\]; .*eddy.zeros
     return total
 
 
@@ -101,7 +105,7 @@ def a_list_of_strings_grows(v):
 @refused
 def one_of_two_lists_is_changed(v):
     a, b = [0.0], [1.0]
-    chosen = a if v[0] > 0 else b  # which list .* depends on data, and one of them is later changed in place
+    chosen = a if v[0] > 0 else b  # which list a variable holds, and one of them is later changed in place
     chosen[0] = v[0]
     return a, b
 
@@ -168,7 +172,7 @@ def an_iterator_is_left_at_an_unknown_place(v):
 
 @refused
 def a_traced_index_picks_a_function(v):
-    return [abs, eddy.sin][len(v) % 2](v)  # eddy.switch
+    return [abs, eddy.sin][int(v[0])](v)  # eddy.switch
 
 
 @refused
@@ -184,7 +188,7 @@ def a_branchs_exception_is_caught(v):
 @refused
 def a_refusal_is_caught(v):
     try:
-        return sorted(v)  # length of f64\[\?\] is not static
+        return sorted(v)  # Python cannot branch on it
     except TypeError:
         return v
 
@@ -210,7 +214,107 @@ def a_generator_branches(v):
 
 @refused
 def a_library_is_given_a_traced_list(v):
-    return sorted([x * 2 for x in v])  # Python cannot go through it
+    return sorted([x * 2 for x in v if x > 0])  # Python cannot go through it
+
+
+@refused
+def one_of_three_lists_is_changed(v):
+    a, b, c = [0.0], [1.0], [2.0]
+    if v[0] > 2:  # later changed in place
+        chosen = list(a)
+    elif v[0] > 0:
+        chosen = b
+    else:
+        chosen = c
+    b[0] = 9.0
+    return chosen
+
+
+@refused
+def two_variables_may_hold_one_list(v):
+    a, b = ([0.0], [1.0]) if v[0] > 0 else (c := [2.0], c)  # later changed in place
+    a[0] = 9.0
+    return b
+
+
+@refused
+def a_librarys_object_is_changed(v):
+    record = logging.makeLogRecord({})
+    for _ in v:  # changes `record`, a LogRecord
+        record.lineno += 1
+    return record.lineno
+
+
+@refused
+def a_key_is_made_of_a_counter(v):
+    for i, _ in enumerate(v):
+        v = v * {"w0": 2.0}.get(f"w{i}", 1.0)  # text cannot be made of what depends on data
+    return v
+
+
+@refused
+def a_traced_iterator_is_used_twice(v):
+    pairs = enumerate(v)
+    first = [x for _, x in pairs]
+    return first, list(pairs)  # used only once
+
+
+@refused
+def an_iterator_is_advanced_by_a_library(v):
+    supply = itertools.count()
+    for _ in v:  # changes `supply`
+        v = v + sum(itertools.islice(supply, 2))
+    return v
+
+
+@refused
+def a_loops_variable_is_updated_for_nothing(v):
+    for weights in [v]:
+        weights -= 1  # would change nothing
+    return v
+
+
+@refused
+def the_step_of_an_explicit_loop_changes_a_variable(v):
+    trips = []
+    return eddy.fori_loop(0, 3, lambda i, x: trips.append(1) or x, v), len(trips)  # changes `trips`
+
+
+@refused
+def a_refusal_is_suppressed(v):
+    with contextlib.suppress(Exception):
+        v = np.linalg.norm(v)  # NumPy cannot read it
+    return v
+
+
+@refused
+def numpy_is_given_a_tensor(v):
+    return np.sqrt(v)  # NumPy's sqrt cannot take what is traced; use Eddy's
+
+
+def test_an_error_that_only_tracing_causes_is_not_caught():
+    def f(x):
+        try:
+            return {1.0: 2.0}.get(x)
+        except TypeError:
+            return 0.0
+
+    with pytest.raises(TypeError, match="unhashable") as caught:
+        eddy.function(f)(1.0)
+    assert "static=['x']" in caught.value.__notes__[0]
+
+
+@refused
+def a_number_is_matched(v):
+    match float(v[0]):  # write `if`
+        case float():
+            return v
+
+
+def test_a_list_of_numbers_that_has_become_a_tensor_is_not_joined_to():
+    with pytest.raises(eddy.TraceError, match=r"write list\(x\) \+"):
+        eddy.function(lambda prompt: prompt + [7])([1, 2])  # noqa: RUF005
+    assert eddy.function(lambda prompt: list(prompt) + [7])([1, 2]) == [1, 2, 7]  # noqa: RUF005
 
 
 def countdown(x):
@@ -260,6 +364,16 @@ def writes_past_the_end(v):
 @fails
 def branches_on_a_vector(v):
     return 1.0 if v > 0 else 0.0  # reduce it with eddy.any
+
+
+@fails
+def divides_a_number_by_zero(v):
+    return 1 / (len(v) - 2)  # ZeroDivisionError
+
+
+@fails
+def takes_a_negative_numbers_root(v):
+    return math.sqrt(-v[0])  # outside its domain
 
 
 @fails

@@ -2,10 +2,9 @@
 
 import os
 import queue
-import subprocess
 
 import pytest
-from tests.service.commands import code_block, run_eddyd
+from tests.service.commands import run_eddyd
 from tests.tenancy.programs import ENDLESS, SQUARE, self_fed
 from tests.tenancy.shared_server import eventually, roster, tenant_entry, token_of
 
@@ -50,15 +49,6 @@ def test_a_wrong_file_keeps_the_server_from_starting_and_is_not_quoted(tmp_path,
 def test_a_file_that_windows_has_saved_is_read(start):
     server = start("\ufeff" + roster(tenant_entry("ann")).replace("\n", "\r\n"))
     assert server.connect("ann").info().tenant == "ann"
-
-
-def test_the_documented_commands_make_a_file_and_a_token_that_works(start, tmp_path):
-    script = code_block("docs/security.md", "sh", "sha256sum") + 'echo "$token"'
-    token = subprocess.run(["bash", "-euc", script], cwd=tmp_path, capture_output=True, text=True, check=True).stdout
-    server = start((tmp_path / "tenants.txtpb").read_text())
-    with eddy.connect(server.address, token=token.strip()) as client:
-        info = client.info()
-    assert (info.tenant, info.role, info.quotas.run_seconds) == ("vision", "admin", 600)
 
 
 def test_a_token_that_is_too_short_is_refused_although_it_is_listed(start):

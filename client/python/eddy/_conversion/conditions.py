@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from eddy._conversion import regions
+from eddy._conversion.methods import users_method
 from eddy._conversion.sequences import TracedSequence
 from eddy._conversion.variables import Unset, Variables
 from eddy._dtypes import bool_
@@ -21,14 +22,15 @@ def only_element(x: Tensor, message: str) -> Tensor:
         raise shape_error(message)
     if isinstance(count := x.size, Tensor):
         check(count == 1, message)
-    return reshape(x, ())
+    return reshape(x, ()) if x.ndim else x
 
 
 def truth(value: Any) -> bool | TracedNumber:
     if isinstance(value, TracedSequence | TensorArray):
         value = value.size() if isinstance(value, TensorArray) else value.length()
     if not isinstance(value, Tensor):
-        return bool(value)
+        method = users_method(value, "__bool__") or users_method(value, "__len__")
+        return bool(value) if method is None else truth(method())
     x = only_element(value, "only a tensor of one element is true or false; reduce it with eddy.any or eddy.all")
     return TracedNumber((x if x.dtype is bool_ else x != 0)._value)
 

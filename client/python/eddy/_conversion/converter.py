@@ -9,15 +9,21 @@ import weakref
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from eddy._conversion import comprehensions, conditions, runtime
-from eddy._conversion.heap import Holder
+import numpy as np
+
+from eddy._conversion import access, aliases, comprehensions, conditions, failures, operators
+from eddy._conversion.frame import Frame
 from eddy._conversion.lists import TracedList, is_traced_list
 from eddy._conversion.origin import is_users
 from eddy._conversion.overloads import overloads
 from eddy._conversion.rewrite_expressions import RUNTIME, placed
 from eddy._conversion.rewrite_statements import definition, rewrite
+from eddy._conversion.snapshot import Holder, Snapshot
 from eddy._conversion.source import NoSourceError, find_source, future_flags
 from eddy._errors import TraceError
+from eddy._tracing.callbacks import converting
+from eddy._tracing.source_location import raised_at, type_error
+from eddy._tracing.tensor import Tensor
 
 _NAME = "@function"
 # By the id of the original, since code objects from different files may be equal.
@@ -93,13 +99,10 @@ def _function(function: types.FunctionType) -> Callable[..., Any]:
     return converted
 
 
-def _with_converted_arguments(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For Eddy's own functions, such as grad and scan, which call those that they are given."""
-
-    def convert(argument: Any) -> Any:
-        return callee(argument) if isinstance(argument, types.FunctionType | types.MethodType) else argument
-
-    return lambda *args, **kwargs: function(*map(convert, args), **{k: convert(v) for k, v in kwargs.items()})
+def _apply_ufunc(ufunc: np.ufunc, *args: Any, **kwargs: Any) -> Any:
+    if any(isinstance(each, Tensor) for each in args):
+        raise type_error(f"NumPy's {ufunc.__name__} cannot take what is traced; use Eddy's function, or Python's math")
+    return ufunc(*args, **kwargs)
 
 
 def callee(function: Any) -> Any:
@@ -107,15 +110,18 @@ def callee(function: Any) -> Any:
         return overload
     kind = type(function)
     if kind is types.FunctionType:
-        if is_users(function.__code__):
-            return function if RUNTIME in function.__code__.co_freevars else _function(function)
-        return _with_converted_arguments(function) if str(function.__module__).startswith("eddy.") else function
+        is_due = is_users(function.__code__) and RUNTIME not in function.__code__.co_freevars
+        return _function(function) if is_due else function
     if kind is types.MethodType:
         return types.MethodType(callee(function.__func__), function.__self__)
     if kind is types.BuiltinMethodType and type(owner := function.__self__) is list:
         if function.__name__ == "extend":
-            return functools.partial(runtime.extend, owner)
+            return functools.partial(operators.extend, owner)
         return getattr(TracedList(owner), function.__name__) if is_traced_list(owner) else function
+    if kind is types.BuiltinMethodType and type(owner) is str and function.__name__ == "format":
+        return lambda *args, **kwargs: function(*map(failures.formatted, args), **kwargs)
+    if kind is np.ufunc:
+        return functools.partial(_apply_ufunc, function)
     if kind is functools.partial:
         return functools.partial(callee(function.func), *function.args, **function.keywords)
     if isinstance(function, Convertible):
@@ -125,13 +131,39 @@ def callee(function: Any) -> Any:
     return function
 
 
+def _callback(function: Any, runs_once: bool) -> Any:
+    converted = callee(function)
+
+    def pure(*args: Any) -> Any:
+        with (snapshot := Snapshot([("", function)])).watching():
+            result = converted(*args)
+        names = [snapshot.entries[key].name for key in snapshot.changes()] + list(snapshot.spoiled_by or ())
+        if names:
+            raise type_error(
+                f"a function that is passed here changes `{names[0]}`; return it, or write a plain `if` or `for`"
+            )
+        return result
+
+    return converted if runs_once or not callable(function) else pure
+
+
+def call_converted(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    try:
+        with converting(_callback), aliases.checked(function):
+            return callee(function)(*args, **kwargs)
+    except RecursionError as error:
+        message = "this passes Python's limit on recursion while it is traced, as does any whose depth depends on data"
+        raise type_error(f"{message}; write a `while`, with a list as the stack", at=raised_at(error)) from None
+
+
 _RUNTIME = types.CellType(types.ModuleType("eddy.runtime"))
 vars(_RUNTIME.cell_contents).update(
     {
         name: value
-        for module in (comprehensions, conditions, runtime)
+        for module in (access, comprehensions, conditions, failures, operators)
         for name, value in vars(module).items()
         if name[0] != "_"
     },
     callee=callee,
+    Frame=Frame,
 )

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import enum
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from eddy._conversion.heap import Contents, Snapshot, contents_of, is_container, overwrite, same
+from eddy._conversion.heap import Contents, contents_of, is_container, overwrite, same
 from eddy._conversion.leaves import Leaf, MismatchError, describe, is_leaf, joined
 from eddy._conversion.lists import Items, Layout, gathered, layout_for, plain
+from eddy._conversion.snapshot import Snapshot
 from eddy._tracing.graph import Value
 from eddy._tracing.tensor import Tensor
 from eddy._tracing.tensor_array import TensorArray, wrap
@@ -65,8 +67,9 @@ def _with_keys(container: object, contents: Contents) -> str:
 class Unifier:
     """Call it once the paths' regions are closed. It raises MismatchError."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
+    def __init__(self, snapshot: Snapshot, is_thorough: bool) -> None:
+        """A thorough one gives all the items of a list that has changed one type, if it can."""
+        self._snapshot, self._is_thorough = snapshot, is_thorough
         # By the ids of the originals, so that two variables which hold one container on each path still do.
         self._groups: dict[tuple[int, ...], Group | None] = {}
 
@@ -104,18 +107,18 @@ class Unifier:
         if isinstance(containers[0], list):
             items = [item for row in rows for item in row.values()]
             if any(len(row) != len(first) for row in rows) or any(isinstance(item, Items) for item in items):
+                if type(containers[0]) is not list:
+                    kind = type(containers[0]).__name__
+                    raise MismatchError(f"a {kind}", "one of another length", "use a plain list")
                 return Group(layout_for(items), containers)
+            if self._is_thorough and items and all(map(is_leaf, items)):
+                with contextlib.suppress(MismatchError):
+                    return Group(dict.fromkeys(first, joined(items).seen_outside()), containers)
         for row in rows:
-            if row.keys() != first.keys():
-                advice = "give it all its items beforehand; only a list can change its length"
+            if row.keys() != first.keys() or (isinstance(containers[0], dict) and list(row) != list(first)):
+                advice = "give it all its items beforehand, in one order; only a list can change its length"
                 raise MismatchError(_with_keys(containers[0], first), _with_keys(containers[0], row), advice)
         return Group({key: self.values([row[key] for row in rows], paths) for key in first}, containers)
-
-    def is_shared(self, group: Group) -> bool:
-        """Whether something else may hold one of its originals."""
-        ids = set(map(id, group.originals))
-        others = (key for key, other in self._groups.items() if other is not group)
-        return not ids.isdisjoint(self._snapshot.entries) or any(not ids.isdisjoint(key) for key in others)
 
 
 def types_of(form: Form) -> list[ValueType]:
@@ -138,29 +141,29 @@ def pack(form: Form, value: Any, path: Path) -> list[Value]:
 
 
 class Unpacker:
-    """Makes Python values of a region's arguments or an op's results, in the order of `types_of`."""
+    """Makes Python values of a region's arguments or an op's results, in the order of `types_of`.
 
-    def __init__(self, unifier: Unifier, supply: Iterator[Value]) -> None:
-        self._unifier, self._supply = unifier, supply
-        self._made: dict[int, Any] = {}
-        # Each new container that stands for ones which others may hold, with those.
-        self.shared: list[tuple[str, list[Any]]] = []
+    Attributes:
+        made: Each new container that can change, with those that it stands for.
+    """
 
-    def value(self, form: Form, name: str) -> Any:
+    def __init__(self, supply: Iterator[Value]) -> None:
+        self._supply = supply
+        self.made: dict[int, tuple[Any, Sequence[Any]]] = {}
+
+    def value(self, form: Form) -> Any:
         if not isinstance(form, Group):
             return form.unpack(next(self._supply)) if isinstance(form, Leaf) else form.value
-        model, contents = form.originals[0], self.contents(form, name)
+        model, contents = form.originals[0], self.contents(form)
         if isinstance(model, tuple):
             return model._make(contents.values()) if hasattr(model, "_make") else type(model)(contents.values())
-        if id(form) not in self._made:
-            overwrite(made := copy.copy(model), contents)
-            self._made[id(form)] = made
-            if self._unifier.is_shared(form):
-                self.shared.append((name, [made, *form.originals]))
-        return self._made[id(form)]
+        if id(form) not in self.made:
+            overwrite(container := copy.copy(model), contents)
+            self.made[id(form)] = container, form.originals
+        return self.made[id(form)][0]
 
-    def contents(self, group: Group, name: str) -> Contents:
+    def contents(self, group: Group) -> Contents:
         if isinstance(group.parts, Layout):
             arrays: list[Any] = [wrap(next(self._supply)) for _ in group.parts.leaves]
             return {0: Items(group.parts, arrays)}
-        return {key: self.value(part, name) for key, part in group.parts.items()}
+        return {key: self.value(part) for key, part in group.parts.items()}

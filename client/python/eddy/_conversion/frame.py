@@ -4,23 +4,21 @@ from __future__ import annotations
 
 import itertools
 import types
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any, TypeAlias
 
 from eddy._conversion import regions
-from eddy._conversion.heap import Holder, note_advance
 from eddy._conversion.iteration import traced_range, traced_sequence
 from eddy._conversion.lists import is_traced_list
 from eddy._conversion.regions import Block
-from eddy._conversion.sequences import TracedSequence
+from eddy._conversion.sequences import MOST_UNROLLED, TracedSequence
+from eddy._conversion.snapshot import Holder
 from eddy._conversion.variables import RUNNING, Jump, Variables
 from eddy._tracing.source_location import type_error
 from eddy._tracing.tensor import Tensor
 
 Body: TypeAlias = Callable[[Any], object]
 
-# A range with more trips than this left, when a traced `break` or `return` is met, goes on as a loop of the program.
-_MOST_UNROLLED = 32
 _MOST_GUARDED = 1000
 
 
@@ -143,16 +141,16 @@ class Frame(Variables):
         regions.loop(more, step, self)
 
     def _each_in_python(self, iterable: Any, is_temporary: bool, body: Body) -> None:
-        note_advance(iterable)
         guarded = itertools.count(1)
         for done, item in enumerate(iterable):
             if self.possible != RUNNING:
-                if isinstance(iterable, range) and len(rest := iterable[done:]) > _MOST_UNROLLED:
+                if isinstance(iterable, range) and len(rest := iterable[done:]) > MOST_UNROLLED:
                     return self._each_traced(traced_range(rest.start, rest.stop, rest.step), body)
-                if next(guarded) > _MOST_GUARDED or (isinstance(iterable, Iterator) and not is_temporary):
+                may_be_seen = isinstance(iterable, Generator) or (isinstance(iterable, Iterator) and not is_temporary)
+                if may_be_seen or next(guarded) > _MOST_GUARDED:
                     raise type_error(
-                        "where this loop ends depends on data, so it cannot run over an iterator that is used again, "
-                        f"nor over more than {_MOST_GUARDED} Python values; use `while`, a range or a tensor"
+                        "where this loop ends depends on data, so it cannot run over a generator, an iterator that is "
+                        f"used again, or more than {_MOST_GUARDED} Python values; use a list, a range or a tensor"
                     )
             self.proceed(lambda: self._trip(body, item))  # noqa: B023
             if is_traced_list(iterable):

@@ -68,7 +68,7 @@ def range_(*bounds: Any) -> Any:
 def enumerate_(iterable: Any, start: Any = 0) -> Any:
     if (sequence := traced_sequence(iterable)) is None:
         return enumerate(iterable, start)
-    return Derived(sequence.length, lambda i: (as_number(i + start), sequence.at(i)))
+    return Derived(sequence.length, lambda i: (as_number(i + start), sequence.at(i)), is_iterator=True)
 
 
 def zip_(*iterables: Any, strict: bool = False) -> Any:
@@ -82,6 +82,7 @@ def zip_(*iterables: Any, strict: bool = False) -> Any:
     return Derived(
         lambda: functools.reduce(least, (each.length() for each in sequences)),
         lambda i: tuple(each.at(i) for each in sequences),
+        is_iterator=True,
     )
 
 
@@ -89,4 +90,4 @@ def reversed_(iterable: Any) -> Any:
     if (sequence := traced_sequence(iterable)) is None:
         return reversed(iterable)
     count = sequence.length()
-    return Derived(lambda: count, lambda i: sequence.at(count - 1 - i))
+    return Derived(lambda: count, lambda i: sequence.at(count - 1 - i), is_iterator=True)

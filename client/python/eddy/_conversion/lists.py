@@ -13,6 +13,7 @@ from typing import Any, NoReturn, Self
 
 from eddy._conversion.leaves import Leaf, MismatchError, describe, is_leaf, leaf_of
 from eddy._conversion.sequences import TracedSequence, as_number
+from eddy._conversion.snapshot import Holder
 from eddy._ops.elementwise import where
 from eddy._ops.loops import fori_loop
 from eddy._tracing import trees
@@ -55,7 +56,7 @@ class Layout:
         return trees.rebuild(self.model, (leaf.unpack(x._value) for leaf, x in zip(self.leaves, parts, strict=True)))
 
 
-class Items:
+class Items(trees.Node, Holder):
     __slots__ = ("arrays", "layout")
 
     def __init__(self, layout: Layout, arrays: Iterable[TensorArray]) -> None:
@@ -63,6 +64,15 @@ class Items:
 
     def __repr__(self) -> str:
         return f"<any number of {', '.join(map(str, self.layout.leaves))}>"
+
+    def _held(self) -> Iterable[tuple[str, object]]:
+        return [("", self.arrays)]
+
+    def _children(self) -> list[Any]:
+        return list(self.arrays)
+
+    def _with_children(self, items: list[Any]) -> Items:
+        return Items(self.layout, items)
 
     def read(self, position: Size) -> Any:
         return self.layout.item(array.read(position) for array in self.arrays)
@@ -112,7 +122,7 @@ def plain(value: Any) -> Any:
     return value._list if type(value) is TracedList else value
 
 
-class TracedList(TracedSequence):
+class TracedList(TracedSequence, trees.Node):
     """It has no state but the list, which need not hold an Items yet, and is never empty."""
 
     __slots__ = ("_list",)
@@ -125,6 +135,12 @@ class TracedList(TracedSequence):
 
     def _held(self) -> Iterable[tuple[str, object]]:
         return [("", self._list)]
+
+    def _children(self) -> list[Any]:
+        return list(self._list)
+
+    def _with_children(self, items: list[Any]) -> TracedList:
+        return TracedList(items)
 
     def items(self, *coming: Any) -> Items:
         """All that it holds, in a layout that also suits what is `coming`."""

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 from eddy._conversion import aliases
 from eddy._conversion.forms import UNREAD, Form, Group, Path, Unifier, Unpacker, pack, types_of
-from eddy._conversion.heap import VALUE, Contents, Entry, Snapshot, is_variable, overwrite
+from eddy._conversion.heap import VALUE, Contents, is_variable, overwrite
 from eddy._conversion.leaves import MismatchError
+from eddy._conversion.snapshot import Entry, Snapshot
 from eddy._conversion.variables import Jump, Jumps, Partial, Unset, Variables, partial
 from eddy._tracing.graph import Value
 from eddy._tracing.source_location import type_error, user_location
@@ -48,9 +49,16 @@ class _Slot(NamedTuple):
 class Merge:
     """Its values, in the order of `types`, are the results of a branch or the state of a loop."""
 
-    def __init__(self, snapshot: Snapshot, variables: Variables, outcomes: Sequence[Outcome], wording: Wording) -> None:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        variables: Variables,
+        outcomes: Sequence[Outcome],
+        wording: Wording,
+        is_thorough: bool = False,
+    ) -> None:
         self._snapshot, self._variables, self._wording = snapshot, variables, wording
-        self._unifier, self._line = Unifier(snapshot), user_location()[1]
+        self._unifier, self._line = Unifier(snapshot, is_thorough), user_location()[1]
         self._own = set(map(id, variables.own.values()))
         self.possible: Jumps = frozenset().union(*(outcome.possible for outcome in outcomes))
         changed = {key for outcome in outcomes for key in outcome.changes}
@@ -113,17 +121,19 @@ class Merge:
 
     def install(self, values: Iterable[Value]) -> None:
         """Gives Python's variables and objects these values."""
-        unpacker = Unpacker(self._unifier, iter(values))
+        unpacker = Unpacker(iter(values))
         for key, (form, bad_after, why) in self._slots.items():
-            thing, name, _ = self._snapshot.entries[key]
+            thing = self._snapshot.entries[key].thing
             if is_variable(thing):
-                value = None if form is None else unpacker.value(form, f"`{name}`")
+                value = None if form is None else unpacker.value(form)
                 overwrite(thing, {VALUE: partial(value, bad_after, self.possible, why)})
             else:
                 assert isinstance(form, Group)
-                overwrite(thing, unpacker.contents(form, f"an item of `{name}`"))
-        for name, containers in unpacker.shared:
-            aliases.forbid_changes(name, containers)
+                overwrite(thing, unpacker.contents(form))
+        if unpacker.made:
+            entries = self._snapshot.entries
+            places = [entry.thing for entry in entries.values() if is_variable(entry.thing)]
+            aliases.stand_for(list(unpacker.made.values()), places)
         self._variables.narrow(self.possible)
 
 

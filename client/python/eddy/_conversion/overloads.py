@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 import builtins
+import contextlib
 import functools
 import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 import eddy
 from eddy._conversion import iteration
-from eddy._conversion.comprehensions import comprehend, unsized
+from eddy._conversion.access import attribute_named, read, writable
+from eddy._conversion.comprehensions import comprehend, generate, unsized
 from eddy._conversion.conditions import only_element, truth
-from eddy._conversion.heap import note_advance
+from eddy._conversion.failures import Suppress, formatted
 from eddy._conversion.iteration import traced_sequence
 from eddy._conversion.lists import TracedList, plain
+from eddy._conversion.methods import users_method
 from eddy._dtypes import DType, float64, int64
-from eddy._tracing.promotion import is_number, number_dtype, to_tensor
+from eddy._tracing.callbacks import callback
+from eddy._tracing.promotion import dtype_of, is_number, number_dtype, to_tensor
 from eddy._tracing.sizes import one_axis
 from eddy._tracing.source_location import type_error
 from eddy._tracing.tensor import Tensor, TracedNumber
@@ -31,17 +37,44 @@ def _list(*iterable: Any) -> Any:
 
 
 def _len(value: Any) -> Any:
-    return len(value) if (sequence := traced_sequence(value)) is None else iteration.length(sequence)
+    if (sequence := traced_sequence(value)) is not None:
+        return iteration.length(sequence)
+    method = users_method(value, "__len__")
+    return len(value) if method is None else method()
 
 
-def _next(iterator: Any, *default: Any) -> Any:
-    note_advance(iterator)
-    return next(iterator, *default)
+def _map(function: Callable[..., Any], *iterables: Any, **options: Any) -> Any:
+    converted = callback(function, runs_once=True)
+    return generate(iteration.zip_(*iterables, **options), lambda rows: (converted(*map(read, row)) for row in rows))
+
+
+def _example(value: Any) -> Any:
+    """Something of the type that it would have if the function were not traced."""
+    if isinstance(value, TracedNumber):
+        return value.dtype.dtype.type().item()
+    return np.empty(()) if isinstance(value, Tensor) else [] if type(value) is TracedList else value
 
 
 def _isinstance(value: Any, kinds: Any) -> bool:
-    example = value.dtype.dtype.type().item() if isinstance(value, TracedNumber) else value
-    return isinstance(value, kinds) or isinstance(example, kinds)
+    return isinstance(value, kinds) or isinstance(_example(value), kinds)
+
+
+def _type(*arguments: Any, **options: Any) -> Any:
+    is_stand_in = len(arguments) == 1 and type(arguments[0]) in (TracedNumber, TracedList)
+    return type(_example(arguments[0])) if is_stand_in else type(*arguments, **options)
+
+
+def _getattr(owner: Any, name: str, *default: Any) -> Any:
+    try:
+        return attribute_named(owner, name)
+    except AttributeError:
+        if not default:
+            raise
+        return default[0]
+
+
+def _setattr(owner: Any, name: str, value: Any) -> None:
+    setattr(writable(owner, name), name, value)
 
 
 def _array_of(items: Any, caller: str) -> tuple[TensorArray, bool]:
@@ -65,7 +98,9 @@ def _stacked(items: Any, caller: str) -> tuple[Tensor, Callable[[Tensor], Tensor
 def _stack(arrays: Any, /, axis: int = 0) -> Tensor:
     if isinstance(arrays, Tensor) or traced_sequence(arrays) is None:
         return eddy.stack(arrays, axis)
-    return eddy.moveaxis(_stacked(arrays, "stack")[0], 0, axis)
+    x, like_items = _stacked(arrays, "stack")
+    # Python's floats alone are f32.
+    return eddy.moveaxis(to_tensor(x, dtype_of(like_items(x))), 0, axis)
 
 
 def _concat(arrays: Any, /, axis: int | None = 0) -> Tensor:
@@ -92,14 +127,17 @@ def _concat(arrays: Any, /, axis: int | None = 0) -> Tensor:
 
 def _sum(items: Any, /, start: Any = 0) -> Any:
     if traced_sequence(items) is None:
-        note_advance(items)
-        return sum(items, start)
+        return sum(map(read, items), start)
     x, like_items = _stacked(items, "sum")
-    return start + like_items(eddy.sum(x, axis=0))
+    total = eddy.sum(x, axis=0)
+    if total.ndim and not isinstance(items, Tensor):
+        # An empty list does not know its items' sizes. This broadcasts as 0 does.
+        return start + eddy.cond(x.shape[0] > 0, lambda: total, lambda: eddy.zeros([1] * total.ndim, total.dtype))
+    return start + like_items(total)
 
 
 def _extreme(original: Callable[..., Any], is_better: Callable[[Any, Any], Any], best: Callable[..., Tensor]) -> Any:
-    """As in Python, the first of equals wins, and so gets all the gradient."""
+    """As in Python, the first of equals wins, and so gets all the gradient; and a NaN only if it is first."""
 
     def better(a: Any, b: Any) -> Any:
         if not isinstance(verdict := truth(is_better(b, a)), Tensor):
@@ -118,7 +156,7 @@ def _extreme(original: Callable[..., Any], is_better: Callable[[Any, Any], Any],
         x, like_items = _stacked(arguments[0], original.__name__)
         if x.ndim > 1:
             raise type_error(f"the items are not scalars; use eddy.{original.__name__}", original.__name__)
-        return like_items(x[best(x)])
+        return like_items(x[best(eddy.where(x == x, x, x[0]))])
 
     return extreme
 
@@ -150,8 +188,12 @@ def _numeric(original: Callable[..., Any], traced: Callable[..., Tensor], dtype:
     def numeric(*arguments: Any, **options: Any) -> Any:
         if not any(isinstance(each, Tensor) for each in arguments):
             return original(*arguments, **options)
-        result = traced(*map(number, arguments), **options)
-        return TracedNumber(to_tensor(result, dtype)._value)
+        result = traced(*(numbers := list(map(number, arguments))), **options)
+        if result.dtype is float64 and original is not float:
+            was_finite = functools.reduce(operator.and_, map(eddy.isfinite, numbers))
+            is_defined = eddy.isfinite(result) if dtype is int64 else eddy.isfinite(result) | ~was_finite
+            eddy.check(is_defined, f"{original.__name__}: the argument is outside its domain, or the result too large")
+        return TracedNumber(to_tensor(result, dtype or result.dtype)._value)
 
     return numeric
 
@@ -190,7 +232,13 @@ def overloads() -> dict[int, Callable[..., Any]]:
         reversed: iteration.reversed_,
         len: _len,
         list: _list,
-        next: _next,
+        map: _map,
+        type: _type,
+        getattr: _getattr,
+        setattr: _setattr,
+        str: lambda *arguments, **options: str(*map(formatted, arguments), **options),
+        np.isscalar: lambda value: np.isscalar(_example(value)),
+        contextlib.suppress: Suppress,
         isinstance: _isinstance,
         sum: _sum,
         max: _extreme(builtins.max, operator.gt, eddy.argmax),

@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from eddy._conversion import aliases
-from eddy._conversion.heap import Snapshot, is_opaque
+from eddy._conversion.heap import is_opaque
 from eddy._conversion.merging import OF_BRANCHES, OF_LOOPS, Merge, Outcome
+from eddy._conversion.snapshot import Snapshot
 from eddy._conversion.variables import RUNNING, Variables
 from eddy._errors import TraceError
 from eddy._ops.control_flow import check
@@ -21,11 +22,12 @@ Block: TypeAlias = Callable[[], object]
 RAISED, ESCAPED = "_eddy_raised", "_eddy_escaped"
 # What data can cause. Any other exception is a mistake, and is best seen at once.
 _OF_DATA = (AssertionError, LookupError, ArithmeticError)
+# A value that moves along a list shows one more place at each trace.
+_PATIENT_TRACES = 4
 _MOST_TRACES = 50
 
 
-def _refuse_change(snapshot: Snapshot, key: int) -> TraceError:
-    thing, name, _ = snapshot.entries[key]
+def _refuse_change(name: str, thing: object) -> TraceError:
     return type_error(
         f"this branch or loop depends on data, and changes `{name}`, a {type(thing).__name__}, which a program cannot "
         "do. Use tensors, lists and dicts; write a = a + b for an array's +=; and draw with eddy.random"
@@ -51,9 +53,11 @@ def _trace(block: Block, region: Region, snapshot: Snapshot, variables: Variable
         outcome = Outcome(snapshot, snapshot.changes(), variables.possible)
         snapshot.restore(outcome.changes)
         variables.possible = before
-    for key in outcome.changes:
-        if is_opaque(snapshot.entries[key].thing):
-            raise _refuse_change(snapshot, key)
+    for entry in map(snapshot.entries.__getitem__, outcome.changes):
+        if is_opaque(entry.thing):
+            raise _refuse_change(entry.name, entry.thing)
+    if snapshot.spoiled_by is not None:
+        raise _refuse_change(*snapshot.spoiled_by)
     return failure or outcome
 
 
@@ -84,7 +88,7 @@ def loop(more: Callable[[], Any], step: Block, variables: Variables) -> None:
     graph, snapshot = current_graph(), Snapshot([("", variables), ("", more), ("", step)])
     outcomes = [Outcome(snapshot, {}, variables.possible)]
     merge = Merge(snapshot, variables, outcomes, OF_LOOPS)
-    for _ in range(_MOST_TRACES):
+    for count in range(_MOST_TRACES):
         body = Region(graph, merge.types)
 
         def trip(merge: Merge = merge, body: Region = body) -> None:
@@ -94,7 +98,7 @@ def loop(more: Callable[[], Any], step: Block, variables: Variables) -> None:
 
         outcome = _trace(trip, body, snapshot, variables)
         outcomes += [outcome] if isinstance(outcome, Outcome) else []
-        earlier, merge = merge, Merge(snapshot, variables, outcomes, OF_LOOPS)
+        earlier, merge = merge, Merge(snapshot, variables, outcomes, OF_LOOPS, is_thorough=count >= _PATIENT_TRACES)
         if merge.is_like(earlier):
             break
     else:

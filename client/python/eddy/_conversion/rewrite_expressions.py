@@ -1,4 +1,4 @@
-"""Rewrites expressions into calls of runtime.py, which sees the values and so can tell Python's from traced ones."""
+"""Rewrites expressions into calls of functions that see the values, and so can tell Python's from traced ones."""
 
 from __future__ import annotations
 
@@ -9,6 +9,15 @@ from eddy._conversion.scopes import Scope
 
 # No variable of the user's can have this name.
 RUNTIME = "@eddy"
+_PRINTERS = ("print", "debug", "info", "warn", "warning", "error")
+_COMPARISONS = {
+    ast.Eq: "equal",
+    ast.NotEq: "unequal",
+    ast.Is: "identical",
+    ast.IsNot: "identical",
+    ast.In: "contained",
+    ast.NotIn: "contained",
+}
 _N = TypeVar("_N", bound=ast.AST)
 
 
@@ -42,27 +51,47 @@ def delayed(body: ast.expr, *names: str) -> ast.expr:
     return ast.Lambda(parameters(*names), body)
 
 
+def _comparison(left: ast.expr, op: ast.cmpop, right: ast.expr, at: ast.AST) -> ast.expr:
+    if (name := _COMPARISONS.get(type(op))) is None:
+        return placed(ast.Compare(left, [op], [right]), at)
+    result = call(RUNTIME, name, at, left, right)
+    return call(RUNTIME, "negation", at, result) if isinstance(op, ast.IsNot | ast.NotIn) else result
+
+
 class ExpressionRewriter(ast.NodeTransformer):
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
 
-    def _read(self, node: ast.expr) -> ast.expr:
-        is_load = isinstance(getattr(node, "ctx", ast.Load()), ast.Load)
-        return call(RUNTIME, "read", node, node) if is_load else node
-
     def visit_Name(self, node: ast.Name) -> ast.expr:
-        return self._read(node)
+        return call(RUNTIME, "variable", node, node) if isinstance(node.ctx, ast.Load) else node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
-        self.generic_visit(node)
-        if node.attr in ("shape", "size") and isinstance(node.ctx, ast.Load):
-            return call(RUNTIME, "sizes", node, node.value, ast.Constant(node.attr))
-        return self._read(node)
+        owner = self.visit(node.value)
+        if isinstance(node.ctx, ast.Load):
+            return call(
+                RUNTIME, "attribute", node, owner, delayed(ast.Attribute(load("a"), node.attr, ast.Load()), "a")
+            )
+        node.value = call(RUNTIME, "writable", node, owner, ast.Constant(node.attr))
+        return node
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
         self.generic_visit(node)
         node.value = call(RUNTIME, "indexable", node, node.value)
-        return self._read(node)
+        return call(RUNTIME, "read", node, node) if isinstance(node.ctx, ast.Load) else node
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        if not isinstance(node.op, ast.Add | ast.Mult):
+            return node
+        return call(RUNTIME, "binary", node, ast.Constant(type(node.op).__name__), node.left, node.right)
+
+    def visit_FormattedValue(self, node: ast.FormattedValue) -> ast.AST:
+        self.generic_visit(node)
+        node.value = call(RUNTIME, "formatted", node, node.value)
+        return node
+
+    def message(self, node: ast.expr) -> ast.expr:
+        return call(RUNTIME, "message", node, delayed(node)) if self.scope.is_movable else node
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         is_super = isinstance(node.func, ast.Name) and node.func.id == "super" and not node.args
@@ -71,9 +100,10 @@ class ExpressionRewriter(ast.NodeTransformer):
         takes_all = isinstance(node.func, ast.Name) and node.func.id in ("sum", "min", "max", "list")
         if takes_all and node.args and isinstance(items := node.args[0], ast.GeneratorExp):
             node.args[0] = placed(ast.ListComp(items.elt, items.generators), items)
+        is_for_people = getattr(node.func, "id", getattr(node.func, "attr", "")) in _PRINTERS
         self.generic_visit(node)
         node.func = call(RUNTIME, "callee", node, node.func)
-        return self._read(node)
+        return self.message(node) if is_for_people else call(RUNTIME, "read", node, node)
 
     def condition(self, node: ast.expr) -> ast.expr:
         """For where only its truth matters, so that the operands of `and` and `or` may be of any types."""
@@ -104,10 +134,12 @@ class ExpressionRewriter(ast.NodeTransformer):
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         self.generic_visit(node)
-        if len(node.ops) == 1 or not self.scope.is_movable:
+        if len(node.ops) == 1:
+            return _comparison(node.left, node.ops[0], node.comparators[0], node)
+        if not self.scope.is_movable:
             return node
         links = [
-            ast.Tuple([delayed(ast.Compare(load("a"), [op], [load("b")]), "a", "b"), delayed(right)], ast.Load())
+            ast.Tuple([delayed(_comparison(load("a"), op, load("b"), node), "a", "b"), delayed(right)], ast.Load())
             for op, right in zip(node.ops, node.comparators, strict=True)
         ]
         return call(RUNTIME, "chain", node, node.left, *links)
@@ -122,7 +154,13 @@ class ExpressionRewriter(ast.NodeTransformer):
     def _over_items(self, node: ast.ListComp | ast.GeneratorExp) -> ast.expr:
         first = node.generators[0]
         iterable, first.iter = first.iter, placed(load("@items"), first.iter)
-        return call(RUNTIME, "comprehend", iterable, iterable, delayed(node, "@items"))
+        return call(
+            RUNTIME,
+            "comprehend" if isinstance(node, ast.ListComp) else "generate",
+            iterable,
+            iterable,
+            delayed(node, "@items"),
+        )
 
     def visit_GeneratorExp(self, node: ast.GeneratorExp) -> ast.AST:
         self.generic_visit(node)

@@ -13,11 +13,12 @@ x += 1                      return @frame.returns(x)
 from __future__ import annotations
 
 import ast
+import copy
 import itertools
 from typing import Any
 
 from eddy._conversion.rewrite_expressions import RUNTIME, ExpressionRewriter, call, delayed, load, parameters, placed
-from eddy._conversion.scopes import may_jump, scope_of
+from eddy._conversion.scopes import Scope, futile_updates, may_jump, scope_of
 from eddy._conversion.source import FunctionNode
 
 _FRAME = "@frame"
@@ -51,7 +52,10 @@ def rewrite(function: FunctionNode) -> None:
 
 
 class _Rewriter(ExpressionRewriter):
-    _numbers = itertools.count(1)
+    def __init__(self, scope: Scope) -> None:
+        super().__init__(scope)
+        self._numbers = itertools.count(1)
+        self._futile: set[ast.AST] = set()
 
     def whole_body(self, function: ast.FunctionDef | ast.AsyncFunctionDef) -> list[ast.stmt]:
         scope, docstring = self.scope, function.body[: ast.get_docstring(function) is not None]
@@ -143,6 +147,7 @@ class _Rewriter(ExpressionRewriter):
         if not self.scope.has_control_flow:
             return self.generic_visit(node)
         result: list[ast.stmt] = []
+        self._futile |= futile_updates(node)
         binding = placed(ast.Assign([node.target], load("@item")), node)
         body = self._block(result, self._statements([binding, *node.body]), node, "@item")
         otherwise = self._block(result, self._statements(node.orelse), node)
@@ -186,7 +191,7 @@ class _Rewriter(ExpressionRewriter):
 
     def visit_Raise(self, node: ast.Raise) -> ast.AST:
         self.generic_visit(node)
-        node.exc = node.exc and call(RUNTIME, "raised", node, node.exc)
+        node.exc = node.exc and call(RUNTIME, "raised", node, self.message(node.exc))
         return node
 
     def visit_Assign(self, node: ast.Assign) -> ast.AST:
@@ -202,9 +207,23 @@ class _Rewriter(ExpressionRewriter):
     def visit_AnnAssign(self, node: ast.AnnAssign) -> Any:
         return self.visit(placed(ast.Assign([node.target], node.value) if node.value else ast.Pass(), node))
 
-    def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
+    def visit_AugAssign(self, node: ast.AugAssign) -> list[ast.stmt]:
+        # Each part of the target is evaluated once.
+        target: Any = node.target
+        steps: list[ast.stmt] = []
+        if not isinstance(target, ast.Name):
+            steps.append(ast.Assign([_store("@owner")], self.visit(target.value)))
+            target.value = placed(load("@owner"), node)
+        if isinstance(target, ast.Subscript):
+            key = ast.Subscript(ast.Attribute(load(RUNTIME), "KEY", ast.Load()), self.visit(target.slice), ast.Load())
+            steps.append(ast.Assign([_store("@key")], key))
+            target.slice = placed(load("@key"), node)
+        (current := copy.deepcopy(target)).ctx = ast.Load()
+        facts = [ast.Constant(type(node.op).__name__), self.visit(current), self.visit(node.value)]
+        value = call(RUNTIME, "update", node, *facts, ast.Constant(node not in self._futile))
+        return [placed(each, node) for each in (*steps, ast.Assign([self.visit(target)], value))]
+
+    def visit_Match(self, node: ast.Match) -> ast.AST:
         self.generic_visit(node)
-        if not isinstance(node.target, ast.Name):
-            return node
-        current, operator = self.visit(placed(load(node.target.id), node)), ast.Constant(type(node.op).__name__)
-        return placed(ast.Assign([node.target], call(RUNTIME, "update", node, operator, current, node.value)), node)
+        node.subject = call(RUNTIME, "subject", node, node.subject)
+        return node

@@ -46,6 +46,15 @@ def may_jump(statement: ast.AST, in_loop: bool = False) -> bool:
     return any(may_jump(child, in_loop or child in body) for child in ast.iter_child_nodes(statement))
 
 
+def futile_updates(loop: ast.For) -> set[ast.AST]:
+    """Each `x += y` of the loop's own variable that nothing reads, and so can only be meant to change x in place."""
+    targets = {node.id for node in ast.walk(loop.target) if isinstance(node, ast.Name)}
+    nodes = [node for statement in loop.body for node in ast.walk(statement)]
+    read = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
+    updates = (node for node in nodes if isinstance(node, ast.AugAssign))
+    return {node for node in updates if isinstance(node.target, ast.Name) and node.target.id in targets - read}
+
+
 @dataclass(frozen=True)
 class Scope:
     """

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import abc
+import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn
 
-from eddy._conversion.heap import Holder
+from eddy._conversion.snapshot import Holder
 from eddy._tracing.source_location import type_error
 from eddy._tracing.tensor import Size, Tensor, TracedNumber
+
+# Up to this many trips, what could be a loop of the program may stay Python's, whose items can be of any types.
+MOST_UNROLLED = 32
 
 
 def as_number(size: Size) -> Size:
@@ -42,12 +46,17 @@ class TracedSequence(Holder):
 
 
 class Derived(TracedSequence):
-    """What range, enumerate, zip and reversed give."""
+    """What range gives; or enumerate, zip, reversed or a generator expression, which Python could go through once."""
 
-    __slots__ = ("_at", "_length")
+    __slots__ = ("_at", "_length", "_uses_left")
 
-    def __init__(self, length: Callable[[], Size], at: Callable[[Size], Any]) -> None:
-        self._length, self._at = length, at
+    def __init__(self, length: Callable[[], Size], at: Callable[[Size], Any], is_iterator: bool = False) -> None:
+        self._length, self._at, self._uses_left = length, at, 1 if is_iterator else math.inf
+
+    def note_use(self) -> None:
+        self._uses_left -= 1
+        if self._uses_left < 0:
+            raise type_error("this iterator runs over what is traced, so it can be used only once; make a list of it")
 
     def length(self) -> Size:
         return as_number(self._length())
@@ -56,4 +65,4 @@ class Derived(TracedSequence):
         return self._at(position)
 
     def _held(self) -> Iterable[tuple[str, object]]:
-        return [("", self._at)]
+        return [("", self._at), ("", self._length)]

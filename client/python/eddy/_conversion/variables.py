@@ -7,7 +7,8 @@ import types
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn, TypeAlias
 
-from eddy._conversion.heap import VALUE, Holder, contents_of
+from eddy._conversion.heap import VALUE, contents_of
+from eddy._conversion.snapshot import Holder
 from eddy._ops.elementwise import where
 from eddy._tracing.source_location import type_error
 from eddy._tracing.tensor import TracedNumber

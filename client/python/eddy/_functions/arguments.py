@@ -2,34 +2,35 @@
 
 from __future__ import annotations
 
+import copy
+import enum
 import inspect
 from collections.abc import Callable, Collection, Hashable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from eddy._client.host_values import host_tensor, invalid_input
 from eddy._client.remote import RemoteTensor
-from eddy._conversion.heap import is_container
+from eddy._conversion.heap import attributes_of, contents_of, is_container, overwrite
+from eddy._conversion.operators import ListArgument
 from eddy._dtypes import Array, as_dtype, float64, int64
 from eddy._specs import Spec
 from eddy._tracing import trees
 from eddy._tracing.source_location import type_error
 from eddy._tracing.tensor import Tensor, TracedNumber
 
-
-@dataclass(frozen=True)
-class _Input:
-    name: str
-    is_number: bool
+# Makes an argument, or a part of one, from the program's inputs.
+_Maker: TypeAlias = Callable[[Mapping[str, Tensor]], Any]
 
 
-class _Kept:
-    """Hides a value from `trees`."""
+class Sizes(enum.Enum):
+    """Which are static. A function is traced with the first of these that it can do with."""
 
-    def __init__(self, value: object) -> None:
-        self.value = value
+    NONE = enum.auto()
+    # Such arrays are usually weights.
+    WITHIN_CONTAINERS = enum.auto()
+    ALL = enum.auto()
 
 
 def _identity(value: object) -> Hashable:
@@ -67,60 +68,71 @@ class Arguments:
         self, signature: inspect.Signature, static: Collection[str], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> None:
         self.inputs: dict[str, Any] = {}
-        self.specs: dict[str, Spec] = {}
         self.kept: list[tuple[str, object]] = []
+        self._specs: dict[str, tuple[Spec, bool]] = {}
         self._key: list[object] = [len(args)]
         names = [name for name, each in signature.parameters.items() if each.kind <= each.VAR_POSITIONAL]
         named = [*((names[i] if i < len(names) else f"argument_{i}", x) for i, x in enumerate(args)), *kwargs.items()]
-        models = [self._keep(name, x) if name in static else self._sort(name, x) for name, x in named]
-        self._models = (tuple(models[: len(args)]), dict(zip(kwargs, models[len(args) :], strict=True)))
+        makers = [self._keep(name, x) if name in static else self._sort(name, x, False) for name, x in named]
+        self._positional, self._named = makers[: len(args)], dict(zip(kwargs, makers[len(args) :], strict=True))
         self.key = tuple(self._key)
 
-    def _keep(self, path: str, value: object) -> _Kept:
+    def _keep(self, path: str, value: object) -> _Maker:
         self._key.append((path, _identity(value)))
         self.kept.append((path, value))
-        return _Kept(value)
+        return lambda _: value
 
-    def _sort(self, path: str, value: Any) -> Any:
+    def _container(self, path: str, value: Any) -> _Maker:
+        contents = attributes_of(value) if trees.is_record(value) else contents_of(value)
+        self._key += [path, type(value), tuple(map(_identity, contents))]
+        makers = {key: self._sort(f"{path}.{key}", item, True) for key, item in contents.items()}
+
+        def make(tensors: Mapping[str, Tensor]) -> Any:
+            items = {key: maker(tensors) for key, maker in makers.items()}
+            if isinstance(value, tuple):
+                return trees.with_children(value, list(items.values()))
+            overwrite(made := copy.copy(value), items)
+            return made
+
+        return make
+
+    def _sort(self, path: str, value: Any, is_within: bool) -> _Maker:
+        kind: type[Tensor] = Tensor
         if _holds_only_numbers(value):
-            value = _array_of(value, path)
+            value, kind = _array_of(value, path), ListArgument
         if isinstance(value, dict | tuple | list) or trees.is_record(value):
-            items = trees.fields(value) if trees.is_record(value) else value
-            pairs = list(items.items() if isinstance(items, dict) else enumerate(items))
-            self._key += [path, type(value), tuple(_identity(key) for key, _ in pairs)]
-            return trees.with_children(value, [self._sort(f"{path}.{key}", item) for key, item in pairs])
+            return self._container(path, value)
         if isinstance(value, Tensor):
             raise type_error(f"the argument {path!r} is a tensor of a trace that has ended, or of another thread's")
-        is_number = type(value) is float or isinstance(value, np.integer)
-        if is_number:
-            spec = Spec(float64 if type(value) is float else int64)
+        if type(value) is float or isinstance(value, np.integer):
+            spec, kind = Spec(float64 if type(value) is float else int64), TracedNumber
         elif isinstance(value, RemoteTensor):
-            spec = Spec(value.dtype, [None] * len(value.shape))
+            spec = Spec(value.dtype, value.shape)
         elif hasattr(type(value), "__array__") and not isinstance(value, str | bytes):
-            value = host_tensor(
-                np.asarray(value) if isinstance(value, np.generic) else value, None, f"the argument {path!r}"
-            )
-            spec = Spec(as_dtype(value.dtype), [None] * value.ndim)
+            array = np.asarray(value) if isinstance(value, np.generic) else value
+            value = host_tensor(array, None, f"the argument {path!r}")
+            spec = Spec(as_dtype(value.dtype), value.shape)
         else:
             return self._keep(path, value)
         while path in self.inputs:
             path += "'"
-        self.inputs[path], self.specs[path] = value, spec
-        self._key.append((path, spec, is_number))
-        return _Input(path, is_number)
+        self.inputs[path], self._specs[path] = value, (spec, is_within)
+        self._key.append((path, spec.dtype, len(spec.shape), kind))
+        return lambda tensors: kind(tensors[path]._value)
+
+    def shapes(self, static: Sizes) -> tuple[tuple[int | str | None, ...], ...]:
+        return tuple(
+            spec.shape if static is Sizes.ALL or (is_within and static is not Sizes.NONE) else (None,) * len(spec.shape)
+            for spec, is_within in self._specs.values()
+        )
+
+    def specs(self, static: Sizes) -> dict[str, Spec]:
+        pairs = zip(self._specs.items(), self.shapes(static), strict=True)
+        return {name: Spec(spec.dtype, shape) for (name, (spec, _)), shape in pairs}
 
     def traced(self, tensors: Mapping[str, Tensor]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """New containers, with tensors in the places of the inputs."""
-
-        def stand_in(leaf: _Input | _Kept) -> Any:
-            if isinstance(leaf, _Kept):
-                return leaf.value
-            return TracedNumber(tensors[leaf.name]._value) if leaf.is_number else tensors[leaf.name]
-
-        arguments: tuple[tuple[Any, ...], dict[str, Any]] = trees.rebuild(
-            self._models, map(stand_in, trees.leaves(self._models))
-        )
-        return arguments
+        return tuple(make(tensors) for make in self._positional), {k: make(tensors) for k, make in self._named.items()}
 
 
 def signature_of(function: Callable[..., Any]) -> inspect.Signature:

@@ -3,86 +3,30 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import copy
 import functools
 import threading
 import types
-import weakref
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any, Self, overload
+from typing import Any, Self, TypeAlias, overload
 
 from eddy._client.call import Tier
 from eddy._client.client import Client
-from eddy._client.loaded_program import LoadedProgram
-from eddy._conversion import aliases, origin, source
-from eddy._conversion.converter import Convertible, callee
-from eddy._conversion.heap import Snapshot
-from eddy._conversion.lists import Items
-from eddy._errors import NotFoundError
-from eddy._functions.arguments import Arguments, signature_of
+from eddy._conversion import origin, source
+from eddy._conversion.converter import Convertible, call_converted, callee
+from eddy._errors import TraceError
+from eddy._functions.arguments import Arguments, Sizes, signature_of
 from eddy._functions.default_client import default_client
-from eddy._functions.results import Result, with_arrays
+from eddy._functions.results import count_traced_lists, with_arrays
+from eddy._functions.traced import Traced
 from eddy._program import Program
-from eddy._tracing import trees
+from eddy._tracing.callbacks import is_converting
 from eddy._tracing.graph import is_tracing
-from eddy._tracing.source_location import raised_at, type_error
-from eddy._tracing.tensor import Tensor
-from eddy._tracing.tensor_array import TensorArray
-from eddy._tracing.trace import trace
+from eddy._tracing.source_location import type_error
 
+_Key: TypeAlias = tuple[Any, ...]
 _MOST_PROGRAMS = 64
-
-
-def _call_converted(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    try:
-        with aliases.checked():
-            return callee(function)(*args, **kwargs)
-    except RecursionError as error:
-        message = "this recursion does not end while it is traced, as when its depth depends on data"
-        raise type_error(f"{message}; write a `while`, with a list as the stack", at=raised_at(error)) from None
-
-
-class _Traced:
-    """The program for one kind of arguments."""
-
-    def __init__(self, function: Callable[..., Any], arguments: Arguments) -> None:
-        # Taken before the trace, so a function that changes what is around it is traced again, and does so each time.
-        self._surroundings = Snapshot([("", function), *arguments.kept])
-        # Its key has their ids.
-        self._kept = (function, arguments.kept)
-        self._loaded: weakref.WeakKeyDictionary[Client, LoadedProgram] = weakref.WeakKeyDictionary()
-
-        def body(**tensors: Tensor) -> Any:
-            args, kwargs = arguments.traced(tensors)
-            given = Snapshot([("a positional argument", args), *kwargs.items()])
-            with self._surroundings.watching():
-                self.result = Result(_call_converted(function, args, kwargs))
-            self._refuse_losses(given)
-            return self.result.outputs
-
-        self.program = trace(body, arguments.specs)
-
-    def _refuse_losses(self, given: Snapshot) -> None:
-        advice = "which its caller would never see; return the new value instead"
-        if given.changes().keys() - self._surroundings.entries.keys():
-            raise type_error(f"the function changes a list, a dict or a dataclass among its arguments, {advice}")
-        changes = self._surroundings.changes()
-        for key, contents in changes.items():
-            if any(isinstance(leaf, Tensor | TensorArray | Items) for leaf in trees.leaves(contents)):
-                self._surroundings.restore(changes)
-                raise type_error(f"the function stores a tensor in `{self._surroundings.entries[key].name}`, {advice}")
-
-    def is_current(self) -> bool:
-        return not self._surroundings.changes()
-
-    def run(self, client: Client, inputs: dict[str, Any], options: dict[str, Any]) -> Any:
-        if (loaded := self._loaded.get(client)) is not None:
-            try:
-                return self.result.rebuilt(iter(loaded.run(inputs, **options)))
-            except NotFoundError:
-                pass  # The server may have been restarted.
-        loaded = self._loaded[client] = client.load(self.program, timeout=options.get("timeout"))
-        return self.result.rebuilt(iter(loaded.run(inputs, **options)))
 
 
 class Function(Convertible):
@@ -94,7 +38,7 @@ class Function(Convertible):
         self._static = frozenset([static] if isinstance(static, str) else static)
         self._client: Client | None = None
         self._options: dict[str, Any] = {}
-        self._traces: collections.OrderedDict[Hashable, _Traced] = collections.OrderedDict()
+        self._traces: collections.OrderedDict[_Key, Traced] = collections.OrderedDict()
         self._derivation: tuple[Hashable, ...] = ()
         self._lock = threading.RLock()
 
@@ -105,24 +49,38 @@ class Function(Convertible):
         return self._traced(arguments).run(self._client or default_client(), arguments.inputs, self._options)
 
     def _inline(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        before = sum(isinstance(leaf, Items) for leaf in trees.leaves((args, kwargs)))
-        result = with_arrays(_call_converted(self.__wrapped__, args, kwargs))
-        if sum(isinstance(leaf, Items) for leaf in trees.leaves((args, kwargs))) > before:
-            raise type_error(
-                "the length of a list that was passed now depends on data; put @eddy.function on the caller"
-            )
+        if is_converting():
+            return callee(self.__wrapped__)(*args, **kwargs)
+        result = with_arrays(call_converted(self.__wrapped__, args, kwargs))
+        if count_traced_lists((args, kwargs)):
+            raise type_error("the length of a list that was passed now depends on data; convert the caller too")
         return result
 
-    def _traced(self, arguments: Arguments) -> _Traced:
-        key = (self._derivation, arguments.key)
+    def _traced(self, arguments: Arguments) -> Traced:
+        # Choices that give the same shapes are one.
+        choices = {(self._derivation, arguments.key, arguments.shapes(static)): static for static in Sizes}
         with self._lock:
-            traced = self._traces.pop(key, None)
-            if traced is None or not traced.is_current():
-                traced = _Traced(self.__wrapped__, arguments)
+            for key in choices:
+                if (traced := self._traces.pop(key, None)) is not None and traced.is_current():
+                    break
+            else:
+                key, traced = self._trace(arguments, choices)
             self._traces[key] = traced
             if len(self._traces) > _MOST_PROGRAMS:
                 self._traces.popitem(last=False)
             return traced
+
+    def _trace(self, arguments: Arguments, choices: dict[_Key, Sizes]) -> tuple[_Key, Traced]:
+        *earlier, (last, static) = choices.items()
+        for key, fewer in earlier:
+            with contextlib.suppress(TraceError, TypeError):
+                return key, Traced(self.__wrapped__, arguments, fewer)
+        try:
+            return last, Traced(self.__wrapped__, arguments, static)
+        except (TraceError, TypeError) as error:
+            if floats := [name for name, value in arguments.inputs.items() if type(value) is float]:
+                error.add_note(f"Floats are traced. If Python needs one's value: @eddy.function(static={floats[-1:]})")
+            raise
 
     def program(self, *args: Any, **kwargs: Any) -> Program:
         """The program that a call with these arguments runs. Its inputs are named by their paths, such as "w.bias"."""

@@ -2,62 +2,62 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from eddy._conversion.lists import Items, TracedList, is_traced_list, plain
-from eddy._conversion.runtime import read
+from eddy._conversion.access import read
+from eddy._conversion.lists import Items, TracedList
+from eddy._conversion.snapshot import Snapshot
 from eddy._tracing import trees
+from eddy._tracing.source_location import type_error
 from eddy._tracing.tensor import Tensor, TracedNumber
 from eddy._tracing.tensor_array import TensorArray
 
-
-def settled(result: Any) -> Any:
-    """With one Items in place of each list whose length depends on data."""
-    result = plain(read(result))
-    if is_traced_list(result):
-        return TracedList(result).items()
-    children = trees.children(result)
-    if children is None:
-        return result
-    parts = list(map(settled, children))
-    return result if all(a is b for a, b in zip(parts, children, strict=True)) else trees.with_children(result, parts)
+_Maker: TypeAlias = Callable[[Iterator[Any]], Any]
 
 
 def with_arrays(result: Any) -> Any:
     """For code that is not converted: a list whose length depends on data is a TensorArray, or tuples of them."""
-    leaves = trees.leaves(result := settled(result))
-    if not any(isinstance(leaf, Items) for leaf in leaves):
-        return result
-    return trees.rebuild(
-        result, (trees.rebuild(x.layout.model, x.arrays) if isinstance(x, Items) else x for x in leaves)
-    )
+    if type(result := read(result)) is TracedList:
+        return trees.rebuild((items := result.items()).layout.model, items.arrays)
+    children = trees.children(result) or []
+    parts = list(map(with_arrays, children))
+    return result if all(map(operator.is_, parts, children)) else trees.with_children(result, parts)
 
 
-def _is_output(leaf: object) -> bool:
-    return isinstance(leaf, Tensor | TensorArray | np.ndarray)
+def count_traced_lists(tree: Any) -> int:
+    return 1 if isinstance(tree, Items) else sum(map(count_traced_lists, trees.children(tree) or ()))
 
 
 class Result:
     def __init__(self, returned: Any) -> None:
-        self._model = settled(returned)
-        self._leaves = trees.leaves(self._model)
+        self.outputs: list[Any] = []
+        self.rebuilt = self._take_apart(returned)
 
-    @property
-    def outputs(self) -> list[Any]:
-        return [
-            x for leaf in self._leaves for x in (leaf.arrays if isinstance(leaf, Items) else [leaf]) if _is_output(x)
-        ]
-
-    def rebuilt(self, outputs: Iterator[Any]) -> Any:
-        def value(leaf: Any) -> Any:
-            if isinstance(leaf, Items):
-                columns = [[x.item() if each.is_number else x for x in next(outputs)] for each in leaf.layout.leaves]
-                return [trees.rebuild(leaf.layout.model, row) for row in zip(*columns, strict=True)]
-            return (
-                next(outputs).item() if isinstance(leaf, TracedNumber) else next(outputs) if _is_output(leaf) else leaf
+    def _take_apart(self, value: Any) -> _Maker:
+        if type(value := read(value)) is TracedList:
+            return self._list(value.items())
+        if (children := trees.children(value)) is not None:
+            makers = list(map(self._take_apart, children))
+            return lambda outputs: trees.with_children(value, [make(outputs) for make in makers])
+        if isinstance(value, Tensor | TensorArray | np.ndarray):
+            self.outputs.append(value)
+            return (lambda outputs: next(outputs).item()) if isinstance(value, TracedNumber) else next
+        if Snapshot([("", value)], has_checksums=False).holds_traced:
+            kind = type(value).__name__
+            raise type_error(
+                f"the function returns a {kind} that holds tensors; use a tuple, a list, a dict or a dataclass"
             )
+        return lambda _: value
 
-        return trees.rebuild(self._model, map(value, self._leaves))
+    def _list(self, items: Items) -> _Maker:
+        self.outputs += items.arrays
+
+        def make(outputs: Iterator[Any]) -> list[Any]:
+            columns = [[x.item() if leaf.is_number else x for x in next(outputs)] for leaf in items.layout.leaves]
+            return [trees.rebuild(items.layout.model, row) for row in zip(*columns, strict=True)]
+
+        return make

@@ -8,13 +8,14 @@ from typing import Any, overload
 
 from eddy._dtypes import DType, int64
 from eddy._tracing import trees
+from eddy._tracing.callbacks import callback
 from eddy._tracing.counterparts import conformed, is_open
 from eddy._tracing.graph import Region, current_graph
 from eddy._tracing.promotion import common_dtype, dtype_of, is_literal, to_tensor
 from eddy._tracing.sizes import as_predicate, as_size
 from eddy._tracing.source_location import type_error, value_error
 from eddy._tracing.tensor import Size, Tensor, TensorLike, apply
-from eddy._tracing.tensor_array import TensorArray, unwrap, wrap
+from eddy._tracing.tensor_array import TensorArray, unwrap, wrap, wrap_like
 from eddy._tracing.value_type import ValueType
 
 
@@ -52,7 +53,7 @@ def _branch(op: str, selector: Tensor, functions: Sequence[Callable[[], Any]], c
         if not callable(function):
             raise type_error("a branch must be a function without arguments, such as lambda: x + 1", caller)
         with graph.inside(region):
-            returned.append(function())
+            returned.append(callback(function)())
     first = returned[0]
     for other in returned[1:]:
         if trees.structure(other) != trees.structure(first):
@@ -108,4 +109,4 @@ def stop_gradient(x: TensorArray, /) -> TensorArray: ...
 def stop_gradient(x: TensorLike, /) -> Tensor: ...
 def stop_gradient(x: TensorLike | TensorArray, /) -> Tensor | TensorArray:
     """`x`, through which no gradient passes."""
-    return wrap(current_graph().add("stop_gradient", [unwrap(x)], {})[0])
+    return next(wrap_like([x], current_graph().add("stop_gradient", [unwrap(x)], {})))

@@ -12,13 +12,14 @@ import numpy as np
 
 from eddy._ops.creation import zeros_like
 from eddy._tracing import trees
+from eddy._tracing.callbacks import callback
 from eddy._tracing.counterparts import gradient_type, has_gradient, paired
 from eddy._tracing.graph import Region, Value, current_graph
 from eddy._tracing.promotion import to_tensor
 from eddy._tracing.sizes import as_int
 from eddy._tracing.source_location import type_error, value_error
 from eddy._tracing.tensor import Tensor
-from eddy._tracing.tensor_array import TensorArray, made_in, unwrap, wrap
+from eddy._tracing.tensor_array import TensorArray, made_in, unwrap, wrap, wrap_like
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -59,7 +60,8 @@ class custom_vjp(Generic[_R]):
 
     def __call__(self, *args: Any, **kwargs: Any) -> _R:
         if self in _in_progress.get():
-            return self._fun(*args, **kwargs)
+            plain: _R = callback(self._fun, runs_once=True)(*args, **kwargs)
+            return plain
         if self._rule is None:
             raise value_error(f"{self._name} has no rule yet; give it one with defvjp(fwd, bwd)", "custom_vjp")
         token = _in_progress.set((*_in_progress.get(), self))
@@ -89,29 +91,31 @@ class custom_vjp(Generic[_R]):
         fixed = [args[number] for number in self._nondiff]
         varying = tuple(arg for number, arg in enumerate(args) if number not in self._nondiff)
         # Python's numbers stay as they are, so that they still take the dtype of what is beside them.
-        varying = trees.rebuild(varying, (to_tensor(x) if type(x) is np.ndarray else x for x in trees.leaves(varying)))
-        primals = [leaf._value for leaf in trees.leaves(varying) if has_gradient(leaf)]
+        varying = _with_tensors(varying)
+        floats = list(filter(has_gradient, trees.leaves(varying)))
+        primals = [leaf._value for leaf in floats]
 
         forward = Region(graph, [primal.type for primal in primals])
         with graph.inside(forward):
-            arguments = list(trees.replace(varying, has_gradient, map(wrap, forward.arguments)))
+            arguments = list(trees.replace(varying, has_gradient, wrap_like(floats, forward.arguments)))
             for number in self._nondiff:
                 arguments.insert(number, args[number])
-            returned = fwd(*arguments)
+            returned = callback(fwd, runs_once=True)(*arguments)
             if not isinstance(returned, tuple | list) or len(returned) != 2:
                 raise type_error(f"the fwd of {self._name} must return a pair: (output, residuals)", "custom_vjp")
             output, residuals = returned
             outputs = [wrap(unwrap(leaf)) for leaf in trees.leaves(output)]
-            kept = [leaf._value for leaf in trees.leaves(residuals) if made_in(forward)(leaf)]
+            inner = list(filter(made_in(forward), trees.leaves(residuals)))
+            kept = [leaf._value for leaf in inner]
             graph.set_results([y._value for y in outputs] + kept)
 
         cotangent_types = [gradient_type(y._value.type) for y in outputs if has_gradient(y)]
         backward = Region(graph, [value.type for value in kept] + cotangent_types)
         with graph.inside(backward):
-            given = map(wrap, backward.arguments)
+            given = wrap_like([*inner, *cotangent_types], backward.arguments)
             residuals = trees.replace(residuals, made_in(forward), given)
             cotangent = trees.rebuild(output, [next(given) if has_gradient(y) else None for y in outputs])
-            graph.set_results(self._checked_gradients(bwd(*fixed, residuals, cotangent), varying))
+            graph.set_results(self._checked_gradients(callback(bwd)(*fixed, residuals, cotangent), varying))
 
         results = graph.add_typed("custom_vjp", primals, [forward, backward], [y._value.type for y in outputs])
         return trees.rebuild(output, map(wrap, results))
@@ -127,6 +131,15 @@ class custom_vjp(Generic[_R]):
             for i, (argument, given) in enumerate(zip(varying, returned, strict=True))
             for primal, gradient in paired(argument, given, f"gradient {i} from the bwd of {self._name}", "custom_vjp")
         ]
+
+
+def _with_tensors(tree: Any) -> Any:
+    """In place of NumPy arrays. A dataclass that holds nothing traced is a setting, and stays as it is."""
+    if trees.is_record(tree) and not any(isinstance(x, Tensor | TensorArray) for x in trees.leaves(tree)):
+        return tree
+    if (items := trees.children(tree)) is not None:
+        return trees.with_children(tree, list(map(_with_tensors, items)))
+    return to_tensor(tree) if type(tree) is np.ndarray else tree
 
 
 def _zero_gradient(primal: Value) -> Value:
@@ -147,12 +160,13 @@ def checkpoint(f: Callable[_P, _R]) -> Callable[_P, _R]:
         graph = current_graph()
         region = Region(graph)
         with graph.inside(region):
-            returned = f(*args, **kwargs)
-            graph.set_results([leaf._value for leaf in trees.leaves(returned) if made_in(region)(leaf)])
+            returned = callback(f, runs_once=True)(*args, **kwargs)
+            leaving = list(filter(made_in(region), trees.leaves(returned)))
+            graph.set_results([leaf._value for leaf in leaving])
         results = graph.add_typed("checkpoint", [], [region], [value.type for value in region.results])
         for result, inner in zip(results, region.results, strict=True):
             result.provisional = inner.provisional
-        output: _R = trees.replace(returned, made_in(region), map(wrap, results))
+        output: _R = trees.replace(returned, made_in(region), wrap_like(leaving, results))
         return output
 
     return checkpointed

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,12 +14,13 @@ from eddy._ops.dtype_functions import astype
 from eddy._ops.loops import while_loop
 from eddy._ops.manipulation import reshape
 from eddy._tracing import trees
+from eddy._tracing.callbacks import callback
 from eddy._tracing.counterparts import gradient_type, has_gradient, paired
-from eddy._tracing.graph import Region, Value, current_graph
+from eddy._tracing.graph import Region, current_graph
 from eddy._tracing.sizes import as_int
 from eddy._tracing.source_location import type_error, value_error
-from eddy._tracing.tensor import Tensor, TracedNumber
-from eddy._tracing.tensor_array import TensorArray, Traced, made_in, unwrap, wrap
+from eddy._tracing.tensor import Tensor
+from eddy._tracing.tensor_array import TensorArray, Traced, made_in, unwrap, wrap_like
 
 Function = Callable[..., Any]
 ArgNums = int | Sequence[int]
@@ -45,14 +46,16 @@ def _vjp(f: Function, primals: Sequence[Any], has_aux: bool, caller: str) -> tup
         _require_gradient(leaf, caller)
     region = Region(graph, [operand.type for operand in operands])
     with graph.inside(region):
-        returned = f(*trees.rebuild(primals, _like(trees.leaves(primals), region.arguments)))
+        returned = callback(f, runs_once=True)(
+            *trees.rebuild(primals, wrap_like(trees.leaves(primals), region.arguments))
+        )
         if has_aux and not (isinstance(returned, tuple | list) and len(returned) == 2):
             raise type_error("with has_aux, the function must return a pair: (output, aux)", caller)
         output, aux = returned if has_aux else (returned, None)
         leaving = [*trees.leaves(output), *filter(made_in(region), trees.leaves(aux))]
         graph.set_results([unwrap(leaf) for leaf in leaving])
     # One value that is returned twice is two results here, each with its own cotangent.
-    results = _like(leaving, graph.add_typed("vjp", operands, [region], [result.type for result in region.results]))
+    results = wrap_like(leaving, graph.add_typed("vjp", operands, [region], [result.type for result in region.results]))
     model = trees.rebuild(output, results)
     aux = trees.replace(aux, made_in(region), results)
 
@@ -62,16 +65,11 @@ def _vjp(f: Function, primals: Sequence[Any], has_aux: bool, caller: str) -> tup
             return _zero_gradients(primals)
         types = [gradient_type(operand.type) for operand in operands]
         gradients = current_graph().add_typed("pullback", [*given, *given.values()], [], types)
-        return tuple(trees.rebuild(primals, _like(trees.leaves(primals), gradients)))
+        return tuple(trees.rebuild(primals, wrap_like(trees.leaves(primals), gradients)))
 
     # The caller gets containers of its own, which it may change.
     output = _traced(model)
     return (output, pullback, aux) if has_aux else (output, pullback)
-
-
-def _like(models: Sequence[Any], values: Sequence[Value]) -> Iterator[Traced]:
-    """Each stands for a Python number if its model does."""
-    return (TracedNumber(x) if isinstance(m, TracedNumber) else wrap(x) for m, x in zip(models, values, strict=False))
 
 
 def _require_gradient(leaf: Traced, caller: str) -> None:
@@ -81,7 +79,7 @@ def _require_gradient(leaf: Traced, caller: str) -> None:
 
 def _traced(tree: Any) -> Any:
     """The tree with tensors in place of numbers and NumPy arrays."""
-    return trees.rebuild(tree, _like(leaves := trees.leaves(tree), [unwrap(leaf) for leaf in leaves]))
+    return trees.rebuild(tree, wrap_like(leaves := trees.leaves(tree), [unwrap(leaf) for leaf in leaves]))
 
 
 def _zero_gradients(primals: Sequence[Any]) -> tuple[Any, ...]:
@@ -122,7 +120,7 @@ def _vjp_at(
 
     def of_chosen(*primals: Any) -> Any:
         replaced = dict(zip(chosen, _with_settings(primals, given), strict=True))
-        return f(*(replaced.get(number, arg) for number, arg in enumerate(args)), **kwargs)
+        return callback(f, runs_once=True)(*(replaced.get(number, arg) for number, arg in enumerate(args)), **kwargs)
 
     def pull(cotangent: Any) -> Any:
         gradients = _with_settings(pullback(cotangent), given)
@@ -145,7 +143,7 @@ def value_and_grad(f: Function, argnums: ArgNums = 0, has_aux: bool = False) -> 
         if not isinstance(value, Tensor) or value.ndim or not has_gradient(value):
             got = value._value.type if isinstance(value, Tensor | TensorArray) else trees.structure(value)
             raise type_error(f"the function must return a float scalar, but returns {got}", "grad")
-        return (value, *aux) if has_aux else value, pullback(ones_like(value))
+        return (value, *aux) if has_aux else value, pullback(ones_like(value, value.dtype))
 
     return differentiated
 

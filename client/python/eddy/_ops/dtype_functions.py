@@ -30,7 +30,7 @@ class IntegerInfo(NamedTuple):
 
 def astype(x: TensorLike, dtype: DTypeLike, /, *, copy: Any = None, device: None = None) -> Tensor:
     """Converts x. Between integers it wraps. From a float to an integer it rounds towards 0 and saturates."""
-    return to_tensor(to_tensor(x if isinstance(x, Tensor) else np.asarray(x)), checked_dtype(dtype))
+    return to_tensor(x if isinstance(x, Tensor) else to_tensor(np.asarray(x)), checked_dtype(dtype))
 
 
 def _dtype(x: DTypeLike | TensorLike) -> DType:

@@ -85,7 +85,9 @@ def logaddexp(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     # Selecting, where maximum and abs would have a kink, keeps every derivative right at a tie.
     is_first = a > b
     high, low = where(is_first, a, b), where(is_first, b, a)
-    return high + op.log1p(op.exp(where(isinf(a) & (a == b), 0, low - high)))
+    # No NaN is made even on the way, which check_numerics would report.
+    tied = isinf(a) & (a == b)
+    return high + op.log1p(op.exp(where(tied, 0, low) - where(tied, 0, high)))
 
 
 def logical_not(x: TensorLike, /) -> Tensor:

@@ -9,6 +9,7 @@ from eddy._dtypes import DType, int64
 from eddy._ops.control_flow import check
 from eddy._ops.manipulation import flip, reshape
 from eddy._tracing import trees
+from eddy._tracing.callbacks import callback
 from eddy._tracing.counterparts import conformed, is_open
 from eddy._tracing.graph import Region, Value, current_graph
 from eddy._tracing.promotion import dtype_of, is_literal, to_tensor
@@ -27,7 +28,7 @@ class _Loop:
         self._graph = graph = current_graph()
         self._state, self._caller = state, caller
         initial = trees.leaves(state)
-        types = [unwrap(leaf).type for leaf in initial]
+        types = [_alone(leaf).type for leaf in initial]
         # Each number's dtype may change to one it has not had, so that the search for a fixed point ends.
         tried = [{type.dtype} if is_open(leaf) else None for leaf, type in zip(initial, types, strict=True)]
         while True:
@@ -79,10 +80,14 @@ class _Loop:
         return (*last, *results)
 
 
+def _alone(leaf: Any) -> Value:
+    return unwrap(leaf, dtype_of(leaf) if is_literal(leaf) else None)
+
+
 def _carried(leaf: Any, type: ValueType, tried: set[DType] | None) -> Value:
     """The value that the step returns for one part of the state."""
     is_higher_number = tried is not None and is_literal(leaf) and dtype_of(leaf)._kind > type.dtype._kind
-    return unwrap(leaf) if is_higher_number else conformed(leaf, type.dtype)
+    return _alone(leaf) if is_higher_number else conformed(leaf, type.dtype)
 
 
 def _like_state(returned: Any, state: Any, caller: str) -> Any:
@@ -105,7 +110,7 @@ def while_loop(
     """
     if not isinstance(state, tuple | list):
         raise type_error("the state must be a tuple, such as (x,)", "while_loop")
-    start = tuple(state)
+    start, more, step = tuple(state), callback(more), callback(step)
 
     def checked_step(*current: Any) -> Any:
         returned = step(*current)
@@ -143,7 +148,7 @@ def fori_loop(lower: Size, upper: Size, body: Callable[[Tensor, Any], Any], init
     first, end = (to_tensor(as_size(bound, "a bound", "fori_loop"), int64) for bound in (lower, upper))
 
     def step(carry: Any, i: Tensor) -> tuple[Any, Tensor]:
-        return _like_state(body(i, carry), init, "fori_loop"), i + 1
+        return _like_state(callback(body)(i, carry), init, "fori_loop"), i + 1
 
     return _Loop(step, (init, first), "fori_loop").run(lambda _, i: i < end)[0]
 
@@ -171,7 +176,9 @@ def scan(
     def step(carry: Any, trip: Tensor) -> tuple[Any, Tensor]:
         nonlocal ys
         i = count - 1 - trip if reverse else trip
-        returned = f(carry, trees.rebuild(xs, (x[i] if isinstance(x, Tensor) else x.read(i) for x in sequences)))
+        returned = callback(f)(
+            carry, trees.rebuild(xs, (x[i] if isinstance(x, Tensor) else x.read(i) for x in sequences))
+        )
         if not isinstance(returned, tuple | list) or len(returned) != 2:
             raise type_error(f"the step must return a pair (carry, y), but returns {trees.structure(returned)}", "scan")
         if any(isinstance(y, TensorArray) for y in trees.leaves(returned[1])):

@@ -8,7 +8,7 @@ from typing import Any
 from eddy._dtypes import DType, Kind, promote_types
 from eddy._tracing import trees
 from eddy._tracing.graph import Value
-from eddy._tracing.promotion import is_literal
+from eddy._tracing.promotion import is_literal, may_take
 from eddy._tracing.source_location import shape_error, type_error
 from eddy._tracing.tensor import Tensor
 from eddy._tracing.tensor_array import TensorArray, unwrap
@@ -22,7 +22,7 @@ def is_open(leaf: Any) -> bool:
 
 def conformed(leaf: Any, dtype: DType) -> Value:
     """The leaf's value, in `dtype` if it is free to take that."""
-    takes_it = is_literal(leaf) or (is_open(leaf) and promote_types(leaf.dtype, dtype) is dtype)
+    takes_it = may_take(leaf, dtype) or (is_open(leaf) and promote_types(leaf.dtype, dtype) is dtype)
     return unwrap(leaf, dtype if takes_it else None)
 
 
@@ -47,6 +47,8 @@ def paired(model: Any, given: Any, what: str, caller: str) -> Iterator[tuple[Val
     elif isinstance(model, tuple | list) and isinstance(given, tuple | list) and len(model) == len(given):
         for part, given_part in zip(model, given, strict=True):
             yield from paired(part, given_part, what, caller)
+    elif isinstance(model, trees.Node) and trees.structure(given) == trees.structure(model):
+        yield from paired(trees.children(model), trees.children(given), what, caller)
     elif trees.is_record(model) and type(given) is type(model):
         yield from paired(trees.fields(model), trees.fields(given), what, caller)
     elif trees.structure(model) != "*" or isinstance(given, tuple | dict):

@@ -5,16 +5,19 @@ import sys
 import traceback
 from typing import TypeVar
 
+import numpy as np
+
 from eddy._errors import TraceError, TraceIndexError, TraceTypeError, TraceValueError
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+# An error may come from within NumPy, which has been given a tensor.
+_PACKAGES = (os.path.dirname(os.path.dirname(__file__)) + os.sep, os.path.dirname(np.__file__) + os.sep)
 _E = TypeVar("_E", bound=TraceError)
 
 
 def user_location() -> tuple[str, int]:
     """The file and line of the innermost frame outside this package."""
     frame = sys._getframe(1)
-    while frame.f_code.co_filename.startswith(_PACKAGE) and frame.f_back is not None:
+    while frame.f_code.co_filename.startswith(_PACKAGES) and frame.f_back is not None:
         frame = frame.f_back
     return frame.f_code.co_filename, frame.f_lineno
 
@@ -22,7 +25,7 @@ def user_location() -> tuple[str, int]:
 def raised_at(error: BaseException) -> tuple[str, int]:
     """The file and line of the innermost frame of its traceback that is outside this package."""
     places = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-    return next((place for place in reversed(places) if not place[0].startswith(_PACKAGE)), None) or user_location()
+    return next((place for place in reversed(places) if not place[0].startswith(_PACKAGES)), None) or user_location()
 
 
 def _located(kind: type[_E], reason: str, message: str, op: str | None, at: tuple[str, int] | None = None) -> _E:

@@ -122,6 +122,12 @@ class Tensor:
     def __repr__(self) -> str:
         return f"<eddy.Tensor {self._value.type}>"
 
+    def __format__(self, spec: str) -> str:
+        return str(self)
+
+    def __deepcopy__(self, memo: object) -> Tensor:
+        return self
+
     def __neg__(self) -> Tensor:
         return eddy.negative(self)
 
@@ -137,6 +143,9 @@ class Tensor:
     def __pow__(self, other: TensorLike) -> Tensor:
         is_square = isinstance(other, int | float) and other == 2 and self.dtype._kind == Kind.FLOAT
         return eddy.square(self) if is_square else eddy.pow(self, other)
+
+    def __divmod__(self, other: TensorLike) -> tuple[Tensor, Tensor]:
+        return self // other, self % other
 
     __rpow__ = _operator("pow", reflected=True)
     __add__ = _operator("add")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn, TypeAlias
 
 from eddy._dtypes import DType, DTypeLike, int64
@@ -10,7 +10,7 @@ from eddy._tracing.graph import Region, Value, current_graph
 from eddy._tracing.promotion import checked_dtype, stored_as, to_tensor
 from eddy._tracing.sizes import as_int, as_size
 from eddy._tracing.source_location import type_error, value_error
-from eddy._tracing.tensor import Size, Tensor, TensorLike
+from eddy._tracing.tensor import Size, Tensor, TensorLike, TracedNumber
 
 
 class TensorArray:
@@ -79,6 +79,9 @@ class TensorArray:
     def __len__(self) -> NoReturn:
         raise type_error("a TensorArray's length is known only at run time; use array.size()")
 
+    def __deepcopy__(self, memo: object) -> TensorArray:
+        return self
+
     def __repr__(self) -> str:
         return f"<eddy.TensorArray {self._value.type}>"
 
@@ -106,11 +109,18 @@ def wrap(value: Value) -> Traced:
     return _array(value) if value.type.depth else Tensor(value)
 
 
+def wrap_like(models: Sequence[Any], values: Sequence[Value]) -> Iterator[Traced]:
+    """Each stands for a Python number if its model does."""
+    return (TracedNumber(x) if isinstance(m, TracedNumber) else wrap(x) for m, x in zip(models, values, strict=False))
+
+
 def made_in(region: Region) -> Callable[[object], bool]:
     """A test for the leaves that can leave the region only as its results."""
     return lambda leaf: isinstance(leaf, Tensor | TensorArray) and leaf._value.region is region
 
 
 def unwrap(x: TensorLike | TensorArray, dtype: DType | None = None) -> Value:
-    """The value of an array, or of a tensor after conversion to `dtype`."""
-    return (x if isinstance(x, TensorArray) else to_tensor(x, dtype))._value
+    """The value of an array, or of a tensor after conversion to `dtype`. Without one, a traced number keeps its."""
+    return (
+        x if isinstance(x, TensorArray) or (isinstance(x, Tensor) and dtype is None) else to_tensor(x, dtype)
+    )._value

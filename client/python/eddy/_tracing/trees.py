@@ -2,10 +2,24 @@
 
 from __future__ import annotations
 
+import abc
 import copy
 import dataclasses
+import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
+
+
+class Node(abc.ABC):
+    """A container of Eddy's own."""
+
+    __slots__ = ()
+
+    @abc.abstractmethod
+    def _children(self) -> list[Any]: ...
+
+    @abc.abstractmethod
+    def _with_children(self, items: list[Any]) -> Any: ...
 
 
 def is_record(node: object) -> bool:
@@ -14,11 +28,15 @@ def is_record(node: object) -> bool:
 
 
 def fields(record: Any) -> dict[str, Any]:
-    return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+    return {
+        field.name: getattr(record, field.name) for field in dataclasses.fields(record) if hasattr(record, field.name)
+    }
 
 
 def leaves(tree: Any, like: Any = None) -> list[Any]:
     """What the containers hold, depth first; None holds nothing. Dicts are read in the order of those in `like`."""
+    if isinstance(tree, Node):
+        return leaves(tree._children())
     if isinstance(tree, dict):
         order = like or tree
         return [leaf for key in order for leaf in leaves(tree[key], like and like[key])]
@@ -36,16 +54,25 @@ def rebuild(like: Any, new_leaves: Iterable[Any]) -> Any:
 
 def children(node: Any) -> list[Any] | None:
     """None for what is not a container."""
+    if isinstance(node, Node):
+        return node._children()
     if isinstance(node, tuple | list):
         return list(node)
     return list(node.values()) if isinstance(node, dict) else list(fields(node).values()) if is_record(node) else None
 
 
 def with_children(like: Any, items: list[Any]) -> Any:
+    if isinstance(like, Node):
+        return like._with_children(items)
     if isinstance(like, dict):
-        return dict(zip(like, items, strict=True))
+        mapping = {} if type(like) is dict else copy.copy(like)
+        for key, item in zip(like, items, strict=True):
+            mapping[key] = item
+        return mapping
     if isinstance(like, tuple | list):
         return like._make(items) if hasattr(like, "_make") else type(like)(items)
+    if all(map(operator.is_, items, fields(like).values())):
+        return like
     # Not by its constructor, which may check or convert what it is given.
     record = copy.copy(like)
     for name, item in zip(fields(like), items, strict=True):
@@ -67,6 +94,8 @@ def replace(tree: Any, is_chosen: Callable[[Any], bool], new_leaves: Iterable[An
 
 def structure(tree: Any) -> str:
     """A description that is equal for trees whose leaves correspond, as "(*, {'a': *})"."""
+    if isinstance(tree, Node):
+        return structure(tree._children())
     if isinstance(tree, dict):
         return "{" + ", ".join(sorted(f"{key!r}: {structure(item)}" for key, item in tree.items())) + "}"
     if isinstance(tree, tuple | list):

@@ -1,44 +1,63 @@
-"""What rewritten code calls, beside its Frame and the functions of conditions.py and comprehensions.py."""
+"""How converted code reads and writes variables, attributes and items."""
 
 from __future__ import annotations
 
+import functools
+import io
 import operator
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from eddy._conversion.frame import Frame
 from eddy._conversion.iteration import as_traced, length, traced_sequence
 from eddy._conversion.lists import TracedList, is_traced_list
-from eddy._conversion.regions import ESCAPED, RAISED
-from eddy._conversion.sequences import as_number
-from eddy._conversion.variables import Jump, Unset
-from eddy._errors import TraceError
+from eddy._conversion.methods import users_method
+from eddy._conversion.sequences import Derived, as_number
+from eddy._conversion.snapshot import note_change, note_reading
+from eddy._conversion.variables import Unset
 from eddy._ops.control_flow import check
 from eddy._tracing import trees
 from eddy._tracing.promotion import to_tensor
 from eddy._tracing.source_location import type_error
 from eddy._tracing.tensor import Tensor
 
-# By the name of the class of the syntax tree.
-_OPERATORS = {
-    "Add": "add", "Sub": "sub", "Mult": "mul", "Div": "truediv", "FloorDiv": "floordiv", "Mod": "mod", "Pow": "pow",
-    "MatMult": "matmul", "LShift": "lshift", "RShift": "rshift", "BitAnd": "and", "BitOr": "or", "BitXor": "xor",
-}  # fmt: skip
-
 
 def read(value: Any) -> Any:
     if isinstance(value, Unset):
         value.refuse()
+    # Whoever gets hold of an iterator may advance it. A file is more likely to be written.
+    if isinstance(value, Iterator) and not isinstance(value, io.IOBase):
+        note_change(value)
     return TracedList(value) if is_traced_list(value) else value
 
 
-def sizes(owner: Any, name: str) -> Any:
-    """x.shape or x.size, which in NumPy are Python's ints."""
+def variable(value: Any) -> Any:
+    if isinstance(value, Derived):
+        value.note_use()
+    return read(value)
+
+
+def attribute_named(owner: Any, name: str) -> Any:
+    if isinstance(owner, Tensor) and name in ("shape", "size"):
+        # In NumPy these are Python's ints.
+        sizes = getattr(owner, name)
+        return trees.rebuild(sizes, map(as_number, trees.leaves(sizes)))
+    if not name.startswith("__") and (getter := users_method(owner, name)) is not None:
+        return read(getter())
     value = getattr(owner, name)
-    return trees.rebuild(value, map(as_number, trees.leaves(value))) if isinstance(owner, Tensor) else read(value)
+    note_reading(owner, name, functools.partial(getattr, owner, name), value)
+    return variable(value)
+
+
+def attribute(owner: Any, mention: Callable[[Any], Any]) -> Any:
+    """`mention` names the attribute, as the class around it mangles that."""
+    return attribute_named(owner, mention.__code__.co_names[0])
+
+
+def writable(owner: Any, key: object = None) -> Any:
+    note_change(owner, key)
+    return owner
 
 
 class _Indexable:
@@ -72,8 +91,34 @@ class _Indexable:
         del self._items[key]
 
 
+class _Other:
+    """Anything else that takes an index."""
+
+    def __init__(self, owner: Any) -> None:
+        self._owner = owner
+
+    def __getitem__(self, key: Any) -> Any:
+        if (method := users_method(self._owner, "__getitem__")) is not None:
+            return method(key)
+        if isinstance(key, Tensor) and isinstance(self._owner, dict):
+            raise type_error("the key of a dict cannot depend on data; use a list, or write an `if`")
+        value = self._owner[key]
+        note_reading(self._owner, key, functools.partial(operator.getitem, self._owner, key), value)
+        return value
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        writable(self._owner)[key] = value
+
+    def __delitem__(self, key: Any) -> None:
+        del writable(self._owner)[key]
+
+
 def indexable(value: Any) -> Any:
-    return _Indexable(value) if type(value) in (list, tuple, np.ndarray) else value
+    return _Indexable(value) if type(value) in (list, tuple, np.ndarray) else _Other(value)
+
+
+# KEY[a:b] is the slice.
+KEY = np.s_
 
 
 def unpacked(value: Any, count: int | None) -> Any:
@@ -85,20 +130,6 @@ def unpacked(value: Any, count: int | None) -> Any:
     return [sequence.at(i) for i in range(count)]
 
 
-def extend(items: list[Any], others: Any) -> None:
-    (TracedList(items) if type(others) is TracedList else items).extend(others)
-
-
-def update(name: str, left: Any, right: Any) -> Any:
-    """The new value of a variable after `left += right` and the like."""
-    if type(left) is list and type(right) is TracedList and name == "Add":
-        extend(left, right)
-        return left
-    # A NumPy array cannot take what is traced, so the variable gets a tensor.
-    is_in_place = not (isinstance(left, np.ndarray) and isinstance(right, Tensor))
-    return getattr(operator, f"__{'i' * is_in_place}{_OPERATORS[name]}__")(left, right)
-
-
 def assign(mention: Callable[[], Any], value: Any) -> Any:
     """Sets the variable that `mention` reads."""
     if mention.__closure__:
@@ -106,31 +137,3 @@ def assign(mention: Callable[[], Any], value: Any) -> Any:
     else:
         mention.__globals__[mention.__code__.co_names[0]] = value
     return value
-
-
-def assertion(condition: Any, text: str, message: Callable[[], object] | None) -> bool:
-    if isinstance(condition, Tensor):
-        check(condition, f"assertion failed: {message() if message else text}")
-    elif not condition:
-        raise AssertionError(*[message()] if message else ())
-    return True
-
-
-def raised(error: Any) -> Any:
-    error = error() if isinstance(error, type) else error
-    if isinstance(error, BaseException):
-        vars(error)[RAISED] = True
-    return error
-
-
-def caught(frame: Frame | None) -> None:
-    """Starts each `except`, which would otherwise run on all paths for what has happened on some."""
-    error = sys.exception()
-    if isinstance(error, TraceError):
-        raise error
-    if hasattr(error, ESCAPED):
-        message = f"this {type(error).__name__} comes from a branch or a loop that depends on data"
-        raise type_error(f"{message}, and a program cannot catch it; test for its cause with `if`") from error
-    if frame is not None:
-        frame.require_known_jump("except")
-        frame.set_jump(Jump.NONE)
