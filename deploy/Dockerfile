@@ -1,6 +1,6 @@
 # The images of ./dev image, for those who have Docker. From the root of the checkout:
-#   docker build -f deploy/Dockerfile -t eddy:0.1.0 .
-#   docker build -f deploy/Dockerfile -t eddy:0.1.0-cuda --target cuda .
+#   docker build -f deploy/Dockerfile -t localhost/eddy:0.1.0 .
+#   docker build -f deploy/Dockerfile -t localhost/eddy:0.1.0-cuda --target cuda .
 
 FROM debian:12-slim AS source
 RUN apt-get update \

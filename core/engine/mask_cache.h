@@ -15,7 +15,8 @@
 
 namespace eddy::engine {
 
-// Thread-safe. It keeps the few that were used last. No caller waits for another's build, so two may build the same.
+// Thread-safe. It keeps the few that were used last. No caller waits for another's build, so two may build the same;
+// only the first is kept.
 template <typename T>
 class MaskCache {
  public:
@@ -25,13 +26,14 @@ class MaskCache {
   // `build` runs under runtime::Supervise, and the entry holds its charge.
   absl::StatusOr<Entry> Get(const Mask& mask, runtime::Context& context,
                             absl::FunctionRef<absl::StatusOr<std::unique_ptr<const T>>()> build) {
-    if (Entry found = Find(mask)) return found;
+    if (const absl::MutexLock lock(mutex_); Entry found = Find(mask)) return found;
     EDDY_ASSIGN_OR_RETURN(auto made, runtime::MakeSupervised(context, build));
     const auto owner = std::make_shared<decltype(made)>(std::move(made));
     const Entry built(owner, owner->value.get());
-    // It may take long to destroy, so it outlives the lock.
+    // It may take long to destroy, so like the one above it outlives the lock.
     Entry evicted;
     absl::MutexLock lock(mutex_);
+    if (Entry found = Find(mask)) return found;
     if (entries_.size() == kCapacity) {
       evicted = std::move(entries_.back().second);
       entries_.pop_back();
@@ -43,8 +45,7 @@ class MaskCache {
  private:
   static constexpr size_t kCapacity = 16;
 
-  Entry Find(const Mask& mask) {
-    absl::MutexLock lock(mutex_);
+  Entry Find(const Mask& mask) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     const auto found = std::ranges::find(entries_, mask, &std::pair<Mask, Entry>::first);
     if (found == entries_.end()) return nullptr;
     std::rotate(entries_.begin(), found, found + 1);

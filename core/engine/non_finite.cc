@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "absl/base/attributes.h"
 #include "core/ir/error.h"
 #include "core/runtime/views.h"
 
@@ -33,7 +34,8 @@ absl::StatusOr<NonFinite> Scan(const Tensor& x, Bits infinity, runtime::Context&
   return worst;
 }
 
-absl::StatusOr<NonFinite> FindInTensor(Tensor x, runtime::Context& context, NonFinite enough) {
+// Inlined, its buffer would be on the stack once for each level of an array.
+ABSL_ATTRIBUTE_NOINLINE absl::StatusOr<NonFinite> FindInTensor(Tensor x, runtime::Context& context, NonFinite enough) {
   if (!ir::IsFloat(x.dtype) || x.size() == 0) return NonFinite::kNothing;
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (x.is_immediate() || x.strides[axis] == 0) x.shape[axis] = 1;

@@ -1,7 +1,7 @@
 # Gives the server a GPU. The machine needs NVIDIA's driver and its Container Toolkit.
 services:
   eddy:
-    image: eddy:0.1.0-cuda
+    image: localhost/eddy:0.1.0-cuda
     build:
       target: cuda
     deploy:

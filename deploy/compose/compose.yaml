@@ -12,8 +12,7 @@ x-confined: &confined
 services:
   eddy:
     <<: *confined
-    image: eddy:0.1.0
-    # The name means nothing in a public registry.
+    image: localhost/eddy:0.1.0
     pull_policy: never
     platform: linux/amd64
     build:

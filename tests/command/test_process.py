@@ -19,7 +19,7 @@ pytestmark = pytest.mark.usefixtures("command")
 
 @contextlib.contextmanager
 def started(*arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE):
-    environment = {**os.environ, "PYTHONPATH": str(Path(eddy.__file__).parents[1]), "TERM": "xterm"}
+    environment = {**os.environ, "PYTHONPATH": str(Path(eddy.__file__).parents[1]), "TERM": "xterm", "COLUMNS": "120"}
     line = [sys.executable, "-m", "eddy", *arguments]
     with subprocess.Popen(line, stdout=stdout, stderr=stderr, text=True, env=environment) as process:
         try:

@@ -110,7 +110,7 @@ def check_bundle(archive):
 
 
 def check_docker_run(page, arguments):
-    dockerfile, tag = (ROOT / "deploy/Dockerfile").read_text(), f"eddy:{eddy.__version__}"
+    dockerfile, tag = (ROOT / "deploy/Dockerfile").read_text(), f"localhost/eddy:{eddy.__version__}"
     assert tag in arguments, f"the image is {tag}"
     for flag, instruction in [("-v", "VOLUME"), ("-p", "EXPOSE")]:
         inside = arguments[arguments.index(flag) + 1].rpartition(":")[2]

@@ -33,7 +33,9 @@ def namespaces():
 
 @pytest.fixture(scope="session")
 def image(namespaces, image_archive, tmp_path_factory):
-    return Image.unpack(f"oci-archive:{image_archive}:eddy:{eddy.__version__}", tmp_path_factory.mktemp("unpacked"))
+    return Image.unpack(
+        f"oci-archive:{image_archive}:localhost/eddy:{eddy.__version__}", tmp_path_factory.mktemp("unpacked")
+    )
 
 
 @pytest.fixture

@@ -44,7 +44,7 @@ def test_by_default_all_is_confined_and_published_on_loopback_alone():
 @pytest.mark.parametrize(("overlays", "suffix", "target"), [((), "", "cpu"), (("shared", "gpu"), "-cuda", "cuda")])
 def test_it_builds_this_versions_image(overlays, suffix, target):
     service = services(*overlays)["eddy"]
-    assert service["image"] == f"eddy:{eddy.__version__}{suffix}"
+    assert service["image"] == f"localhost/eddy:{eddy.__version__}{suffix}"
     assert service["build"] == {"context": str(ROOT), "dockerfile": "deploy/Dockerfile", "target": target}
 
 
@@ -111,6 +111,7 @@ def test_each_query_of_the_dashboard_and_of_the_alerts_finds_data(image, volume,
             return all(np.isfinite(values(query)).any() for query in queries)
 
         eventually(all_have_data)
-        assert values("eddy_memory_limit_bytes") == [client.info().memory_limit]
+        # One scrape that is late leaves no series until the next.
+        eventually(lambda: values("eddy_memory_limit_bytes") == [client.info().memory_limit])
         # With `bool` a comparison gives 0 for a series that is there and does not meet it.
-        assert [values(re.sub(r" (==|>) ", r" \1 bool ", alert)) for alert in alerts] == [[0]] * 3
+        eventually(lambda: [values(re.sub(r" (==|>) ", r" \1 bool ", alert)) for alert in alerts] == [[0]] * 3)

@@ -28,7 +28,9 @@ def test_the_image_is_small_and_its_user_owns_only_the_volume(image):
 
 
 def test_the_archive_also_reads_as_one_of_dockers(image_archive):
-    report = json.loads(output_of(tool("skopeo"), "inspect", f"docker-archive:{image_archive}:eddy:{eddy.__version__}"))
+    report = json.loads(
+        output_of(tool("skopeo"), "inspect", f"docker-archive:{image_archive}:localhost/eddy:{eddy.__version__}")
+    )
     assert report["Labels"]["org.opencontainers.image.version"] == eddy.__version__
 
 

@@ -71,7 +71,7 @@ def cluster(tmp_path_factory):
 def test_the_api_server_takes_it_under_the_restricted_standard(cluster, overlay, suffix, gpus):
     namespace, pod = cluster.apply(overlay)
     (container,) = pod["spec"]["containers"]
-    assert container["image"] == f"eddy:{eddy.__version__}{suffix}"
+    assert container["image"] == f"localhost/eddy:{eddy.__version__}{suffix}"
     assert container["resources"]["limits"].get("nvidia.com/gpu") == gpus
     assert container["securityContext"]["readOnlyRootFilesystem"]
     policy = cluster.get(namespace, "networkpolicy/eddy")["spec"]["podSelector"]["matchLabels"]

@@ -1,5 +1,7 @@
 """`check_numerics` names the first NaN or new infinity. Lines are found by the comments that end them."""
 
+import concurrent.futures
+import functools
 import math
 import re
 from pathlib import Path
@@ -308,3 +310,24 @@ def test_it_keeps_to_deadlines_and_to_the_memory_limit(start_server, endless):
     with pytest.raises(eddy.ResourceExhaustedError) as large:
         program.run({"n": 10**8}, check_numerics=True)
     assert large.value.reason == "MEMORY_LIMIT"
+
+
+def test_the_deepest_array_is_checked(client):
+    steps = [f"%e{d} = array_new(dtype=f64, depth={d})  %v{d} = array_append(%e{d}, %v{d - 1})" for d in range(1, 257)]
+    text = f"eddy 1 (%v0: f64[]) {{ {' '.join(steps)} yield %v256 }}"
+    client.load(text).run({"v0": 1.0}, resident=True, check_numerics=True)
+    nan = f"eddy 1 () {{ %v0 = constant(value=f64[] nan) {' '.join(steps)} yield %v256 }}"
+    with pytest.raises(eddy.InvalidArgumentError, match="output 0 holds a NaN"):
+        client.load(nan).run(resident=True, check_numerics=True)
+
+
+def test_first_checked_calls_at_once_keep_one_plan():
+    program = eddy.trace(lambda x: functools.reduce(lambda y, _: eddy.sin(y), range(1000), x), {"x": eddy.Spec("f64")})
+
+    def memory_after(calls):
+        with eddy.connect(threads=8) as client, concurrent.futures.ThreadPoolExecutor(calls) as pool:
+            loaded = client.load(program)
+            list(pool.map(lambda x: loaded.run({"x": x}, check_numerics=True, tier="interpreted"), [1.0] * calls))
+            return client.info().memory_used
+
+    assert memory_after(8) < 1.5 * memory_after(1)

@@ -106,10 +106,12 @@ def _name(layout: Path, tag: str) -> None:
 
     index = json.loads((layout / "index.json").read_text())
     (entry,) = index["manifests"]
-    entry["annotations"] = {"org.opencontainers.image.ref.name": f"eddy:{tag}"}
+    # containerd finds an image only under a name that has a host. This one can never be pulled from a stranger.
+    name = f"localhost/eddy:{tag}"
+    entry["annotations"] = {"org.opencontainers.image.ref.name": name, "io.containerd.image.name": name}
     (layout / "index.json").write_text(json.dumps(index))
     image = json.loads((layout / blob(entry)).read_text())
-    listing = {"Config": blob(image["config"]), "RepoTags": [f"eddy:{tag}"], "Layers": list(map(blob, image["layers"]))}
+    listing = {"Config": blob(image["config"]), "RepoTags": [name], "Layers": list(map(blob, image["layers"]))}
     (layout / "manifest.json").write_text(json.dumps([listing]))
 
 

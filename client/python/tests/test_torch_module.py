@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 
 import eddy
@@ -120,7 +121,8 @@ def test_a_model_trains_to_the_local_weights_with_a_job(local, split, new_job):
     model = around(middle := RemoteModule(split, job=job), local)
     train(model, lambda loss: middle.step(loss=loss, metrics={"twice": 2 * loss}))
     train(local, lambda loss: losses.append(loss.item()))
-    assert_close(model.state_dict() | job_state(job, "1."), local.state_dict(), rtol=1e-9, atol=1e-9)
+    wanted = local.state_dict() | {"1.job_weights": torch.zeros(0)}
+    assert_close(model.state_dict() | job_state(job, "1."), wanted, rtol=1e-9, atol=1e-9)
     report = job.status().last_step
     assert (report.step, report.loss, report.metrics["twice"]) == pytest.approx((12, losses[-1], 2 * losses[-1]))
 
@@ -271,3 +273,28 @@ def test_mistakes_name_their_cause(client, split, weights, new_job):
         RemoteModule(loaded)
     with pytest.raises(TypeError, match="but is str"):
         RemoteModule(split, job="name")
+
+
+def test_freezing_an_outer_module_freezes_the_job_s_weights(local, split, new_job):
+    model = torch.nn.Sequential(RemoteModule(split, job=new_job(eddy.optim.SGD(0.01)))).requires_grad_(False)
+    assert not model(rows(0)).requires_grad
+    x, same = rows(0).requires_grad_(), rows(0).requires_grad_()
+    model(x).sum().backward()
+    local[1](same).sum().backward()
+    assert_close(x.grad, same.grad)
+    assert model[0].step() is None
+    model.requires_grad_(True)(rows(0)).sum().backward()
+    assert model[0].step() == 1
+    with pytest.raises(TypeError, match="would share its job's weights"):
+        copy.deepcopy(model)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize(
+    "record",
+    [torch.jit.trace, torch.export.export, lambda module, inputs: make_fx(module)(*inputs)],
+    ids=["jit", "export", "fx"],
+)
+def test_a_call_is_not_recorded_as_a_constant(split, new_job, record):
+    with pytest.raises(eddy.FailedPreconditionError, match="cannot be traced or exported"):
+        record(RemoteModule(split, job=new_job(eddy.optim.SGD(0.01))), (rows(0),))

@@ -31,8 +31,8 @@ spec:
           type: RuntimeDefault
       containers:
         - name: eddyd
-          # Name your own registry in an overlay. This name means nothing in a public one.
-          image: eddy:0.1.0
+          # Name your own registry in an overlay.
+          image: localhost/eddy:0.1.0
           env:
             - { name: EDDY_TENANTS, value: /etc/eddy/tenants/tenants.txtpb }
             - { name: EDDY_TLS_CERT, value: /etc/eddy/tls/tls.crt }

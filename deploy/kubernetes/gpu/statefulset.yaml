@@ -9,7 +9,7 @@ spec:
         - { key: nvidia.com/gpu, operator: Exists, effect: NoSchedule }
       containers:
         - name: eddyd
-          image: eddy:0.1.0-cuda
+          image: localhost/eddy:0.1.0-cuda
           # One limit covers the host's memory and the GPU's, and by default it is at most two thirds of this.
           resources:
             requests: { memory: 32Gi }

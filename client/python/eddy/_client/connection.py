@@ -45,6 +45,7 @@ class _Keeper:
         # Whether each handle is ours to free.
         self.held: dict[str, bool] = {}
         self.dropped: collections.deque[str] = collections.deque()
+        self._flushing = threading.RLock()
         # Chores, and None for the dismissal.
         self._inbox: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self._helpers: list[threading.Thread] = []
@@ -72,12 +73,21 @@ class _Keeper:
         self._flush(self._users_transport, deadline)
 
     def _flush(self, transport: Transport, deadline: Deadline) -> None:
-        while handles := self.take_dropped():
-            try:
-                transport.call("Release", service_pb2.ReleaseRequest(handles=handles), deadline)
-            except BaseException:
-                self.put_back(handles)
-                raise
+        # Handles that another thread is freeing must be gone too when this returns, unless that takes too long.
+        patience = (
+            _HOUSEKEEPING_TIMEOUT if deadline is None else min(_HOUSEKEEPING_TIMEOUT, deadline - time.monotonic())
+        )
+        has_turn = self._flushing.acquire(timeout=max(0, patience))
+        try:
+            while handles := self.take_dropped():
+                try:
+                    transport.call("Release", service_pb2.ReleaseRequest(handles=handles), deadline)
+                except BaseException:
+                    self.put_back(handles)
+                    raise
+        finally:
+            if has_turn:
+                self._flushing.release()
 
     def delegate(self, chore: Callable[[], None]) -> None:
         """Has a short chore run in a thread of its own. Handles that it drops are freed even if the client closes."""

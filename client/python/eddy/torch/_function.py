@@ -6,11 +6,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import torch
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 from eddy._client import arguments
 from eddy._client.call import Tier
 from eddy._client.host_values import invalid_input
 from eddy._client.split import Split
+from eddy._errors import FailedPreconditionError
 from eddy.torch._job_weights import JobWeights
 from eddy.torch._remote_call import RemoteCall
 
@@ -47,11 +49,14 @@ class RemoteFunction:
     def __repr__(self) -> str:
         return f"<eddy.torch.RemoteFunction ({', '.join(self.split._inputs)}) wrt={self.split.wrt}>"
 
-    def _call(self, inputs: Mapping[str, Any], weights: JobWeights | None = None) -> Any:
-        if torch.compiler.is_compiling():
+    def _call(self, inputs: Mapping[str, Any], weights: JobWeights | None = None, is_frozen: bool = False) -> Any:
+        if torch.compiler.is_dynamo_compiling():
             # Not a decorator, which would import the compiler for everyone.
-            return torch.compiler.disable(self._call)(inputs, weights)  # type: ignore[no-untyped-call]
-        call = RemoteCall(self.split, weights, self._tier, self._timeout)
+            return torch.compiler.disable(self._call)(inputs, weights, is_frozen)  # type: ignore[no-untyped-call]
+        # The result would be recorded as a constant.
+        if torch.jit.is_tracing() or torch.compiler.is_exporting() or get_proxy_mode():  # type: ignore[attr-defined,no-untyped-call]
+            raise FailedPreconditionError("a call to an Eddy server cannot be traced or exported; torch.compile works")
+        call = RemoteCall(self.split, weights, is_frozen, self._tier, self._timeout)
         tensors = call.take_tensors(inputs)
         # A plain run goes through the node too, so that forward mode is refused instead of losing its tangents.
         with torch.set_grad_enabled(call.is_recorded):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, NoReturn
 
 from eddy._client import arguments
 from eddy._client.host_values import invalid_input
@@ -48,8 +48,10 @@ class JobWeights:
         self._sum: dict[str, Any] = {}
         self._oldest_step = 0
 
-    def __deepcopy__(self, memo: object) -> Self:
-        return self
+    def __deepcopy__(self, memo: object) -> NoReturn:
+        raise TypeError(
+            "a copy of this module would share its job's weights; use RemoteModule(split, job.parameters())"
+        )
 
     def accumulate(self, gradients: dict[str, Any], step: int) -> None:
         """The gradients are remote values, found for the weights of `step`."""

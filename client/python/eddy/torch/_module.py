@@ -49,6 +49,8 @@ class RemoteModule(torch.nn.Module):
         super().__init__()
         self._function = RemoteFunction(split, tier=tier, timeout=timeout)
         self._weights = None if job is None else JobWeights(job, split, timeout)
+        # It is empty, and never has a gradient. To freeze it, as with any other parameter, freezes the job's weights.
+        self.job_weights = None if job is None else torch.nn.Parameter(torch.zeros(0))
         values = arguments.flat(parameters, "the parameters")
         remote = [] if self._weights is None else self._weights.names
         if both := [name for name in remote if name in values]:
@@ -68,7 +70,8 @@ class RemoteModule(torch.nn.Module):
             remedy = "pass a tensor for each, or make the module with RemoteModule(split, program.parameters)"
             raise invalid_input("the call", f"lacks {arguments.listing(left)} of the split's wrt; {remedy}")
         own = {name: functools.reduce(getattr, name.split("."), self) for name in self._own_names}
-        return self._function._call(given | own, self._weights)
+        is_frozen = self.job_weights is not None and not self.job_weights.requires_grad
+        return self._function._call(given | own, self._weights, is_frozen)
 
     def step(self, weight: float = 1, *, loss: Any = None, metrics: Mapping[str, float] | None = None) -> int | None:
         """Gives the job the sum of the gradients since the last step, and waits for the step that it is part of.

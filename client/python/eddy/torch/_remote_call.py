@@ -36,9 +36,12 @@ class RemoteCall:
 
     _saved: Saved
 
-    def __init__(self, split: Split, weights: JobWeights | None, tier: Tier, timeout: float | None) -> None:
+    def __init__(
+        self, split: Split, weights: JobWeights | None, is_frozen: bool, tier: Tier, timeout: float | None
+    ) -> None:
         self._split = split
         self._weights = weights
+        self._trains_weights = weights is not None and not is_frozen
         self._tier = tier
         self._timeout = timeout
         self._inputs: list[_Input] = []
@@ -69,12 +72,12 @@ class RemoteCall:
                     raise invalid_input(what, "requires a gradient, but is not in the split's wrt; add or detach it")
                 self._inputs.append(_Input(name, path, tensor.shape, tensor.device))
                 tensors.append(tensor)
-        self.is_recorded = has_gradients and (self._weights is not None or any(x.requires_grad for x in tensors))
+        self.is_recorded = has_gradients and (self._trains_weights or any(x.requires_grad for x in tensors))
         return tensors
 
     def new_anchor(self) -> torch.Tensor | None:
         """An empty leaf that stands for a job's weights. They get a gradient exactly when PyTorch gives it one."""
-        if self._weights is None or not self.is_recorded:
+        if self._weights is None or not (self._trains_weights and self.is_recorded):
             return None
         weights, anchor = self._weights, torch.zeros(0, device="cpu", requires_grad=True)
 
@@ -132,7 +135,7 @@ class RemoteCall:
         # Unless all the gradients are wanted here, they stay on the server and only the wanted are fetched.
         resident = len(names) < len(self._split.wrt)
         gradients = self._saved.backward(given, retain, resident=resident, tier=self._tier, timeout=self._timeout)
-        if self._weights is not None:
+        if self._weights is not None and self._trains_weights:
             self._weight_gradients = {name: gradients[name] for name in self._weights.trained}
         local = {name: _tensors.fetched(gradients[name], self._timeout) for name in names}
         return [

@@ -31,7 +31,7 @@ def check(tensor: torch.Tensor, dtype: DType, what: str) -> None:
 def to_numpy(tensor: torch.Tensor) -> Array:
     """It shares a CPU tensor's memory, whatever its strides."""
     if tensor.dtype == torch.bfloat16:
-        return tensor.detach().cpu().resolve_neg().view(torch.int16).numpy().view(bfloat16.dtype)
+        return tensor.detach().cpu().resolve_neg().view(torch.int16).numpy(force=True).view(bfloat16.dtype)
     return tensor.numpy(force=True)
 
 
