@@ -317,6 +317,7 @@ func TestALaterProgramIsPassedOnUnlessItCannotBeRead(t *testing.T) {
 		equal(t, m.IrVersion, later)
 		equal(t, len(m.ProtoReflect().GetUnknown()) > 0, true)
 		m.IrVersion = 1
+		m.ProtoReflect().SetUnknown(nil)
 	}))
 	equal(t, floats(must(must(client.Load(ctx, exported)).Run(ctx, batch(1))).Outputs[0]), []float64{2})
 	blamesTheClient(t, errOf(export(func(m *eddypb.Program) { m.Regions = nil })), "IR version 99")
