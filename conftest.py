@@ -15,3 +15,13 @@ def client():
     """A real, private server for the whole run."""
     with eddy.connect() as connected:
         yield connected
+
+
+@pytest.fixture
+def free_names(client):
+    """Deletes what the test has left under a name on that server."""
+    yield
+    for named in [*client.jobs(), *client.datasets()]:
+        named.delete()
+    for saved in client.saved_programs():
+        client.delete_saved_program(saved.name)

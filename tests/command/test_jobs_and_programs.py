@@ -7,6 +7,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import eddy
 
+pytestmark = pytest.mark.usefixtures("free_names")
+
 
 def slope(w, x):
     eddy.check(eddy.all(x >= 0), "x is \x1b[31mnegative")
@@ -15,15 +17,6 @@ def slope(w, x):
 
 # With x = 2 and a rate of 1, each step takes 2 from w.
 SLOPE = eddy.trace(slope, {"x": eddy.Spec("f64", ["n"])}, parameters={"w": np.array(10.0)})
-
-
-@pytest.fixture(autouse=True)
-def _free_names(client):
-    yield
-    for named in [*client.jobs(), *client.datasets()]:
-        named.delete()
-    for saved in client.saved_programs():
-        client.delete_saved_program(saved.name)
 
 
 def self_fed(client, x=2.0, steps=3):

@@ -10,12 +10,8 @@ from .worker import Worker
 
 
 @pytest.fixture(autouse=True)
-def _free_names(client):
-    yield
-    for named in [*client.jobs(), *client.datasets()]:
-        named.delete()
-    for saved in client.saved_programs():
-        client.delete_saved_program(saved.name)
+def _free_names(free_names):
+    """For every test here."""
 
 
 @pytest.fixture

@@ -15,6 +15,7 @@ from eddy._functions.arguments import Arguments
 from eddy._functions.default_client import default_client
 from eddy._functions.function import Function, function
 from eddy._specs import Spec
+from eddy._tracing import trees
 
 # Up to this many elements of an input are moved one at a time. Beyond it, they are moved together at random.
 _MOST_DIRECTIONS = 64
@@ -22,12 +23,6 @@ _MOST_DIRECTIONS = 64
 
 class GradientMismatchError(AssertionError):
     """`eddy.check_grad` has found a gradient that finite differences do not bear out."""
-
-
-def _floats_in(value: Any) -> list[Array]:
-    if isinstance(value, list | tuple):
-        return [x for item in value for x in _floats_in(item)]
-    return [] if value is None else [np.asarray(value, np.float64)]
 
 
 def _directions(name: str, shape: tuple[int, ...], rng: np.random.Generator) -> Iterator[tuple[str, Array]]:
@@ -42,8 +37,8 @@ def _directions(name: str, shape: tuple[int, ...], rng: np.random.Generator) -> 
 
 def _load(f: Callable[..., Any], args: tuple[Any, ...]) -> tuple[LoadedProgram, dict[str, Any]]:
     made = f if isinstance(f, Function) else function(f)
-    inputs = Arguments(made._signature, made._static, args, {}).inputs
-    return (made._client or default_client()).load(made.program(*args)), inputs
+    arguments = Arguments(made._signature, made._static, args, {})
+    return (made._client or default_client()).load(made._traced(arguments).program), arguments.inputs
 
 
 def check_grad(
@@ -119,13 +114,12 @@ def _under(name: str, floats: Sequence[str]) -> list[str]:
 
 
 def _weights_like(output: Any, rng: np.random.Generator) -> Any:
-    if isinstance(output, list):
-        return [None if each is None else _weights_like(each, rng) for each in output]
-    return (rng.normal(size=output.shape) if output.ndim else np.ones(())).astype(output.dtype)
+    weights = ((rng.normal(size=x.shape) if x.ndim else np.ones(())).astype(x.dtype) for x in trees.leaves(output))
+    return trees.rebuild(output, weights)
 
 
 def _weighted_sum(weights: Any, output: Any) -> float:
-    ws, xs = _floats_in(weights), _floats_in(output)
+    ws, xs = ([np.asarray(x, np.float64) for x in trees.leaves(tree)] for tree in (weights, output))
     if [w.shape for w in ws] != [x.shape for x in xs]:
         return float("nan")
     return float(sum(np.sum(w * x) for w, x in zip(ws, xs, strict=True)))
