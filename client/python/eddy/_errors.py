@@ -1,6 +1,6 @@
 """The errors of tracing and of the server."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import grpc
@@ -129,6 +129,22 @@ class InternalError(Error):
 
 _BY_CODE = {kind.code: kind for kind in Error.__subclasses__()}
 _CODES = {code.value[0]: code for code in grpc.StatusCode}
+
+
+class UnsupportedOpsError(UnimplementedError):
+    """A model has ops that Eddy cannot import.
+
+    Attributes:
+        counts: How often the model has each, by name.
+    """
+
+    def __init__(self, counts: Mapping[str, int]) -> None:
+        self.counts = dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
+        listed = ", ".join(f"{name if name.isprintable() else repr(name)} x{n}" for name, n in self.counts.items())
+        super().__init__(f"the model has ops that Eddy does not support: {listed}", reason="UNSUPPORTED_OPS")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.counts,)
 
 
 class TraceError(InvalidArgumentError):

@@ -21,11 +21,12 @@ class Value:
     Attributes:
         as_size: What an i64[] stands for when it is used as a size, once that is known.
         is_axis_size: It is the result of a `size` op, and so is not negative.
+        op: The op that gives it, unless it is an argument.
         size_values: The results of `size` ops on it, by axis.
         provisional: Its dtype is only the default of a Python number in a loop's state, and may give way to another.
     """
 
-    __slots__ = ("as_size", "is_axis_size", "provisional", "region", "size_values", "type", "used")
+    __slots__ = ("as_size", "is_axis_size", "op", "provisional", "region", "size_values", "type", "used")
 
     def __init__(self, type: ValueType, region: Region) -> None:
         if not type.depth and None in type.shape:
@@ -34,6 +35,7 @@ class Value:
         self.region = region
         self.as_size: Dim = None
         self.is_axis_size = False
+        self.op: Op | None = None
         self.size_values: dict[int, Value] = {}
         self.provisional = False
         self.used = False
@@ -78,8 +80,19 @@ def current_graph() -> Graph:
 
 
 class Graph:
+    """The body, and what is known about its values.
+
+    Attributes:
+        frozen: The values that a program called here took as parameters that are not trained.
+        next_values: For those that it took as state, the output that it gave.
+        keys: Those that it took as its random key.
+    """
+
     def __init__(self, input_types: Sequence[ValueType]) -> None:
         self.body = Region(self, input_types)
+        self.frozen: set[Value] = set()
+        self.next_values: dict[Value, Value] = {}
+        self.keys: set[Value] = set()
         self._open: list[Region] = []
         self._constants: dict[tuple[object, ...], Value] = {}
 
@@ -117,10 +130,15 @@ class Graph:
         return self._append(name, operands, infer(name, [o.type for o in operands], sizes, attributes), attributes, ())
 
     def add_typed(
-        self, name: str, operands: Sequence[Value], regions: Sequence[Region], types: Sequence[ValueType]
+        self,
+        name: str,
+        operands: Sequence[Value],
+        regions: Sequence[Region],
+        types: Sequence[ValueType],
+        attributes: Mapping[str, Any] | None = None,
     ) -> Sequence[Value]:
         """Appends an op whose result types the caller has found."""
-        return self._append(name, self.use(operands), types, {}, regions)
+        return self._append(name, self.use(operands), types, attributes or {}, regions)
 
     def _append(
         self,
@@ -132,7 +150,10 @@ class Graph:
     ) -> Sequence[Value]:
         region = self._open[-1]
         results = [Value(type, region) for type in types]
-        region.ops.append(Op(name, operands, results, attributes, regions, user_location()))
+        op = Op(name, operands, results, attributes, regions, user_location())
+        region.ops.append(op)
+        for result in results:
+            result.op = op
         return results
 
     def constant(self, array: Array) -> Value:

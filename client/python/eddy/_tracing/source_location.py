@@ -1,8 +1,11 @@
 """Finds the user's line, for ops and for errors."""
 
+import contextlib
+import contextvars
 import os
 import sys
 import traceback
+from collections.abc import Iterator
 from typing import TypeVar
 
 import numpy as np
@@ -12,10 +15,23 @@ from eddy._errors import TraceError, TraceIndexError, TraceTypeError, TraceValue
 # An error may come from within NumPy, which has been given a tensor.
 _PACKAGES = (os.path.dirname(os.path.dirname(__file__)) + os.sep, os.path.dirname(np.__file__) + os.sep)
 _E = TypeVar("_E", bound=TraceError)
+_given: contextvars.ContextVar[tuple[str, int] | None] = contextvars.ContextVar("eddy_location", default=None)
+
+
+@contextlib.contextmanager
+def located_at(file: str, line: int) -> Iterator[None]:
+    """For ops whose source is not running now: those of an imported model, or of another program."""
+    token = _given.set((file, line))
+    try:
+        yield
+    finally:
+        _given.reset(token)
 
 
 def user_location() -> tuple[str, int]:
-    """The file and line of the innermost frame outside this package."""
+    """The file and line of the innermost frame outside this package, unless `located_at` gives another."""
+    if given := _given.get():
+        return given
     frame = sys._getframe(1)
     while frame.f_code.co_filename.startswith(_PACKAGES) and frame.f_back is not None:
         frame = frame.f_back

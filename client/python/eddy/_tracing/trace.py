@@ -53,7 +53,22 @@ def trace(
         result = function(**keywords | map_named(lambda name, _: traced[name], nested))
         graph.set_results([unwrap(leaf) for leaf in trees.leaves(result)])
     is_named = isinstance(result, dict) and all(trees.structure(item) == "*" for item in result.values())
-    return Program(serialize(graph, list(specs), list(map(str, result)) if is_named else []), arrays)
+    program = Program(serialize(graph, list(specs), list(map(str, result)) if is_named else []), arrays)
+    _inherit_roles(program, graph)
+    return program
+
+
+def _inherit_roles(program: Program, graph: Graph) -> None:
+    """State whose next value is not returned is frozen instead."""
+    outputs = dict(zip(graph.body.results, program.output_names, strict=True))
+    for name, value in zip(program.input_names, graph.body.arguments, strict=True):
+        if value in graph.keys and name not in program.parameters:
+            program.key_input = name
+        elif value in graph.frozen and name in program.parameters:
+            if (following := graph.next_values.get(value)) in outputs:
+                program.state[name] = outputs[following]
+            else:
+                program.frozen += (name,)
 
 
 def _input_type(name: object, spec: object, symbols: dict[str, Symbol]) -> ValueType:

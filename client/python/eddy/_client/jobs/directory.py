@@ -72,10 +72,12 @@ class Directory:
                 another for longer.
             max_staleness: By how many steps the weights of a gradient may be out of date when it is applied.
             steps: The job succeeds after so many.
-            frozen: Names or glob patterns of the parameters that never change.
+            frozen: Names or glob patterns of the parameters that never change, beside `program.frozen`.
             sparse: The same, of those of which a step reads and updates only the rows that its batches gather.
-            state: For each parameter that is not trained, the name or index of the output that is its next value.
-            key_input: An `i64[]` input to which the job gives a new random key for each batch.
+            state: For each parameter that is not trained, the name or index of the output that is its next value,
+                beside `program.state`.
+            key_input: An `i64[]` input to which the job gives a new random key for each batch. By default
+                `program.key_input`.
             step_input: One to which it gives the number of steps done.
             seed: For those keys, and for shuffling.
             memory_budget: As for `LoadedProgram.split`.
@@ -100,15 +102,16 @@ class Directory:
         given = arguments.flat(parameters, "the parameters")
         program = spec.as_program(call, program, given, "the program")
         weights = spec.first_weights(program, given)
+        never_changed, next_values = spec.untrained(program, arguments.matching(frozen, weights, "frozen"), state)
         request = training_pb2.CreateJobRequest(
             name=arguments.text(name, "the name"), exist_ok=exist_ok, paused=paused, request_id=new_request_id()
         )
         message = training_pb2.JobSpec(
             program=program.proto,
-            frozen=arguments.matching(frozen, weights, "frozen"),
+            frozen=never_changed,
             sparse=arguments.matching(sparse, weights, "sparse"),
-            state=spec.state_outputs(state, program),
-            key_input=None if key_input is None else arguments.text(key_input, "key_input"),
+            state=next_values,
+            key_input=program.key_input if key_input is None else arguments.text(key_input, "key_input"),
             step_input=None if step_input is None else arguments.text(step_input, "step_input"),
             seed=arguments.integer(seed, "seed"),
             memory_budget=arguments.memory_budget(memory_budget),

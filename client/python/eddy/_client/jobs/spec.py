@@ -69,7 +69,14 @@ def trained_weights(weights: Mapping[str, Array | RemoteTensor], spec: JobSpec) 
     return {name: x for name, x in weights.items() if name not in others and as_dtype(x.dtype)._kind == Kind.FLOAT}
 
 
-def state_outputs(state: object, program: Program) -> dict[str, str]:
+def untrained(program: Program, frozen: list[str], state: object) -> tuple[list[str], dict[str, str]]:
+    """The frozen parameters and the states' outputs. What the user says of a parameter overrides the program."""
+    chosen = _state_outputs(state, program)
+    states = {name: output for name, output in program.state.items() if name not in frozen} | chosen
+    return sorted({*frozen, *(name for name in program.frozen if name not in states)}), states
+
+
+def _state_outputs(state: object, program: Program) -> dict[str, str]:
     outputs, chosen = program.output_names, arguments.flat(state, "state")
     for name, output in chosen.items():
         if type(output) is int and -len(outputs) <= output < len(outputs):

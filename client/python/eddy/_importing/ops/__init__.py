@@ -1,0 +1,1 @@
+"""Compound ops that several frameworks have, in terms of Eddy's own."""
