@@ -76,6 +76,6 @@ def test_agrees_with_the_server_on_random_computations(client, seed):
         sizes = [size for value in values for size in known.sizes(value)]
         return eddy.concat(values), known.as_vector(sizes), np.array(list(map(known.is_natural, sizes)))
 
-    direct, seen, natural = client.load(eddy.trace(both, INPUTS)).run({"x": np.zeros((2, 3, 0)), "i": [-1, 5]})
+    direct, seen, natural = client.load(eddy.trace(both, INPUTS)).run({"x": np.zeros((2, 3, 0), "f4"), "i": [-1, 5]})
     assert seen.tolist() == direct.tolist()
     assert (direct[natural] >= 0).all()

@@ -217,7 +217,7 @@ def _slice(op: Op, result: Value, x: Array, *bounds: Array) -> Array:
     axes = op.attributes["axes"]
     steps = op.attributes.get("steps") or [1] * len(axes)
     for axis, step, start, size in zip(axes, steps, bounds, bounds[len(axes) :], strict=False):
-        positions = _integers(start) + step * np.arange(_integers(size))
+        positions = _integers(start) + step * np.arange(int(_integers(size)))
         if (positions < 0).any():
             raise _Unknown
         x = np.take(x, positions, axis)
@@ -234,7 +234,7 @@ _RULES: dict[str, Callable[..., Array]] = {
     **dict.fromkeys(_NUMPY, _elementwise),
     **dict.fromkeys(_REDUCTIONS, _reduction),
     "constant": lambda op, result: _known(op.attributes["value"]),
-    "iota": lambda op, result, size: _known(np.arange(_integers(size)).astype(result.type.dtype.dtype)),
+    "iota": lambda op, result, size: _known(np.arange(int(_integers(size))).astype(result.type.dtype.dtype)),
     "cast": _cast,
     "reshape": lambda op, result, x, *_: x.reshape(result.type.shape),
     "broadcast": lambda op, result, x, *_: np.broadcast_to(x, result.type.shape),
