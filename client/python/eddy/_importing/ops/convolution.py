@@ -65,7 +65,7 @@ def conv_transpose(
         w: The weights.
         bias: [outputs].
         strides: Those of the conv.
-        padding: What is cropped from the result. "same_upper" and "same_lower" crop it, or extend it, to
+        padding: What is cropped from the result. "same_upper" and "same_lower" crop it, or extend its end, to
             `output_sizes`, which are then by default the input's times the strides.
         dilations: Those of the conv.
         groups: Those of the conv.
@@ -85,7 +85,8 @@ def conv_transpose(
             surplus = slide.reach + 1 - slide.stride
             if output_sizes is not None:
                 surplus = surplus + times(size, slide.stride) - output_sizes[axis]
-            low = windows.split_padding(plus(surplus, extra), padding)[0] if isinstance(padding, str) else low
+            if isinstance(padding, str):
+                low, _ = windows.split_padding(greatest(plus(surplus, extra), 0), padding)
             high = surplus - low
         # The primitive crops by static widths, and adds less than a stride at the end.
         fits = isinstance(low, int) and isinstance(high, int) and low >= 0 and high > -slide.stride
@@ -95,13 +96,9 @@ def conv_transpose(
     return _biased(y if output_sizes is None else eddy.reshape(y, [*y.shape[:2], *output_sizes]), bias)
 
 
-def _spread(slide: Slide, size: Size) -> Size:
-    return plus(times(size, slide.stride), slide.reach + 1 - slide.stride - slide.low - slide.high)
-
-
 def _conv_transpose(x: Tensor, w: Tensor, course: Sequence[Slide], groups: int) -> Tensor:
     if len(course) <= 2:
-        sizes = [_spread(slide, size) for slide, size in zip(course, x.shape[2:], strict=True)]
+        sizes = [slide.spread(size) for slide, size in zip(course, x.shape[2:], strict=True)]
         course = [slide._replace(high=greatest(slide.high, 0)) for slide in course]
         return apply("conv_input_grad", x, w, *operands(sizes), groups=groups, **windows.attributes(course))
     first, *rest = course
@@ -109,7 +106,7 @@ def _conv_transpose(x: Tensor, w: Tensor, course: Sequence[Slide], groups: int) 
     y = _conv_transpose(merge_axes(eddy.moveaxis(x, 2, 1), 0, 2), merge_axes(w, 1, 3), rest, groups)
     space = y.shape[2:]
     layers = eddy.moveaxis(eddy.reshape(y, [batch, places, outputs, first.window, *space]), 1, 2)
-    empty = eddy.zeros([batch, outputs, _spread(first._replace(low=0, high=0), places), *space], x.dtype)
+    empty = eddy.zeros([batch, outputs, first._replace(low=0, high=0).spread(places), *space], x.dtype)
     y = apply("scatter_add", empty, layers, first.positions(places), axis=2)
     return pad(y, [(-first.low, -first.high), *[(0, 0)] * len(rest)])
 
@@ -132,7 +129,8 @@ def im2col(x: Tensor, window: Ints, *, strides: Ints = 1, padding: Padding = 0, 
     """Each window of x as a column: [batch, channels * elements of a window, places]. It is PyTorch's unfold."""
     course = windows.slides(x.shape[2:], window, strides, padding, dilations)
     places = [slide.places(size) for slide, size in zip(course, x.shape[2:], strict=True)]
-    columns = apply("gather", pad(x, [(each.low, each.high) for each in course]), *_indices(course, places), axis=2)
+    padded = pad(x, [(slide.low, slide.high) for slide in course])
+    columns = apply("gather", padded, *windows.element_positions(course, places), axis=2)
     return eddy.reshape(columns, [size_of(x, 0), product(columns.shape[1 : x.ndim]), product(places)])
 
 
@@ -155,15 +153,5 @@ def col2im(
     leading = [size_of(columns, 0), size_of(columns, 1) // product(block)]
     padded = [plus(size, slide.low + slide.high) for slide, size in zip(course, sizes, strict=True)]
     empty, updates = eddy.zeros(leading + padded, columns.dtype), eddy.reshape(columns, leading + block + places)
-    image = apply("scatter_add", empty, updates, *_indices(course, places), axis=2)
+    image = apply("scatter_add", empty, updates, *windows.element_positions(course, places), axis=2)
     return eddy.reshape(pad(image, [(-slide.low, -slide.high) for slide in course]), [*leading, *sizes])
-
-
-def _indices(course: Sequence[Slide], places: Sequence[Size]) -> list[Tensor]:
-    """For each axis, positions that broadcast to [window..., places...]."""
-    indices = []
-    for axis, (slide, count) in enumerate(zip(course, places, strict=True)):
-        shape: list[Size] = [1] * (2 * len(course))
-        shape[axis], shape[len(course) + axis] = slide.window, count
-        indices.append(eddy.reshape(slide.positions(count).T, shape))
-    return indices

@@ -181,7 +181,9 @@ def adaptive_avg_pool(x: Tensor, sizes: Sequence[Size]) -> Tensor:
         if not proved_equal(size, size_of(y, axis)):
             positions, ends = _adaptive_positions(size_of(y, axis), size)
             inside = positions < ends
-            taken = eddy.where(along(inside, axis, y.ndim + 1), eddy.take(y, eddy.minimum(positions, ends - 1), axis), 0)
+            taken = eddy.where(
+                along(inside, axis, y.ndim + 1), eddy.take(y, eddy.minimum(positions, ends - 1), axis), 0
+            )
             y = eddy.sum(taken, axis + 1) / along(eddy.sum(inside, 1, dtype=y.dtype), axis, y.ndim)
     return eddy.astype(y, x.dtype)
 

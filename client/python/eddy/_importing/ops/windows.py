@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 from eddy._importing.ops.padding import pad
 from eddy._ops.creation import iota
-from eddy._ops.manipulation import expand_dims
+from eddy._ops.manipulation import expand_dims, reshape
 from eddy._tracing.promotion import to_tensor
 from eddy._tracing.sizes import greatest, least, minus, plus, times
 from eddy._tracing.tensor import Size, Tensor
@@ -38,6 +38,10 @@ class Slide(NamedTuple):
     def places(self, size: Size) -> Size:
         """How many places the window takes on an axis of this size."""
         return greatest(plus(size, self.low + self.high - self.reach - 1 + self.stride) // self.stride, 0)
+
+    def spread(self, places: Size) -> Size:
+        """The least size on which the window takes this many places."""
+        return plus(times(places, self.stride), self.reach + 1 - self.stride - self.low - self.high)
 
     def positions(self, places: Size) -> Tensor:
         """The position in the padded axis of each element of each window: [places, window]."""
@@ -113,3 +117,13 @@ def attributes(course: Sequence[Slide]) -> dict[str, list[Size]]:
         "pad_low": [slide.low for slide in course],
         "pad_high": [slide.high for slide in course],
     }
+
+
+def element_positions(course: Sequence[Slide], places: Sequence[Size]) -> list[Tensor]:
+    """For each axis, positions in the padded input that broadcast to [window..., places...]."""
+    indices = []
+    for axis, (slide, count) in enumerate(zip(course, places, strict=True)):
+        shape: list[Size] = [1] * (2 * len(course))
+        shape[axis], shape[len(course) + axis] = slide.window, count
+        indices.append(reshape(slide.positions(count).T, shape))
+    return indices
