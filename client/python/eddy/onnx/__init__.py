@@ -10,3 +10,8 @@ except ModuleNotFoundError as _error:
     if _error.name != "onnx":
         raise
     raise ModuleNotFoundError("eddy.onnx needs ONNX: pip install 'eddy-ml[onnx]'", name="onnx") from None
+
+from eddy.onnx import backend
+from eddy.onnx._load import load
+
+__all__ = ["backend", "load"]

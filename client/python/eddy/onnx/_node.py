@@ -9,6 +9,19 @@ from typing import Any, TypeAlias
 from eddy._dtypes import Array
 from eddy._importing import known
 from eddy._tracing.tensor import Size, Tensor
+from eddy.onnx._values import Declared
+
+
+@dataclass(frozen=True)
+class Subgraph:
+    """A graph that is an attribute, with the types that it declares.
+
+    `run(inputs, trip)` traces it. In a loop, `trip` keeps the draws of one trip apart from another's.
+    """
+
+    inputs: Sequence[Declared]
+    outputs: Sequence[Declared]
+    run: Callable[[Sequence[Any], Tensor | None], list[Any]]
 
 
 @dataclass(frozen=True)

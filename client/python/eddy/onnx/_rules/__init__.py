@@ -4,10 +4,38 @@ An op without a rule is expanded to the function body of its schema, if that has
 """
 
 from eddy.onnx._node import Rule
-from eddy.onnx._rules import attention, contractions, convolution, images, losses, normalization, pooling, scattering
+from eddy.onnx._rules import (
+    activations,
+    attention,
+    contractions,
+    control_flow,
+    convolution,
+    creation,
+    elementwise,
+    images,
+    losses,
+    movement,
+    normalization,
+    pooling,
+    quantization,
+    recurrent,
+    reductions,
+    scattering,
+    searching,
+    sequences,
+)
 
 RULES: dict[str, Rule] = {
-    # One line for each module, such as **elementwise.RULES.
+    **activations.RULES,
+    **control_flow.RULES,
+    **creation.RULES,
+    **elementwise.RULES,
+    **movement.RULES,
+    **quantization.RULES,
+    **recurrent.RULES,
+    **reductions.RULES,
+    **searching.RULES,
+    **sequences.RULES,
     **attention.RULES,
     **contractions.RULES,
     **convolution.RULES,

@@ -1,0 +1,107 @@
+"""What ONNX's schemas say about an op: whether Eddy covers it, and whether a node suits it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import onnx
+from onnx import defs
+
+from eddy._dtypes import DType, Kind
+from eddy._importing.errors import Unsupported
+from eddy._tracing.tensor import Tensor
+from eddy.onnx._rules import RULES
+from eddy.onnx._values import type_proto
+
+# The rules are written for these. An op that has not changed since an older opset is as good in that.
+OLDEST_OPSET, NEWEST_OPSET = 11, 26
+# Opset 11 has only deprecated these, or let their axes be negative.
+_OLDER = {"Scan": 9, "Scatter": 9, "Upsample": 9}
+_KINDS = {Kind.BOOL: ("bool",), Kind.INTEGER: ("int",), Kind.FLOAT: ("float", "double")}
+_Option = defs.OpSchema.FormalParameterOption
+
+
+@functools.lru_cache(maxsize=1024)
+def find(domain: str, op: str, version: int) -> defs.OpSchema | None:
+    """The schema in force, if the op has a rule or a function body. Raises Unsupported for an opset that has neither."""
+    if not isinstance(op, str) or not isinstance(domain, str) or not defs.has(op, domain):
+        return None
+    if not 0 < version < 2**31 or not defs.has(op, version, domain):
+        raise Unsupported(f"not in opset {version}")
+    schema = defs.get_schema(op, version, domain)
+    if not domain and version > defs.onnx_opset_version():
+        raise Unsupported(f"opset {version}, which is newer than the onnx package")
+    if domain or op not in RULES:
+        return schema if _static_versions(schema) or _dependent_versions(schema) else None
+    if schema.since_version > NEWEST_OPSET:
+        raise Unsupported(f"opset {version}")
+    is_old = version < OLDEST_OPSET and schema.since_version != defs.get_schema(op, OLDEST_OPSET).since_version
+    if is_old and version < _OLDER.get(op, OLDEST_OPSET):
+        raise Unsupported(f"opset {version}; onnx.version_converter can bring it to {OLDEST_OPSET}")
+    return schema
+
+
+def _static_versions(schema: Any) -> list[int]:
+    return list(schema.function_opset_versions)
+
+
+def _dependent_versions(schema: Any) -> list[int]:
+    return list(schema.context_dependent_function_opset_versions)
+
+
+def function_body(schema: Any, version: int, node: onnx.NodeProto, inputs: Sequence[Any]) -> onnx.FunctionProto:
+    """The schema's own definition of a node, whose attributes refer to no others."""
+    versions = _static_versions(schema) or _dependent_versions(schema)
+    chosen = max((each for each in versions if each <= version), default=min(versions))
+    if _static_versions(schema):
+        data = schema.get_function_with_opset_version(chosen)
+    else:
+        types = [type_proto(value).SerializeToString() for value in inputs]
+        data = schema.get_context_dependent_function_with_opset_version(chosen, node.SerializeToString(), types)
+    if not data:
+        raise Unsupported("no function body for these inputs and attributes")
+    return onnx.FunctionProto.FromString(data)
+
+
+def defaults(schema: defs.OpSchema) -> list[onnx.AttributeProto]:
+    return [each.default_value for each in schema.attributes.values() if each.default_value.type]
+
+
+def check(
+    schema: defs.OpSchema, inputs: Sequence[Any], attributes: Mapping[str, onnx.AttributeProto], output_count: int
+) -> None:
+    """Raises ValueError unless a node suits its schema."""
+    if not schema.min_input <= len(inputs) <= schema.max_input:
+        raise ValueError(f"it cannot have {len(inputs)} inputs")
+    if output_count > schema.max_output:
+        raise ValueError(f"it cannot have {output_count} outputs")
+    declared = schema.attributes
+    for name, attribute in attributes.items():
+        if name not in declared:
+            raise Unsupported(f"attribute {name}")
+        if attribute.type != int(declared[name].type):
+            raise ValueError(f"its attribute {name!r} must be of type {declared[name].type.name}")
+    for name, wanted in declared.items():
+        if wanted.required and name not in attributes:
+            raise ValueError(f"it lacks the attribute {name!r}")
+    _check_inputs(schema, inputs)
+
+
+def _check_inputs(schema: defs.OpSchema, inputs: Sequence[Any]) -> None:
+    """Eddy's functions would promote dtypes that differ, which ONNX never does."""
+    formals = schema.inputs
+    bound: dict[str, tuple[str, DType]] = {}
+    for i, value in enumerate(inputs):
+        formal = formals[min(i, len(formals) - 1)]
+        if value is None and formal.option != _Option.Optional:
+            raise ValueError(f"it lacks the input {formal.name}")
+        if not isinstance(value, Tensor):
+            continue
+        # Only the kind is held to, since exporters use half types in opsets that do not list them.
+        if not any(word in allowed for allowed in formal.types for word in _KINDS[value.dtype._kind]):
+            raise ValueError(f"its input {formal.name} cannot be {value.dtype}")
+        first, dtype = bound.setdefault(formal.type_str, (formal.name, value.dtype))
+        if formal.is_homogeneous and dtype is not value.dtype and "(" not in formal.type_str:
+            raise ValueError(f"its inputs {first} and {formal.name} must agree, but are {dtype} and {value.dtype}")
