@@ -1,0 +1,1 @@
+"""Turns what torch.export captures into a program."""
