@@ -59,7 +59,7 @@ def reshape(x: Tensor, sizes: Sequence[Size], *, zero_copies: bool = False) -> T
         elif axis in unsure and axis < x.ndim:
             wanted[axis] = eddy.where(size == 0, size_of(x, axis), size)
     if unsure and not any(is_known(size, -1) for size in wanted):
-        rest = product(x.shape) // greatest(abs(product(wanted)), 1)
+        rest = product(x.shape) // greatest(eddy.abs(product(wanted)), 1)
         for axis in unsure:
             wanted[axis] = eddy.where(wanted[axis] == -1, rest, wanted[axis])
     return eddy.reshape(x, wanted)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from eddy._importing.ops.padding import pad
 from eddy._ops.creation import iota
@@ -17,8 +17,6 @@ Ints: TypeAlias = int | Sequence[int]
 # As Ints, but an axis may have a pair (before, after). "same_upper" and "same_lower" pad so that the result has
 # ceil(size / stride) places, and put an odd element after or before.
 Padding: TypeAlias = int | Sequence[Size | tuple[Size, Size]] | Literal["same_upper", "same_lower"]
-
-_T = TypeVar("_T")
 
 
 class Slide(NamedTuple):
@@ -56,8 +54,8 @@ class Slide(NamedTuple):
         return self if is_static and rounded.places(size) == self.places(size) else rounded
 
 
-def per_axis(values: _T | Sequence[_T], count: int, what: str) -> list[_T]:
-    listed: list[Any] = list(values) if isinstance(values, Sequence) else [values]
+def per_axis(values: object, count: int, what: str) -> list[Any]:
+    listed = list(values) if isinstance(values, Sequence) else [values]
     if len(listed) not in (1, count):
         raise ValueError(f"{what} must have an entry for each of {count} axes of space, but has {len(listed)}")
     return listed * count if len(listed) == 1 else listed

@@ -20,6 +20,7 @@ from eddy.onnx._rules import (
     quantization,
     recurrent,
     reductions,
+    regions,
     scattering,
     searching,
     sequences,
@@ -43,5 +44,6 @@ RULES: dict[str, Rule] = {
     **losses.RULES,
     **normalization.RULES,
     **pooling.RULES,
+    **regions.RULES,
     **scattering.RULES,
 }

@@ -50,18 +50,18 @@ def _scaled_size(size: Size, scale: Real) -> Size:
 
 def _by_scales(x: Tensor, scales: Sequence[Real], axes: Sequence[int], **settings: Any) -> Tensor:
     sizes = [_scaled_size(size_of(x, axis), scale) for axis, scale in zip(axes, scales, strict=True)]
-    return resize(x, sizes, scales, axes=axes, single_precision=settings["mode"] == "nearest", **settings)
+    # Where exact arithmetic on the f32 of 0.6 falls just short of an element, f32 arithmetic reaches it.
+    single = settings["mode"] == "nearest" and settings["coordinates"] != "half_pixel_symmetric"
+    return resize(x, sizes, scales, axes=axes, single_precision=single, **settings)
 
 
 def _upsample(node: Node) -> Tensor:
     x = node.tensor(0)
-    scales = _reals(node.tensor(1), x.ndim) if node.has(1) else node["scales"]
+    scales = _reals(node.tensor(1), x.ndim)
     return _by_scales(x, scales, range(x.ndim), mode=_mode(node), coordinates="asymmetric", rounding="floor")
 
 
 def _resize(node: Node) -> Tensor:
-    if node.version < 11:
-        return _upsample(node)
     x, coordinates = node.tensor(0), node["coordinate_transformation_mode"]
     axes = many_axes(node.get("axes") or None, x.ndim, "Resize")
     settings = {
@@ -103,11 +103,8 @@ def _affine_grid(node: Node) -> Tensor:
 
 
 def _pad(node: Node) -> Tensor:
-    x = node.tensor(0)
-    if node.version < 11:
-        pads, value = node["pads"], node["value"]
-    else:
-        pads, value = node.sizes(1), node.tensor(2) if _is_given(node, 2) else 0
+    x, pads = node.tensor(0), node.sizes(1)
+    value = node.tensor(2) if _is_given(node, 2) else 0
     axes = node.sizes(3) if node.has(3) else range(x.ndim)
     if len(pads) != 2 * len(axes):
         raise ValueError(f"needs {2 * len(axes)} widths, but has {len(pads)}")

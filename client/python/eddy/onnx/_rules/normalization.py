@@ -48,9 +48,8 @@ def _inverse_deviation(node: Node, variance: Tensor) -> Tensor:
 
 def _per_channel(node: Node, index: int) -> Tensor:
     x = node.tensor(0)
-    return along(
-        eddy.reshape(widened(node.tensor(index)), [size_of(x, 1) if x.ndim > 1 else 1]), min(1, x.ndim - 1), x.ndim
-    )
+    channels = size_of(x, 1) if x.ndim > 1 else 1
+    return eddy.reshape(widened(node.tensor(index)), [channels, *[1] * (x.ndim - 2)])
 
 
 def _scaled(node: Node, deviations: Tensor, variance: Tensor) -> Tensor:
@@ -59,8 +58,6 @@ def _scaled(node: Node, deviations: Tensor, variance: Tensor) -> Tensor:
 
 
 def _batch_normalization(node: Node) -> Tensor | list[Tensor]:
-    if not node.get("spatial", 1):
-        raise Unsupported("spatial=0")
     if node.version < 14 and node.output_count > 1:
         raise Unsupported("training before opset 14")
     x = widened(node.tensor(0))
