@@ -23,7 +23,7 @@ from eddy.onnx._node import Node, Subgraph
 from eddy.onnx._rules import RULES
 from eddy.onnx._survey import refusal
 
-# The value of what was refused, and of all that follows from it. Tracing goes on, to find what else is refused.
+# Tracing goes on after a refusal, to find the others. This is the value of what follows from one and has no known type.
 MISSING = object()
 
 
@@ -69,8 +69,8 @@ class Interpreter:
         values.update(zip(body.inputs, inputs, strict=True))
         scope = replace(around, values=values)
         for call in body.calls:
-            results = self._guarded(call, scope)
-            values.update((name, result) for name, result in zip(call.proto.output, results, strict=False) if name)
+            for name, result in zip(call.proto.output, self._guarded(call, scope), strict=False):
+                values[name] = _stand_in(body.types.get(name)) if result is MISSING else result
         outputs = [values[name] for name in body.outputs]
         if any(output is MISSING for output in outputs):
             raise Blocked
@@ -91,6 +91,10 @@ class Interpreter:
                 return self._call(call, inputs, scope)
         except UnsupportedOpsError as error:
             (self.refused[*scope.callers, call],) = error.counts
+            if not call.bodies and not call.target[0] and call.target not in self._model.functions:
+                schema = onnx.defs.get_schema(call.proto.op_type, scope.opsets[""])
+                types = _schemas.inferred_types(schema, call.proto, inputs)
+                return [_stand_in(types.get(name)) for name in call.proto.output]
         except Blocked:
             pass
         except TraceError as error:
@@ -146,8 +150,11 @@ class Interpreter:
                 if proto.ref_attr_name in scope.attributes:
                     yield proto.name, scope.attributes[proto.ref_attr_name]
             elif body := call.bodies.get(proto.name):
-                types = ([_values.declared(body.types.get(n)) for n in names] for names in (body.inputs, body.outputs))
-                yield proto.name, _Attribute(proto, Subgraph(*types, functools.partial(self._subgraph, body, scope)))
+                taken, given = (
+                    [_values.declared(body.types.get(n)) for n in each] for each in (body.inputs, body.outputs)
+                )
+                subgraph = Subgraph(taken, given, functools.partial(self._subgraph, body, scope))
+                yield proto.name, _Attribute(proto, subgraph)
             else:
                 yield proto.name, _Attribute(proto)
 
@@ -179,6 +186,12 @@ class Interpreter:
 
     def _new_key(self) -> Tensor:
         return functools.reduce(eddy.random.fold_in, self._trips, eddy.random.fold_in(self._key(), next(self._draws)))
+
+
+def _stand_in(type: onnx.TypeProto | None) -> Any:
+    is_tensor = type is not None and type.HasField("tensor_type")
+    tensor = _values.stand_in(_values.declared(type)) if is_tensor else None
+    return MISSING if tensor is None else tensor
 
 
 def _resolved(call: Call, inputs: Sequence[Any], attributes: Mapping[str, _Attribute]) -> onnx.NodeProto:

@@ -14,12 +14,14 @@ from eddy._errors import InvalidArgumentError, UnsupportedOpsError
 from eddy._importing.errors import Unsupported, bad_model, converting
 from eddy._program import Program
 from eddy._specs import ArraySpec, Spec, make_spec
+from eddy._tracing.graph import current_graph
 from eddy._tracing.promotion import to_tensor
 from eddy._tracing.tensor import Tensor
 from eddy._tracing.trace import trace
 from eddy.onnx import _parameters, _values
 from eddy.onnx._interpreter import MISSING, Blocked, Interpreter
 from eddy.onnx._model import Initializer, Model, ModelLike
+from eddy.onnx._pruning import prune
 from eddy.onnx._survey import survey
 from eddy.onnx._tensors import DTYPES, dtype_of
 
@@ -42,7 +44,7 @@ def load(
         sizes: Values for named sizes, which are then static.
         constants: Values for inputs or initializers, which are then part of the program. None is an empty optional.
         outputs: The values to return, which may be any in the main graph. What they do not need is left out.
-        trainable: Initializers, or Constants of the main graph, to train although they look like settings or statistics.
+        trainable: Initializers, or Constants of the main graph, to train even if they look like settings.
         folder: Where the external data is. By default that is the folder of the path.
 
     Raises:
@@ -130,8 +132,8 @@ class _Conversion:
         except Blocked:
             return None
         program.parameters = parameters
-        program.frozen = tuple(stored.frozen)
-        program.state = _parameters.running_statistics(body, parameters)
+        program.state = _parameters.running_statistics(body, stored.frozen)
+        program.frozen = tuple(name for name in stored.frozen if name not in program.state)
         return program
 
     def _specs(self, given: Mapping[str, Spec | ArraySpec], sizes: Mapping[str, int]) -> dict[str, Spec | ArraySpec]:
@@ -182,7 +184,9 @@ class _Conversion:
             results = interpreter.run(body, [self._input(name, given) for name in body.inputs])
             taken: set[str] = set()
             outputs = zip(body.outputs, results, strict=True)
-            return {_parameters.fresh_name(name, taken): self._output(name, value) for name, value in outputs}
+            named = {_parameters.fresh_name(name, taken): self._output(name, value) for name, value in outputs}
+            prune(current_graph().body, {value._value for value in named.values()})
+            return named
 
         try:
             return trace(function, specs)
@@ -204,7 +208,7 @@ class _Conversion:
             if declared.depth == declared.is_optional:
                 return self._constant(name, dtype, value)
             items = tuple(self._constant(name, dtype, item) for item in value)
-            return _values.Listed(dtype_of(declared.data_type), items, declared.rank)
+            return _values.Listed(dtype_of(declared.data_type), items)
 
     def _constant(self, name: str, dtype: DType | None, value: Any) -> Tensor:
         try:
@@ -213,12 +217,14 @@ class _Conversion:
             raise bad_model(self._model.file, f"the constant for {name!r} does not suit it: {error}") from None
 
     def _output(self, name: str, value: Any) -> Any:
+        if value is None:
+            raise bad_model(self._model.file, f"the output {name!r} is an input that a function was not given")
         try:
             declared = _values.declared(self._body.types.get(name))
             return _values.traced(_values.present(value) if declared.is_optional else value, declared.rank)
         except Unsupported as detail:
             self._surveyed[f"output ({detail})"] += 1
-            return 0
+            return to_tensor(0)
 
 
 _FLOATS = [number for number, dtype in DTYPES.items() if dtype._kind == Kind.FLOAT]

@@ -153,7 +153,8 @@ class Model:
         outputs = [each.name for each in proto.output]
         return self._ordered(Body(inputs, outputs, self._calls(proto.node, depth), initializers, types))
 
-    def _calls(self, nodes: Iterable[onnx.NodeProto], depth: int) -> list[Call]:
+    def _calls(self, nodes: Sequence[onnx.NodeProto], depth: int) -> list[Call]:
+        self._check_names({node.op_type for node in nodes})
         return [
             Call(
                 node,

@@ -31,15 +31,25 @@ class _Use(enum.Flag):
 _COMPARISONS = ("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual")
 _OPERANDS: dict[_Use, dict[str, tuple[int, ...]]] = {
     _Use.SETTING: {
-        "Resize": (1, 2), "Upsample": (1,), "Pad": (2,), "Clip": (1, 2), "Dropout": (1,), "Range": (0, 1, 2),
-        "OneHot": (0, 1, 2), "CastLike": (1,),
+        "Resize": (1, 2),
+        "Upsample": (1,),
+        "Pad": (2,),
+        "Clip": (1, 2),
+        "Dropout": (1,),
+        "Range": (0, 1, 2),
+        "OneHot": (0, 1, 2),
+        "CastLike": (1,),
     },
     _Use.GUARDED: {"Sqrt": (0,), "Log": (0,), "Reciprocal": (0,), "Div": (1,), "Pow": (0,)},
     _Use.NUMBER: {"Pow": (1,), "Where": (1, 2), **dict.fromkeys(("Min", "Max", "Mod", *_COMPARISONS), (0, 1))},
     _Use.STATISTIC: {
-        "BatchNormalization": (3, 4), "RotaryEmbedding": (1, 2), "Attention": (3,),
-        "NegativeLogLikelihoodLoss": (2,), "SoftmaxCrossEntropyLoss": (2,),
-        "QuantizeLinear": (1,), "DequantizeLinear": (1,),
+        "BatchNormalization": (3, 4),
+        "RotaryEmbedding": (1, 2),
+        "Attention": (3,),
+        "NegativeLogLikelihoodLoss": (2,),
+        "SoftmaxCrossEntropyLoss": (2,),
+        "QuantizeLinear": (1,),
+        "DequantizeLinear": (1,),
     },
 }
 _MOVES = ("Identity", "Cast", "CastLike", "Reshape", "Squeeze", "Unsqueeze", "Expand")
@@ -133,7 +143,7 @@ def _is_setting(name: str, array: Array, use: _Use) -> bool:
     if array.size != 1:
         return array.size == 0 or (_Use.SETTING in use and array.size <= _LARGEST_SETTING)
     number = abs(float(array.flat[0]))
-    is_epsilon = _Use.GUARDED in use and number <= _LARGEST_EPSILON
+    is_epsilon = _Use.GUARDED in use and 0 < number <= _LARGEST_EPSILON and not name.endswith(("bias", "weight"))
     is_literal = array.ndim == 0 and _MADE_UP.search(name) is not None
     return bool(use & (_Use.SETTING | _Use.NUMBER)) or is_epsilon or is_literal or not np.isfinite(number)
 

@@ -25,8 +25,8 @@ _Option = defs.OpSchema.FormalParameterOption
 
 @functools.lru_cache(maxsize=1024)
 def find(domain: str, op: str, version: int) -> defs.OpSchema | None:
-    """The schema in force, if the op has a rule or a function body. Raises Unsupported for an opset that has neither."""
-    if not isinstance(op, str) or not isinstance(domain, str) or not defs.has(op, domain):
+    """The schema in force, if the op has a rule or a function body. Raises Unsupported for another opset."""
+    if not isinstance(domain, str) or not defs.has(op, domain):
         return None
     if not 0 < version < 2**31 or not defs.has(op, version, domain):
         raise Unsupported(f"not in opset {version}")
@@ -62,7 +62,20 @@ def function_body(schema: Any, version: int, node: onnx.NodeProto, inputs: Seque
         data = schema.get_context_dependent_function_with_opset_version(chosen, node.SerializeToString(), types)
     if not data:
         raise Unsupported("no function body for these inputs and attributes")
-    return onnx.FunctionProto.FromString(data)
+    function = onnx.FunctionProto.FromString(data)
+    # It lists even the optional outputs that it leaves out, as the node does.
+    made = [name for each in function.node for name in each.output if name]
+    function.output[:] = [name if name in made else made[-1] for name in function.output]
+    return function
+
+
+def inferred_types(schema: defs.OpSchema, node: onnx.NodeProto, inputs: Sequence[Any]) -> dict[str, onnx.TypeProto]:
+    """Those of a checked node's outputs, as far as ONNX can tell."""
+    types = {name: type_proto(value) for name, value in zip(node.input, inputs, strict=True) if name}
+    try:
+        return onnx.shape_inference.infer_node_outputs(schema, node, types)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, ValueError):
+        return {}
 
 
 def defaults(schema: defs.OpSchema) -> list[onnx.AttributeProto]:
@@ -77,7 +90,7 @@ def check(
         raise ValueError(f"it cannot have {len(inputs)} inputs")
     if output_count > schema.max_output:
         raise ValueError(f"it cannot have {output_count} outputs")
-    declared = schema.attributes
+    declared: Mapping[str, Any] = schema.attributes
     for name, attribute in attributes.items():
         if name not in declared:
             raise Unsupported(f"attribute {name}")

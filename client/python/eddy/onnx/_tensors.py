@@ -40,7 +40,7 @@ def dtype_of(number: int) -> DType:
 
 
 class TensorReader:
-    """Reads the tensors of one model, whose external data must lie in one of `folders`. Locations start at the first."""
+    """Reads one model's tensors. External data must lie in one of `folders`, and locations start at the first."""
 
     def __init__(self, file: str, folders: list[Path]) -> None:
         self._file, self._folders = file, folders
@@ -80,7 +80,8 @@ class TensorReader:
             files.check_not_pointer(path, file.read(files.START_BYTES))
             if length != needed:
                 raise _Mismatch(f"needs {needed} bytes, but its external data has a length of {length}")
-            if not 0 <= offset <= (size := path.stat().st_size) - needed:
+            size = path.stat().st_size
+            if not 0 <= offset <= size - needed:
                 raise _Mismatch(
                     f"needs bytes {offset} to {offset + needed} of {location!r}, which has {size}; "
                     "that file is truncated, or belongs to another model"

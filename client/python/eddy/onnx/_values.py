@@ -149,6 +149,16 @@ def content(value: Any) -> Any:
     return array.read(0)
 
 
+def stand_in(type: Declared) -> Tensor | None:
+    """A tensor of this type, if that is known, for a program that will never run."""
+    if type.depth or type.shape is None or type.data_type not in DTYPES:
+        return None
+    tensor: Tensor = TensorArray(DTYPES[type.data_type], [s if isinstance(s, int) else None for s in type.shape]).read(
+        0
+    )
+    return tensor
+
+
 def rehearsed(function: Callable[[], _T]) -> _T:
     """Traces a function only for the types of its results. Its ops are thrown away."""
     graph = current_graph()

@@ -49,7 +49,7 @@ class BackendRep(base.BackendRep):
         self._latest: tuple[object, Program, LoadedProgram] | None = None
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """Takes a list in the order of the graph's inputs, a dict, or one array. Returns a tuple that names index too."""
+        """Takes a list in the order of the graph's inputs, a dict, or one array. Names index the result too."""
         values = self._named(inputs)
         program, loaded = self._loaded(values)
         given = {name: value for name, value in values.items() if name in program.input_names}
@@ -82,18 +82,22 @@ class BackendRep(base.BackendRep):
     def _loaded(self, values: Mapping[str, Any]) -> tuple[Program, LoadedProgram]:
         body = self._model.body
         specs = {name: spec for name in body.inputs if (spec := self._missing_spec(name, values[name]))}
+        # An empty sequence does not show the rank of its items, which files often get wrong.
+        always = [name for name, x in values.items() if name in body.initializers or self._is_empty(name, x)]
         program = None
         if self._fixed is None:
-            self._fixed, program = self._fewest_constants(specs, values)
-        constants = {name: x for name, x in values.items() if name in self._fixed or name in body.initializers}
+            self._fixed, program = self._fewest_constants(specs, values, always)
+        constants = {name: values[name] for name in (*always, *self._fixed)}
         arrays = {name: np.asarray(x) for name, x in constants.items()}
         signature = specs, {name: (x.shape, x.dtype, x.tobytes()) for name, x in arrays.items()}
         latest = self._latest
         if latest is None or latest[0] != signature:
-            if program is None or len(constants) > len(self._fixed):
-                program = self._convert(specs, constants)
+            program = program or self._convert(specs, constants)
             self._latest = latest = signature, program, (self._client or default_client()).load(program)
         return latest[1:]
+
+    def _is_empty(self, name: str, value: Any) -> bool:
+        return self._declared(name).depth > 0 and isinstance(value, list) and not value
 
     def _convert(self, specs: Mapping[str, Spec | ArraySpec], constants: Mapping[str, Any]) -> Program:
         return convert(self._model, Options(inputs=specs, constants=constants, may_draw=self._keys is not None))
@@ -108,10 +112,10 @@ class BackendRep(base.BackendRep):
         return make_spec(dtype, [None] * np.ndim(value), declared.depth)
 
     def _fewest_constants(
-        self, specs: Mapping[str, Spec | ArraySpec], values: Mapping[str, Any]
+        self, specs: Mapping[str, Spec | ArraySpec], values: Mapping[str, Any], always: Sequence[str]
     ) -> tuple[list[str], Program]:
         def attempt(names: Sequence[str]) -> Program:
-            return self._convert(specs, {name: values[name] for name in names})
+            return self._convert(specs, {name: values[name] for name in (*always, *names)})
 
         with contextlib.suppress(UnsupportedOpsError):
             return [], attempt([])

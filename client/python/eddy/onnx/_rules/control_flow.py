@@ -95,8 +95,8 @@ def _loop(node: Node) -> list[Any]:
         if not isinstance(scanned, Tensor):
             raise Unsupported("a scan output that is not a tensor")
         loop.collect(scanned)
-    # With a count and no condition, the specification ignores that of the body.
-    is_counted = not node.has(1) or all(known.constant(x) for x in (start, results[0]))
+    # The body's condition counts even if the node has none. The specification differs, but its own runtimes do this.
+    is_counted = all(known.constant(x) for x in (start, results[0]))
 
     def more(trip: Tensor, goes_on: Tensor, _: Any) -> Tensor:
         return goes_on if limit is None else trip < limit if is_counted else goes_on & (trip < limit)

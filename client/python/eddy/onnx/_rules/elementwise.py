@@ -10,18 +10,44 @@ import eddy
 from eddy._dtypes import Kind, bool_, float64, int8, promote_types, uint8
 from eddy._importing import known
 from eddy._importing.errors import Unsupported
-from eddy._tracing.tensor import Tensor
+from eddy._tracing.graph import current_graph
+from eddy._tracing.sizes import proved_equal
+from eddy._tracing.tensor import Tensor, size_of
+from eddy._tracing.value_type import Symbol
 from eddy.onnx._node import Node, Rule
 from eddy.onnx._tensors import dtype_of
 
 _SAME: dict[str, Callable[..., Tensor]] = {
-    "Abs": eddy.abs, "Neg": eddy.negative, "Sign": eddy.sign, "Reciprocal": eddy.reciprocal, "Sqrt": eddy.sqrt,
-    "Ceil": eddy.ceil, "Floor": eddy.floor, "Round": eddy.round, "Exp": eddy.exp, "Log": eddy.log,
-    "Sin": eddy.sin, "Cos": eddy.cos, "Tan": eddy.tan, "Asin": eddy.asin, "Acos": eddy.acos, "Atan": eddy.atan,
-    "Sinh": eddy.sinh, "Cosh": eddy.cosh, "Asinh": eddy.asinh, "Acosh": eddy.acosh, "Atanh": eddy.atanh,
-    "Add": eddy.add, "Sub": eddy.subtract, "Mul": eddy.multiply, "Where": eddy.where, "IsNaN": eddy.isnan,
-    "Equal": eddy.equal, "Less": eddy.less, "Greater": eddy.greater,
-    "LessOrEqual": eddy.less_equal, "GreaterOrEqual": eddy.greater_equal,
+    "Abs": eddy.abs,
+    "Neg": eddy.negative,
+    "Sign": eddy.sign,
+    "Reciprocal": eddy.reciprocal,
+    "Sqrt": eddy.sqrt,
+    "Ceil": eddy.ceil,
+    "Floor": eddy.floor,
+    "Round": eddy.round,
+    "Exp": eddy.exp,
+    "Log": eddy.log,
+    "Sin": eddy.sin,
+    "Cos": eddy.cos,
+    "Tan": eddy.tan,
+    "Asin": eddy.asin,
+    "Acos": eddy.acos,
+    "Atan": eddy.atan,
+    "Sinh": eddy.sinh,
+    "Cosh": eddy.cosh,
+    "Asinh": eddy.asinh,
+    "Acosh": eddy.acosh,
+    "Atanh": eddy.atanh,
+    "Sub": eddy.subtract,
+    "Mul": eddy.multiply,
+    "Where": eddy.where,
+    "IsNaN": eddy.isnan,
+    "Equal": eddy.equal,
+    "Less": eddy.less,
+    "Greater": eddy.greater,
+    "LessOrEqual": eddy.less_equal,
+    "GreaterOrEqual": eddy.greater_equal,
     **dict.fromkeys(("Not", "BitwiseNot"), eddy.bitwise_invert),
     **dict.fromkeys(("And", "BitwiseAnd"), eddy.bitwise_and),
     **dict.fromkeys(("Or", "BitwiseOr"), eddy.bitwise_or),
@@ -39,6 +65,28 @@ def truncated_divide(x: Tensor, y: Tensor) -> Tensor:
 
 def _signs_differ(x: Tensor, y: Tensor) -> Tensor:
     return (x < 0) != (y < 0)
+
+
+def _add(node: Node) -> Tensor:
+    """A transformer adds table[:n] to n embeddings. That slice has min(n, length) rows, but the sum can only have n."""
+    x, y = node.tensors()
+    total = x + y
+    shape = list(total.shape)
+    for axis in range(-min(x.ndim, y.ndim), 0):
+        a, b = size_of(x, axis), size_of(y, axis)
+        if isinstance(a, Tensor) and isinstance(b, Tensor) and not proved_equal(a, b):
+            shape[axis] = a if _is_capped(b, a) else b if _is_capped(a, b) else shape[axis]
+    return eddy.reshape(total, shape)
+
+
+def _is_capped(size: Tensor, by: Tensor) -> bool:
+    """Whether `size` is the lesser of `by` and a constant above 0."""
+    symbol = size._value.as_size
+    origin = current_graph().find_size(symbol) if isinstance(symbol, Symbol) else None
+    if origin is None or origin.op is None or origin.op.name != "minimum":
+        return False
+    first, cap = origin.op.operands
+    return proved_equal(Tensor(first), by) and isinstance(cap.as_size, int) and cap.as_size > 0
 
 
 def _div(node: Node) -> Tensor:
@@ -108,6 +156,7 @@ def _bit_cast(node: Node) -> Tensor:
 RULES: dict[str, Rule] = {
     **dict.fromkeys(_SAME, lambda node: _SAME[node.op](*node.tensors())),
     **dict.fromkeys(_FOLDED, lambda node: functools.reduce(_FOLDED[node.op], node.tensors())),
+    "Add": _add,
     "BitCast": _bit_cast,
     "BitShift": _bit_shift,
     "Cast": lambda node: eddy.astype(node.tensor(0), dtype_of(node["to"])),

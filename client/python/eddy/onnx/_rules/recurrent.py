@@ -26,7 +26,9 @@ _FUNCTIONS: dict[str, Callable[..., Tensor]] = {name.lower(): each for name, eac
 _SETTINGS: dict[str, dict[str, float | None]] = {
     **{name: {} for name in ("relu", "tanh", "sigmoid", "softsign", "softplus")},
     **{name: {"alpha": None, "beta": None} for name in ("affine", "scaledtanh")},
-    "leakyrelu": {"alpha": 0.01}, "thresholdedrelu": {"alpha": 1.0}, "elu": {"alpha": 1.0},
+    "leakyrelu": {"alpha": 0.01},
+    "thresholdedrelu": {"alpha": 1.0},
+    "elu": {"alpha": 1.0},
     "hardsigmoid": {"alpha": 0.2, "beta": 0.5},
 }
 

@@ -8,7 +8,7 @@ import eddy
 from eddy._dtypes import Kind, float64
 from eddy._importing.ops.shapes import product, widened
 from eddy._tracing.sizes import many_axes, one_axis
-from eddy._tracing.tensor import Tensor, apply
+from eddy._tracing.tensor import Tensor, apply, size_of
 from eddy.onnx._node import Node, Rule
 from eddy.onnx._rules.elementwise import truncated_divide
 
@@ -59,7 +59,7 @@ def _position(node: Node) -> Tensor:
     if not node.get("select_last_index"):
         return find(x, axis, keepdims=keepdims)
     from_end = find(eddy.flip(x, axis), axis, keepdims=keepdims)
-    return x.shape[axis] - 1 - from_end
+    return size_of(x, axis) - 1 - from_end
 
 
 def _running(node: Node) -> Tensor:
