@@ -1,6 +1,6 @@
 """Runs the node tests that ship in the onnx package.
 
-    python tests/onnx_import/node_cases.py 'conv|pool'      # those whose names match; -v adds tracebacks
+python tests/onnx_import/node_cases.py 'conv|pool'      # those whose names match; -v adds tracebacks
 """
 
 import collections
