@@ -64,7 +64,9 @@ def test_weights_are_trained_and_statistics_frozen_and_settings_constant():
     }""",
         **{name: np.ones(2, np.float32) for name in ("gain", "bias", "mean", "var", "ones", "unused")},
         **{name: np.float32(2) for name in ("power", "top", "val_7", "temperature")},
-        factor=np.float32([2]), slope=np.float32([0.1]), tiny=np.float32(1e-5),
+        factor=np.float32([2]),
+        slope=np.float32([0.1]),
+        tiny=np.float32(1e-5),
     )
     program = eddy.onnx.load(model)
     assert sorted(program.parameters) == ["bias", "gain", "mean", "slope", "temperature", "var"]
