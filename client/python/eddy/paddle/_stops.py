@@ -1,0 +1,38 @@
+"""Where a model stops gradients.
+
+`no_grad` and `stop_gradient = True` leave no op in the file, only a flag on each result. But a result is also flagged
+if its operands are, and so wrongly past a loop whose state starts as a constant. Only a flag that does not follow from
+the operands' was meant.
+"""
+
+from __future__ import annotations
+
+from eddy.paddle._graph import Block, Op, Type
+from eddy.paddle._mutation import overwritten
+
+
+def stopped_values(body: Block) -> set[int]:
+    ops = list(body.walk())
+    live = {result.id for op in ops for result in op.results if not result.is_stopped and _is_float(result.type)}
+    computing = [op for op in ops if op.operands and op.name != "fetch" and _has_reliable_flags(op)]
+    # Then the model was saved under no_grad as a whole, which says nothing about how it is trained.
+    if not any(result.id in live for op in computing for result in op.results):
+        return set()
+    for op in reversed(ops):
+        for block in op.blocks if op.name == "while" else []:
+            live |= {each.id for each, first in zip(block.arguments, op.operands[1:], strict=False) if first in live}
+    return {
+        result.id
+        for op in computing
+        if live.intersection(op.operands)
+        for result in op.results
+        if result.is_stopped and _is_float(result.type)
+    }
+
+
+def _has_reliable_flags(op: Op) -> bool:
+    return not (op.blocks or overwritten(op) or "array" in op.name or op.name == "builtin.combine")
+
+
+def _is_float(type: Type) -> bool:
+    return any(map(_is_float, type.parts)) or (type.kind == "dtensor" and type.dtype.startswith(("f", "bf")))
