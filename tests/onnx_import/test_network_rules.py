@@ -210,3 +210,12 @@ def test_a_negative_label_does_not_count_from_the_end(client):
 def test_what_cannot_be_imported_is_named(case, error, message):
     with pytest.raises(error, match=message):
         eddy.onnx.load(model_of(*case))
+
+
+@pytest.mark.parametrize(("producer", "span"), [("pytorch", 3), ("other", 3.5)])
+def test_aligns_corners_as_the_models_writer_meant(client, producer, span):
+    settings = {"mode": "linear", "coordinate_transformation_mode": "align_corners"}
+    model = model_of(*node("Resize", 13, ("n",), None, floats(1.5), **settings))
+    model.producer_name = producer
+    (y,) = client.load(eddy.onnx.load(model)).run({"x0": [0, 1, 2]})
+    np.testing.assert_allclose(y, np.arange(4) * 2 / span, rtol=1e-6)

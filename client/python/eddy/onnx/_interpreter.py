@@ -125,7 +125,7 @@ class Interpreter:
                 decoded = {name: self._decoded(each) for name, each in attributes.items()}
                 # Split has as many parts as outputs, whether they have names or not.
                 count = len(call.proto.output) if op == "Split" else count
-                given = RULES[op](Node(op, version, inputs, decoded, count, self._new_key))
+                given = RULES[op](Node(op, version, inputs, decoded, count, self._new_key, self._model.producer))
                 results = list(given) if isinstance(given, tuple | list) else [given]
             else:
                 body = _schemas.function_body(schema, version, _resolved(call, inputs, attributes), inputs)

@@ -12,6 +12,7 @@ import numpy as np
 from eddy._dtypes import DType, Kind, default_dtype, to_array
 from eddy._errors import InvalidArgumentError, UnsupportedOpsError
 from eddy._importing.errors import Unsupported, bad_model, converting
+from eddy._importing.pruning import prune
 from eddy._program import Program
 from eddy._specs import ArraySpec, Spec, make_spec
 from eddy._tracing.graph import current_graph
@@ -21,7 +22,6 @@ from eddy._tracing.trace import trace
 from eddy.onnx import _parameters, _values
 from eddy.onnx._interpreter import MISSING, Blocked, Interpreter
 from eddy.onnx._model import Initializer, Model, ModelLike
-from eddy.onnx._pruning import prune
 from eddy.onnx._survey import survey
 from eddy.onnx._tensors import DTYPES, dtype_of
 

@@ -36,6 +36,7 @@ class Node:
             a `TypeProto`, or a list of those. `node["axis"]` reads one, and `node.get("pads")` one without a default.
         output_count: How many outputs there are, up to the last that has a name.
         new_key: Gives a random key that no other draw has.
+        producer: The tool that wrote the model.
     """
 
     op: str
@@ -44,6 +45,7 @@ class Node:
     attributes: Mapping[str, Any]
     output_count: int
     new_key: Callable[[], Tensor]
+    producer: str
 
     def __getitem__(self, attribute: str) -> Any:
         return self.attributes[attribute]

@@ -64,9 +64,12 @@ def _upsample(node: Node) -> Tensor:
 def _resize(node: Node) -> Tensor:
     x, coordinates = node.tensor(0), node["coordinate_transformation_mode"]
     axes = many_axes(node.get("axes") or None, x.ndim, "Resize")
+    # Where size times scale is not whole, ONNX aligns to that, and PyTorch to the result's size.
+    if coordinates == "align_corners" and node.producer != "pytorch":
+        coordinates = "align_scaled_corners"
     settings = {
         "mode": _mode(node),
-        "coordinates": "align_scaled_corners" if coordinates == "align_corners" else coordinates,
+        "coordinates": coordinates,
         "rounding": node["nearest_mode"],
         "cubic_a": node["cubic_coeff_a"],
         "antialias": bool(node.get("antialias")),
