@@ -182,6 +182,11 @@ def test_a_malformed_op_is_named(saved, tmp_path, name, edit, cause):
         eddy.paddle.load(tmp_path, weights=False)
 
 
+def test_an_attribute_out_of_range_is_refused(saved, tmp_path):
+    edited(saved("Recognizer"), tmp_path, "1.conv2d", lambda op: attribute(op, "strides")["D"][0].update(D=2**70))
+    assert_refused(tmp_path, "malformed")
+
+
 def _places(node):
     for key in node if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else ():
         yield node, key

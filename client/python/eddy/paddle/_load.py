@@ -5,13 +5,17 @@ from __future__ import annotations
 import collections
 import os
 import warnings
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-from eddy._dtypes import Kind, int64
-from eddy._errors import UnsupportedOpsError
+from eddy._dtypes import Array, Kind, int64
+from eddy._errors import Error, UnsupportedOpsError
 from eddy._importing.errors import bad_model
 from eddy._program import Program
 from eddy._specs import Spec
+from eddy._tracing.tensor import Tensor
+from eddy._tracing.tensor_array import Traced
 from eddy._tracing.trace import trace
 from eddy.paddle._dtypes import BY_NAME
 from eddy.paddle._element_types import Retrace
@@ -57,20 +61,28 @@ def load(path: str | os.PathLike[str], *, weights: bool = True) -> Program:
     if key is not None:
         specs[key], ids[key] = Spec(int64), KEY
     state = {name: f"next.{name}" for name in parameters if interpreter.changes(ids[name])}
+    further = {output: ids[name] for name, output in state.items()}
+
+    def model(**inputs: Tensor) -> dict[str, Traced]:
+        return interpreter.outputs({ids[name]: x for name, x in inputs.items()}, further)
+
+    program = _traced(file, model, specs, parameters)
+    program.frozen = tuple(sorted((_frozen(body, sources, specs) & parameters.keys()) - state.keys()))
+    program.state, program.key_input = state, key
+    return program
+
+
+def _traced(file: Path, model: Callable[..., Any], specs: dict[str, Spec], parameters: dict[str, Array]) -> Program:
     while True:
         try:
-            program = trace(
-                lambda **inputs: interpreter.outputs(
-                    {ids[name]: x for name, x in inputs.items()}, {output: ids[name] for name, output in state.items()}
-                ),
-                specs,
-                parameters=parameters,
-            )
+            return trace(model, specs, parameters=parameters)
         except Retrace:
             continue
-        program.frozen = tuple(sorted((_frozen(body, sources, specs) & parameters.keys()) - state.keys()))
-        program.state, program.key_input = state, key
-        return program
+        except Error:
+            raise
+        except (OverflowError, TypeError, ValueError) as error:
+            # Some attributes are first looked at when the program is serialised.
+            raise bad_model(file, f"an attribute is malformed ({error})") from error
 
 
 def _graph_file(path: Path) -> Path:
