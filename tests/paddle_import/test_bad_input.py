@@ -183,8 +183,9 @@ def test_a_malformed_op_is_named(saved, tmp_path, name, edit, cause):
 
 
 def test_an_attribute_out_of_range_is_refused(saved, tmp_path):
-    edited(saved("Recognizer"), tmp_path, "1.conv2d", lambda op: attribute(op, "strides")["D"][0].update(D=2**70))
-    assert_refused(tmp_path, "malformed")
+    model = saved("nn.Conv1D(4, 3, 3, 2, 1) | layer(line)")
+    edited(model, tmp_path, "1.conv2d", lambda op: attribute(op, "strides")["D"][1].update(D=2**70))
+    assert_refused(tmp_path, "an attribute is malformed")
 
 
 def _places(node):
