@@ -90,7 +90,7 @@ def grad(
     """
     with opened(program) as source:
         loaded, reader = source.loaded, ValueReader(CsvSettings(decimal, header))
-        split = make_split(loaded, wrt, memory_budget)
+        split = make_split(source, wrt, memory_budget)
         destinations = plan_destinations(files, {name: loaded.inputs[name] for name in split.wrt})
         values = reader.read(inputs, loaded.inputs, optional=loaded.parameter_names)
         weights = _read_cotangents(reader, cotangents, loaded)

@@ -10,13 +10,21 @@ from typing import Any
 import click
 
 from eddy._client.split import SavedValue
+from eddy._command.destinations import plan_destinations
 from eddy._command.failure import Failure
 from eddy._command.json_output import show_json
 from eddy._command.options import shared_options, wants_json
-from eddy._command.program_files import PROGRAM_HELP, PROTOBUF_SUFFIXES, opened, program_argument, write_program
+from eddy._command.program_files import (
+    PROGRAM_HELP,
+    PROTOBUF_SUFFIXES,
+    OpenProgram,
+    opened,
+    program_argument,
+    write_program,
+)
 from eddy._command.replacement import replacing, require_writable
 from eddy._command.split_options import make_split, split_options
-from eddy._command.terminal import counted, printable, say, show_table, type_text
+from eddy._command.terminal import counted, printable, say, show_table, type_text, warn
 
 _DRAWINGS = (".svg", ".png", ".pdf", ".dot")
 _PROGRAMS = (".eddy", ".txt", *PROTOBUF_SUFFIXES)
@@ -43,9 +51,10 @@ def check(program: str) -> None:
 @click.command(epilog=PROGRAM_HELP)
 @program_argument
 @click.option("-o", "--output", type=_FILE, help="Draw as .svg, .png, .pdf or .dot; or convert to .eddy or .pb.")
+@click.option("--weights", metavar="FILE", help="Write an imported model's weights, to .safetensors or .npz.")
 @split_options
 @shared_options
-def show(program: str, output: Path | None, wrt: Sequence[str], memory_budget: int | None) -> None:
+def show(program: str, output: Path | None, weights: str | None, wrt: Sequence[str], memory_budget: int | None) -> None:
     """Print a program's text form, or draw it. With --wrt, its forward and backward halves."""
     if memory_budget is not None and not wrt:
         raise click.UsageError("--memory-budget needs --wrt")
@@ -56,7 +65,9 @@ def show(program: str, output: Path | None, wrt: Sequence[str], memory_budget: i
             )
         _require_format(output, _DRAWINGS + _PROGRAMS)
     with opened(program) as source:
-        halves = make_split(source.loaded, wrt, memory_budget) if wrt else None
+        halves = make_split(source, wrt, memory_budget) if wrt else None
+        if weights is not None:
+            _write_weights(source, weights)
         if output is None:
             if halves is None:
                 _show_texts({"text": source.loaded.text()})
@@ -65,12 +76,21 @@ def show(program: str, output: Path | None, wrt: Sequence[str], memory_budget: i
             return
         if output.suffix.lower() in _PROGRAMS:
             write_program(source.loaded.export(), output)
+            if source.parameters and weights is None:
+                warn(f"{output} does not hold the model's weights; --weights FILE writes those")
         else:
             from eddy._drawing import draw_program, draw_split
 
             _write_drawing(draw_program(source.loaded.export()) if halves is None else draw_split(halves), output)
     if wants_json():
         show_json({"file": str(output)})
+
+
+def _write_weights(source: OpenProgram, file: str) -> None:
+    if not source.parameters:
+        raise Failure("--weights needs the file of a model that has weights")
+    for destination in plan_destinations([file], {name: source.loaded.inputs[name] for name in source.parameters}):
+        destination.write(source.parameters)
 
 
 def _require_format(path: Path, suffixes: Sequence[str]) -> None:
@@ -127,7 +147,7 @@ def split(
     for path in filter(None, [forward, backward]):
         _require_format(path, _PROGRAMS)
     with opened(program) as source:
-        halves = make_split(source.loaded, wrt, memory_budget, sparse)
+        halves = make_split(source, wrt, memory_budget, sparse)
         saved = [dataclasses.replace(each, file=source.source_file(each.file)) for each in halves.saved_values]
         if forward is not None:
             write_program(halves.forward_program, forward)

@@ -8,19 +8,24 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import click
 
 from eddy._client.client import Client
 from eddy._client.loaded_program import LoadedProgram
 from eddy._command.failure import Failure
+from eddy._command.model_files import import_model
 from eddy._command.options import open_client
 from eddy._command.replacement import replacing
 from eddy._errors import Error, InvalidArgumentError
 from eddy._program import Program
 
 PROTOBUF_SUFFIXES = (".pb", ".binpb")
-PROGRAM_HELP = "PROGRAM is a file in the text form or in protobuf, - for standard input, or saved:NAME on the server."
+PROGRAM_HELP = (
+    "PROGRAM is a file in the text form or in protobuf; a model of ONNX (.onnx), PyTorch (.pt2) or Paddle (.json);"
+    " - for standard input; or saved:NAME on the server."
+)
 _SAVED = "saved:"
 # The server's name for the file of an op that says no other.
 _TEXT = "<text>"
@@ -30,11 +35,21 @@ _PROTOBUF_START = b"\x08"
 
 @dataclass(frozen=True)
 class OpenProgram:
-    """`file` is None for a saved program."""
+    """`file` is None for a saved program. `model` is what was imported, from another framework's file."""
 
     client: Client
     loaded: LoadedProgram
     file: str | None
+    model: Program | None = None
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The values that came with the file."""
+        return {} if self.model is None else self.model.parameters
+
+    @property
+    def untrained(self) -> set[str]:
+        return set() if self.model is None else {*self.model.frozen, *self.model.state}
 
     def source_file(self, name: str | None) -> str | None:
         return self.file if name == _TEXT and self.file else name
@@ -48,7 +63,8 @@ def opened(argument: str, *, to_save: bool = False) -> Iterator[OpenProgram]:
         yield OpenProgram(client, client.open_program(argument.removeprefix(_SAVED)), None)
         return
     file = "<stdin>" if argument == "-" else argument
-    program = _parse(sys.stdin.buffer.read() if argument == "-" else Path(argument).read_bytes(), file)
+    model = None if argument == "-" else import_model(Path(argument))
+    program = model or _parse(sys.stdin.buffer.read() if argument == "-" else Path(argument).read_bytes(), file)
     client = open_client(needs_state=to_save, may_create_state=to_save)
     try:
         try:
@@ -57,7 +73,7 @@ def opened(argument: str, *, to_save: bool = False) -> Iterator[OpenProgram]:
             if _TEXT in str(error):
                 raise
             raise Failure(f"{file}{', ' if str(error).startswith('line ') else ': '}{error}") from None
-        yield OpenProgram(client, loaded, file)
+        yield OpenProgram(client, loaded, file, model)
     except Error as error:
         error.args = (str(error).replace(f"{_TEXT}:", f"{file}:"),)
         raise

@@ -49,13 +49,13 @@ def list_programs() -> None:
 def save(
     name: str, program: str, overwrite: bool, inputs: Sequence[str], decimal: DecimalMark | None, header: bool | None
 ) -> None:
-    """Keep the file PROGRAM under NAME, with each INPUT bound as a parameter."""
+    """Keep the file PROGRAM under NAME, with its weights and each INPUT bound as parameters."""
     with opened(program, to_save=True) as source:
         loaded = source.loaded
         if inputs and source.file is None:
             raise click.UsageError("a saved program keeps its parameters; to bind others, give its file")
         if values := ValueReader(CsvSettings(decimal, header)).read(inputs, loaded.inputs, optional=loaded.inputs):
-            loaded = source.client.load(loaded.export(), values)
+            loaded = source.client.load(loaded.export(), source.parameters | values)
         try:
             loaded.save(name, overwrite)
         except AlreadyExistsError:

@@ -14,6 +14,7 @@ from eddy._client.loaded_program import LoadedProgram
 from eddy._client.split import Split
 from eddy._command.failure import Failure
 from eddy._command.options import together
+from eddy._command.program_files import OpenProgram
 from eddy._dtypes import Kind
 from eddy._errors import InvalidArgumentError
 
@@ -40,9 +41,10 @@ split_options = together(
 )
 
 
-def make_split(loaded: LoadedProgram, wrt: Sequence[str], budget: int | None, sparse: Sequence[str] = ()) -> Split:
-    """Without `wrt`, by every floating-point input."""
-    floats = [name for name, spec in loaded.inputs.items() if spec.dtype._kind == Kind.FLOAT]
+def make_split(source: OpenProgram, wrt: Sequence[str], budget: int | None, sparse: Sequence[str] = ()) -> Split:
+    """Without `wrt`, by every floating-point input but a model's buffers."""
+    loaded, untrained = source.loaded, source.untrained
+    floats = [name for name, spec in loaded.inputs.items() if spec.dtype._kind == Kind.FLOAT and name not in untrained]
     if not (wrt or floats):
         raise Failure("the program has no floating-point input, and so no gradient")
     return loaded.split(_chosen(wrt, loaded, "--wrt") or floats, budget, sparse=_chosen(sparse, loaded, "--sparse"))
