@@ -33,7 +33,7 @@ def test_one_error_counts_all_that_is_unsupported():
     model = parse("""
     g (float[n, 4, 1] x, bool c, int64[1] axes, uint16[1] small) => (float[] y, float[] z) {
         a = ReduceSum(x, axes)
-        i = Squeeze(x)
+        i = Squeeze(x, axes)
         r = CumSum(x, axes)
         s = CumSum(r, axes)
         b = DFT(x)
@@ -53,7 +53,7 @@ def test_one_error_counts_all_that_is_unsupported():
         "input (dtype UINT16)": 1,
         "CumSum (axis known only at run time)": 2,
         "ReduceSum (axes known only at run time)": 1,
-        "Squeeze (no axes, and sizes known only at run time)": 1,
+        "Squeeze (axes known only at run time)": 1,
     }
     assert unsupported(model, outputs=["b"]) == {"DFT": 1}
 
@@ -70,7 +70,7 @@ def test_a_refusal_in_a_loop_that_is_traced_twice_counts_once():
 
 def test_opsets_attributes_and_dtypes_that_no_rule_covers_are_refused():
     text = "g (float[2] x) => (float[2] y) { y = Clip <min = 0.0> (x) }"
-    assert unsupported(parse(text, 9)) == {"Clip (opset 9; onnx.version_converter can bring it to 11)": 1}
+    assert unsupported(parse(text, 5)) == {"Clip (opset 5; onnx.version_converter can bring it to 7)": 1}
     assert unsupported(parse(text, 13)) == {"Clip (attribute min)": 1}
     assert unsupported(parse(text, 999)) == {"Clip (opset 999, which is newer than the onnx package)": 1}
     assert unsupported(parse(LINEAR, w=W.astype(np.uint32), b=B)) == {"initializer (dtype UINT32)": 1}
@@ -235,3 +235,27 @@ def test_graphs_that_are_nested_too_deeply():
 )
 def test_an_option_that_does_not_suit_the_model(options, cause):
     assert_refused(linear(), cause, **options)
+
+
+def test_a_size_that_outgrows_i64_is_named():
+    model = parse(
+        f"g (float[1, 2, 3] x, float[2, {2**62}, 1] w) => (float[] y) {{ y = ConvTranspose <group = 2> (x, w) }}"
+    )
+    with pytest.raises(eddy.InvalidArgumentError, match="its sizes cannot be"):
+        eddy.onnx.load(model)
+
+
+def test_a_shape_that_declares_billions_of_axes_is_not_built():
+    model = parse(f"g (float[2] x, int64[{2**31 - 1}] s) => (float[] y) {{ y = Reshape(x, s) }}")
+    assert unsupported(model) == {"Reshape (a list of more than 256 sizes)": 1}
+
+
+def test_tensors_cannot_multiply_one_external_file_without_limit(tmp_path):
+    (tmp_path / "data").write_bytes(bytes(2**20))
+    names = [f"w{i}" for i in range(200)]
+    model = parse(f"g () => (float[] y) {{ y = Sum({', '.join(names)}) }}")
+    for name in names:
+        tensor = model.graph.initializer.add(name=name, data_type=1, dims=[2**18], data_location="EXTERNAL")
+        tensor.external_data.add(key="location", value="data")
+    with pytest.raises(eddy.InvalidArgumentError, match="shares its bytes in 'data' with too many"):
+        eddy.onnx.load(model, folder=tmp_path)

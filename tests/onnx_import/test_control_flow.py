@@ -137,7 +137,7 @@ def test_a_condition_on_static_sizes_picks_its_branch_at_import(client):
     g (float[n, 1] x) => (float[] y) <int64 one = {1}, int64[1] axes = {1}> {
         shape = Shape(x) width = Gather(shape, one) is_thin = Equal(width, one)
         y = If (is_thin) <then_branch = a () => (float[] r) { r = Squeeze(x, axes) },
-                          else_branch = b () => (float[] r) { r = Identity(x) }>
+                          else_branch = b () => (float[] r) { r = Neg(x) }>
     }""")
     assert client.load(eddy.onnx.load(model)).run({"x": [[1], [2]]})[0].tolist() == [1, 2]
     with pytest.raises(eddy.UnsupportedOpsError, match=r"If \(branches whose results differ in rank\)"):

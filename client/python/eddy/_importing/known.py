@@ -34,7 +34,8 @@ _NUMPY: dict[str, Callable[..., Any]] = {
     )
 } | {"select": np.where, "stop_gradient": np.asarray}
 _REDUCTIONS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
-_KEEP_NATURAL = ("add", "multiply", "floor_divide", "remainder", "minimum")
+# Sums and products do so too in i64. Narrower ones may wrap around.
+_KEEP_NATURAL = ("floor_divide", "remainder", "minimum", "select")
 # Each comparison of a size with a negative number.
 _WITH_NEGATIVE = dict.fromkeys(("equal", "less", "less_equal"), False) | dict.fromkeys(
     ("not_equal", "greater", "greater_equal"), True
@@ -69,6 +70,8 @@ def required_constant(x: Tensor, what: str) -> Array:
 def sizes(x: Tensor) -> list[Size]:
     """The elements of an integer tensor of static shape, in row-major order: ints where they are known."""
     cells = _cells(x._value)
+    if cells is None and isinstance(x.size, int):
+        raise Unsupported(f"a list of more than {_MOST_ELEMENTS} sizes")
     if cells is None:
         raise Unsupported("a list of sizes whose length is known only at run time")
     return [as_size(cell.make()) if isinstance(cell, _Cell) else int(cell) for cell in cells.flat]
@@ -182,8 +185,11 @@ def _combined(name: str, result: Value, *cells: Any) -> Any:
             return np.bool_(_WITH_NEGATIVE[name])
         if (name in ("add", "subtract") and second == 0) or (name in ("multiply", "floor_divide") and second == 1):
             return first
+    if name == "multiply" and any(not isinstance(cell, _Cell) and cell == 0 for cell in cells):
+        return result.type.dtype.dtype.type(0)
     naturals = list(map(_is_natural, others if name == "select" else cells))
-    is_natural = (all(naturals) and name in (*_KEEP_NATURAL, "select")) or (any(naturals) and name == "maximum")
+    keeps = name in _KEEP_NATURAL or (name in ("add", "multiply") and result.type.dtype is int64)
+    is_natural = (all(naturals) and keeps) or (any(naturals) and name == "maximum")
     return _traced(name, cells, result, is_natural)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-from collections import ChainMap
+from collections import ChainMap, Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -22,9 +22,12 @@ from eddy.onnx._model import Body, Call, Function, Initializer, Model
 from eddy.onnx._node import Node, Subgraph
 from eddy.onnx._rules import RULES
 from eddy.onnx._survey import refusal
+from eddy.onnx._upgrading import upgraded
 
 # Tracing goes on after a refusal, to find the others. This is the value of what follows from one and has no known type.
 MISSING = object()
+# A loop that changes a size traces its body again, so each such loop around a graph doubles the work.
+_MOST_TRACES = 256
 
 
 class Blocked(Exception):
@@ -60,6 +63,7 @@ class Interpreter:
         self._model, self._initial, self._key = model, initial, key
         self._trips: list[Tensor] = []
         self._draws = itertools.count()
+        self._traces: Counter[tuple[Body, tuple[Call, ...]]] = Counter()
 
     def run(self, body: Body, inputs: Sequence[Any]) -> list[Any]:
         return self._body(body, inputs, _Scope(ChainMap(), self._model.opsets))
@@ -125,7 +129,8 @@ class Interpreter:
                 decoded = {name: self._decoded(each) for name, each in attributes.items()}
                 # Split has as many parts as outputs, whether they have names or not.
                 count = len(call.proto.output) if op == "Split" else count
-                given = RULES[op](Node(op, version, inputs, decoded, count, self._new_key, self._model.producer))
+                node = Node(op, version, inputs, decoded, count, self._new_key, self._model.producer)
+                given = RULES[op](upgraded(node))
                 results = list(given) if isinstance(given, tuple | list) else [given]
             else:
                 body = _schemas.function_body(schema, version, _resolved(call, inputs, attributes), inputs)
@@ -153,7 +158,8 @@ class Interpreter:
                 taken, given = (
                     [_values.declared(body.types.get(n)) for n in each] for each in (body.inputs, body.outputs)
                 )
-                subgraph = Subgraph(taken, given, functools.partial(self._subgraph, body, scope))
+                ops = [each.title for each in body.calls]
+                subgraph = Subgraph(taken, given, ops, functools.partial(self._subgraph, body, scope))
                 yield proto.name, _Attribute(proto, subgraph)
             else:
                 yield proto.name, _Attribute(proto)
@@ -161,6 +167,9 @@ class Interpreter:
     def _subgraph(self, body: Body, scope: _Scope, inputs: Sequence[Any], trip: Tensor | None) -> list[Any]:
         if len(inputs) != len(body.inputs):
             raise ValueError(f"its graph takes {len(body.inputs)} inputs, not {len(inputs)}")
+        self._traces[body, scope.callers] += 1
+        if self._traces[body, scope.callers] > _MOST_TRACES and not scope.is_expansion:
+            raise bad_model(self._model.file, "its loops that change sizes are nested too deeply")
         with contextlib.ExitStack() as stack:
             if trip is not None:
                 self._trips.append(trip)

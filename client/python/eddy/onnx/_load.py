@@ -192,6 +192,9 @@ class _Conversion:
             return trace(function, specs)
         except RecursionError:
             raise bad_model(self._model.file, "its graphs or functions are nested too deeply") from None
+        except ValueError as error:
+            # Protobuf refuses a size that has outgrown i64.
+            raise bad_model(self._model.file, f"its sizes cannot be those of a program ({error})") from error
 
     def _input(self, name: str, given: Mapping[str, Any]) -> Any:
         if name not in given and name not in self._constants:

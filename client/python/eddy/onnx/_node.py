@@ -14,13 +14,14 @@ from eddy.onnx._values import Declared
 
 @dataclass(frozen=True)
 class Subgraph:
-    """A graph that is an attribute, with the types that it declares.
+    """A graph that is an attribute, with the types that it declares and the names of its nodes' ops.
 
     `run(inputs, trip)` traces it. In a loop, `trip` keeps the draws of one trip apart from another's.
     """
 
     inputs: Sequence[Declared]
     outputs: Sequence[Declared]
+    ops: Sequence[str]
     run: Callable[[Sequence[Any], Tensor | None], list[Any]]
 
 

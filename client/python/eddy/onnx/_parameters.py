@@ -31,13 +31,16 @@ class _Use(enum.Flag):
 _COMPARISONS = ("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual")
 _OPERANDS: dict[_Use, dict[str, tuple[int, ...]]] = {
     _Use.SETTING: {
-        "Resize": (1, 2),
+        "Resize": (1, 2, 3),
+        "ConstantOfShape": (0,),
+        **dict.fromkeys(("Reshape", "Expand", "Tile", "TopK"), (1,)),
         "Upsample": (1,),
-        "Pad": (2,),
+        "Pad": (1, 2),
         "Clip": (1, 2),
         "Dropout": (1,),
         "Range": (0, 1, 2),
         "OneHot": (0, 1, 2),
+        "NonMaxSuppression": (3, 4),
         "CastLike": (1,),
     },
     _Use.GUARDED: {"Sqrt": (0,), "Log": (0,), "Reciprocal": (0,), "Div": (1,), "Pow": (0,)},
@@ -50,6 +53,7 @@ _OPERANDS: dict[_Use, dict[str, tuple[int, ...]]] = {
         "SoftmaxCrossEntropyLoss": (2,),
         "QuantizeLinear": (1,),
         "DequantizeLinear": (1,),
+        **dict.fromkeys(("QLinearConv", "QLinearMatMul"), (1, 4, 6)),
     },
 }
 _MOVES = ("Identity", "Cast", "CastLike", "Reshape", "Squeeze", "Unsqueeze", "Expand")

@@ -16,10 +16,11 @@ from eddy.onnx._rules import RULES
 from eddy.onnx._values import type_proto
 
 # The rules are written for these. An op that has not changed since an older opset is as good in that.
-OLDEST_OPSET, NEWEST_OPSET = 11, 26
-# Opset 11 has only deprecated these, or let their axes be negative.
-_OLDER = {"Scan": 9, "Scatter": 9, "Upsample": 9}
+OLDEST_OPSET, NEWEST_OPSET = 7, 26
+# Before that, a Scan has an axis of batches.
+_OLDEST_SCAN = 9
 _KINDS = {Kind.BOOL: ("bool",), Kind.INTEGER: ("int",), Kind.FLOAT: ("float", "double")}
+_INDEX_TYPES, _MOST_AXES = (onnx.TensorProto.INT32, onnx.TensorProto.INT64), 64
 _Option = defs.OpSchema.FormalParameterOption
 
 
@@ -37,9 +38,9 @@ def find(domain: str, op: str, version: int) -> defs.OpSchema | None:
         return schema if _static_versions(schema) or _dependent_versions(schema) else None
     if schema.since_version > NEWEST_OPSET:
         raise Unsupported(f"opset {version}")
-    is_old = version < OLDEST_OPSET and schema.since_version != defs.get_schema(op, OLDEST_OPSET).since_version
-    if is_old and version < _OLDER.get(op, OLDEST_OPSET):
-        raise Unsupported(f"opset {version}; onnx.version_converter can bring it to {OLDEST_OPSET}")
+    oldest = _OLDEST_SCAN if op == "Scan" else OLDEST_OPSET
+    if version < oldest and schema.since_version != defs.get_schema(op, oldest).since_version:
+        raise Unsupported(f"opset {version}; onnx.version_converter can bring it to {oldest}")
     return schema
 
 
@@ -72,6 +73,11 @@ def function_body(schema: Any, version: int, node: onnx.NodeProto, inputs: Seque
 def inferred_types(schema: defs.OpSchema, node: onnx.NodeProto, inputs: Sequence[Any]) -> dict[str, onnx.TypeProto]:
     """Those of a checked node's outputs, as far as ONNX can tell."""
     types = {name: type_proto(value) for name, value in zip(node.input, inputs, strict=True) if name}
+    # Inference makes an axis for each element of a shape, however many a file declares.
+    shapes = [each.tensor_type.shape.dim for each in types.values() if each.tensor_type.elem_type in _INDEX_TYPES]
+    for dims in shapes:
+        if len(dims) == 1 and dims[0].dim_value > _MOST_AXES:
+            dims[0].Clear()
     try:
         return onnx.shape_inference.infer_node_outputs(schema, node, types)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, ValueError):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
@@ -26,6 +27,8 @@ DTYPES: dict[int, DType] = {
 }
 # Sparse tensors are made dense. Between them they may grow by this factor, and by so many bytes more.
 _SPARSE_GROWTH, _SPARSE_BYTES = 1000, 2**26
+# Tied weights may share their bytes. A file is read at most this many times over, and so many bytes more.
+_MOST_REREADS, _REREAD_BYTES = 64, 2**26
 
 
 def dtype_name(number: int) -> str:
@@ -45,6 +48,7 @@ class TensorReader:
     def __init__(self, file: str, folders: list[Path]) -> None:
         self._file, self._folders = file, folders
         self._spare_bytes = _SPARSE_BYTES
+        self._bytes_read: Counter[Path] = Counter()
 
     def read(self, tensor: TensorProto | SparseTensorProto) -> Array:
         name = tensor.name if isinstance(tensor, TensorProto) else tensor.values.name
@@ -86,6 +90,9 @@ class TensorReader:
                     f"needs bytes {offset} to {offset + needed} of {location!r}, which has {size}; "
                     "that file is truncated, or belongs to another model"
                 )
+            self._bytes_read[path] += needed
+            if self._bytes_read[path] > size * _MOST_REREADS + _REREAD_BYTES:
+                raise _Mismatch(f"shares its bytes in {location!r} with too many other tensors")
             file.seek(offset)
             return np.fromfile(file, np.uint8, needed)
 

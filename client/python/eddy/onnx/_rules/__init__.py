@@ -24,6 +24,7 @@ from eddy.onnx._rules import (
     scattering,
     searching,
     sequences,
+    suppression,
 )
 
 RULES: dict[str, Rule] = {
@@ -46,4 +47,5 @@ RULES: dict[str, Rule] = {
     **pooling.RULES,
     **regions.RULES,
     **scattering.RULES,
+    **suppression.RULES,
 }

@@ -28,11 +28,22 @@ def _require_same_rank(values: Sequence[Traced], others: Sequence[Traced], detai
         raise Unsupported(detail)
 
 
+def _is_squeeze_if_1(branches: Sequence[Subgraph]) -> bool:
+    if [[op for op in branch.ops if op != "Constant"] for branch in branches] != [["Squeeze"], ["Identity"]]:
+        return False
+    squeezed, kept = rehearsed(lambda: [list(map(rank_of, branch.run([], None))) for branch in branches])
+    return squeezed != kept
+
+
 def _if(node: Node) -> list[Any]:
     condition = _scalar(node.tensor(0))
     branches: list[Subgraph] = [node["then_branch"], node["else_branch"]]
     if (verdict := known.constant(condition)) is not None:
         return branches[not verdict].run([], None)
+    if _is_squeeze_if_1(branches):
+        # PyTorch writes this for x.squeeze(axis) unless it knows that size. Nearly always it is 1, as in x[:, -1:].
+        eddy.check(condition, "If: a squeezed size is not 1, which changes the rank; load with `sizes` for that")
+        return branches[0].run([], None)
     models: list[Any] = []
     first: list[Traced] = []
 

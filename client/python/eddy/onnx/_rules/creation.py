@@ -80,7 +80,7 @@ def _dropout(node: Node) -> tuple[Tensor, ...]:
     is_training = eddy.reshape(node.tensor(2) if node.has(2) else False, ())
     mode = known.constant(is_training)
     if (mode is not None and not mode) or known.constant(ratio) == 0:
-        return (x, eddy.ones_like(x, bool_)) if node.output_count > 1 else (x,)
+        return (x, eddy.ones_like(x, bool_ if node.version >= 10 else x.dtype)) if node.output_count > 1 else (x,)
     ratio = widened(ratio if mode else eddy.where(is_training, ratio, 0))
     kept = eddy.random.uniform(node.new_key(), x.shape, ratio.dtype) >= ratio
     return eddy.where(kept, x * eddy.astype(1 / (1 - ratio), x.dtype), 0), kept

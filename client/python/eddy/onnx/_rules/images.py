@@ -58,10 +58,17 @@ def _by_scales(x: Tensor, scales: Sequence[Real], axes: Sequence[int], **setting
 def _upsample(node: Node) -> Tensor:
     x = node.tensor(0)
     scales = _reals(node.tensor(1), x.ndim)
-    return _by_scales(x, scales, range(x.ndim), mode=_mode(node), coordinates="asymmetric", rounding="floor")
+    by_scales = functools.partial(_by_scales, axes=range(x.ndim), mode=_mode(node), coordinates="asymmetric")
+    if node.op == "Resize" and node["mode"] == "nearest":
+        # Positions round up on an axis that shrinks.
+        x = by_scales(x, [eddy.minimum(s, 1) if isinstance(s, Tensor) else min(s, 1) for s in scales], rounding="ceil")
+        scales = [eddy.maximum(s, 1) if isinstance(s, Tensor) else max(s, 1) for s in scales]
+    return by_scales(x, scales, rounding="floor")
 
 
 def _resize(node: Node) -> Tensor:
+    if node.version < 11:
+        return _upsample(node)
     x, coordinates = node.tensor(0), node["coordinate_transformation_mode"]
     axes = many_axes(node.get("axes") or None, x.ndim, "Resize")
     # Where size times scale is not whole, ONNX aligns to that, and PyTorch to the result's size.

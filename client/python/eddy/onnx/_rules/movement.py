@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 import eddy
 from eddy._importing import known
-from eddy._importing.errors import Unsupported
 from eddy._importing.ops import shapes
 from eddy._ops.slicing import Span, span_of, take_spans
 from eddy._tracing.sizes import greatest, is_known, least, many_axes, minus, one_axis, plus, proved_equal, require_equal
@@ -15,6 +14,8 @@ from eddy.onnx._node import Node, Rule
 
 # Exporters write the limits of i64 for a bound that is left out.
 _FAR = 2**62
+# To ONNX Runtime these ends mean the edge in either direction.
+_OPEN_ENDS = (2**31 - 1, 2**63 - 1)
 
 
 def _axes(node: Node) -> list[int] | None:
@@ -35,9 +36,12 @@ def _flatten(node: Node) -> Tensor:
 def _squeeze(node: Node) -> Tensor:
     x, axes = node.tensor(0), _axes(node)
     if axes is None:
-        if not all(isinstance(size, int) for size in x.shape):
-            raise Unsupported("no axes, and sizes known only at run time")
-        axes = [axis for axis, size in enumerate(x.shape) if size == 1]
+        for size in x.shape:
+            if isinstance(size, Tensor):
+                eddy.check(
+                    size != 1, "Squeeze: a dynamic size is 1, which changes the rank; load with `sizes` for that"
+                )
+        axes = [axis for axis, size in enumerate(x.shape) if is_known(size, 1)]
     return eddy.squeeze(x, sorted({one_axis(axis, x.ndim, node.op) for axis in axes}))
 
 
@@ -54,7 +58,7 @@ def _tile(node: Node) -> Tensor:
 
 
 def _span(start: Size, end: Size, step: int, length: Size) -> Span:
-    is_to_edge = isinstance(end, int) and (end >= _FAR if step > 0 else end <= -_FAR)
+    is_to_edge = isinstance(end, int) and (end in _OPEN_ENDS or (end >= _FAR if step > 0 else end <= -_FAR))
     if step < 0:
         # Where Python would take nothing from before the front, ONNX starts at the front.
         first = None if is_known(start, -1) else start if known.is_natural(start) else greatest(start, -length)
@@ -70,6 +74,8 @@ def _positions(start: Size, end: Size, step: Tensor, length: Size) -> Tensor:
     lowest = -eddy.astype(step < 0, "i64")
     first, last = (eddy.where(bound < 0, bound + length, bound) for bound in map(eddy.asarray, (start, end)))
     first = eddy.minimum(eddy.maximum(first, 0), length + lowest)
+    if isinstance(end, int) and end in _OPEN_ENDS:
+        last = eddy.where(step < 0, -1, length)
     return eddy.arange(first, eddy.clip(last, lowest, length + lowest), step)
 
 

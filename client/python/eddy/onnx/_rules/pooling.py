@@ -19,8 +19,8 @@ def _settings(node: Node) -> dict[str, Any]:
     window = node["kernel_shape"]
     if len(window) != node.tensor(0).ndim - 2:
         raise ValueError(f"kernel_shape {window} does not suit an input of rank {node.tensor(0).ndim}")
-    # auto_pad fixes the result's size by itself.
-    ceil_mode = bool(node.get("ceil_mode")) and node["auto_pad"] in ("", "NOTSET")
+    # SAME padding fixes the result's size by itself.
+    ceil_mode = bool(node.get("ceil_mode")) and not node["auto_pad"].startswith("SAME")
     return {"window": window, "ceil_mode": ceil_mode, **sliding(node, len(window))}
 
 

@@ -49,7 +49,8 @@ def _tensor_scatter(node: Node) -> Tensor:
 def _one_hot(node: Node) -> Tensor:
     indices, values = eddy.astype(node.tensor(0), "i64"), eddy.reshape(node.tensor(2), [2])
     (depth,) = known.sizes(eddy.astype(node.tensor(1), "i64"))
-    indices = eddy.where(indices < 0, indices + depth, indices)
+    if node.version >= 11:
+        indices = eddy.where(indices < 0, indices + depth, indices)
     return eddy.where(scatter.one_hot(indices, depth, node["axis"]), values[1], values[0])
 
 

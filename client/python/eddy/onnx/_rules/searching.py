@@ -20,7 +20,7 @@ _MOST_SKIPS = 256
 
 def _top_k(node: Node) -> tuple[Tensor, Tensor]:
     (k,) = node.sizes(1)
-    return eddy.top_k(node.tensor(0), k, node["axis"], largest=bool(node["largest"]))
+    return eddy.top_k(node.tensor(0), k, node["axis"], largest=bool(node.get("largest", 1)))
 
 
 def _non_zero(node: Node) -> Tensor:
