@@ -19,6 +19,8 @@ _SPECIAL = [
     "unknown_ops",
     "CountsCalls",
     "mixed_list",
+    "refused_modes",
+    "input_plus_a_number",
     "pooling_past_the_end",
 ]
 

@@ -13,7 +13,7 @@ from .cases import folder_name
 def saved(tmp_path_factory):
     """From the name of a row or a model to the folder that has it as "model", with eager Paddle's answers."""
     root = tmp_path_factory.mktemp("paddle")
-    command = [sys.executable, "-m", "tests.paddle_import.record", root]
+    command = [sys.executable, "-X", "faulthandler", "-m", "tests.paddle_import.record", root]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-4000:]
 

@@ -122,6 +122,26 @@ def list_that_is_edited(x):
     return paddle.stack(rows[1:]), rows[0], rows[-1], second
 
 
+def list_made_anew_in_each_trip(x):
+    sums = []
+    for i in range(x.shape[0]):
+        products = []
+        for j in range(i + 1):
+            products.append(x[j] * x[i])
+        sums.append(paddle.stack(products).sum(0))
+    return paddle.stack(sums)
+
+
+def list_as_a_stack(x):
+    stack = [x[0]]
+    for row in x:
+        if row.sum() > 0:
+            stack.append(row * stack[-1])
+        elif len(stack) > 1:
+            stack.pop()
+    return paddle.stack(stack)
+
+
 def loop_over_a_list(x):
     rows = [x[0]]
     if x.shape[0] > 3:
@@ -185,6 +205,34 @@ def stopped_gradients(x, y):
             c = paddle.tanh(y)
         y = y * c
     return a * x + b * y
+
+
+def stopped_after_a_branch_a_loop_and_an_assignment(x, y):
+    a = x * x if x.shape[0] > 3 else x * 3
+    a.stop_gradient = True
+    b = x
+    for _ in range(x.shape[0]):
+        b = paddle.tanh(b)
+    b.stop_gradient = True
+    c = x * 2
+    c[0] = y[0]
+    c.stop_gradient = True
+    return (a + b + c) * x * y
+
+
+class SavedUnderNoGradWithVectors(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.lstm = nn.LSTM(4, 4)
+
+    def forward(self, seq):
+        a, b = paddle.split(self.lstm(seq)[0], 2, -1)
+        total = paddle.zeros_like(a[0])
+        for row in a:
+            total = total + row
+        b = b * 2
+        b[0] = total
+        return paddle.einsum("bti,btj->bij", F.layer_norm(a, [2]), b)
 
 
 class SavedUnderNoGrad(nn.Layer):
@@ -319,6 +367,21 @@ def mixed_list(x):
     for row in x:
         items.append(row)
     return items[-1]
+
+
+def refused_modes(p, k):
+    while p.sum() < 10:
+        p = p + paddle.sum(p, k - 1).max() + paddle.lgamma(p)
+    places = paddle.searchsorted(p, p)
+    return paddle.sum(places, k - 1), places.astype("int16").astype("float32").sum(1)
+
+
+def input_plus_a_number(x):
+    return x + 1
+
+
+def clone_of_input_plus_a_number(x):
+    return (x + 1).clone()
 
 
 def pooling_past_the_end(image):

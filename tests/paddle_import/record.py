@@ -109,7 +109,7 @@ def record(name, folder):
         )
         for each in inputs
     ]
-    with paddle.set_grad_enabled(name != "SavedUnderNoGrad"):
+    with paddle.set_grad_enabled(not name.startswith("SavedUnderNoGrad")):
         paddle.jit.save(
             paddle.jit.to_static(model, input_spec=arguments(model, specs), full_graph=True), str(folder / "model")
         )

@@ -38,6 +38,13 @@ _ELEMENTWISE = [
         paddle.isclose(x, y, 0.5, 0.1), paddle.allclose(x, y), paddle.allclose(x, x)
         paddle.equal_all(a, a + 0), paddle.equal_all(a, b), paddle.equal_all(a[:2], a), paddle.equal_all(a, a[0])
         x.detach() * x
+        paddle.full_like(x, c) * x, paddle.full([4], c) * x
+        F.maxout(image - image.detach(), 2), paddle.linalg.norm(z.round(), inf, 1) + paddle.linalg.norm(z, -inf, 1)
+        paddle.linalg.norm(x - x.detach() + 1, inf, 1)
+        paddle.sort(c), paddle.topk(c, 1), paddle.cumsum(c, 0), paddle.cumprod(c, 0)
+        paddle.diag_embed(x.detach()), paddle.diag_embed(seq.detach(), -1, 2, 0)
+        [paddle.arange(0.1, end / 10, 0.1) * c for end in range(2, 14)], paddle.arange(0.1, 0.4, 0.1, 'float64')
+        x[::-1], x[2:-10:-1], x[10:], x[-k], x[:-k], x[k - 1 : k - 1], x[k::-1], x[i - 3], x[i, j - 4]
     """),
 ]
 

@@ -36,6 +36,20 @@ def test_one_error_counts_the_unknown_ops_at_every_depth(saved):
     assert unsupported(saved("unknown_ops")) == {"lgamma": 2, "digamma": 1}
 
 
+def test_one_error_also_counts_the_modes_that_rules_refuse(saved):
+    assert unsupported(saved("refused_modes")) == {
+        "sum (axis known only at run time)": 2,
+        "searchsorted (several sequences)": 1,
+        "lgamma": 1,
+        "cast (dtype i16)": 1,
+    }
+
+
+def test_an_input_of_an_unsupported_dtype_is_counted(saved, tmp_path):
+    edited(saved("unknown_ops"), tmp_path, "1.data", lambda op: op["O"][0]["TT"]["D"][0].update({"#": "0.t_c64"}))
+    assert unsupported(tmp_path) == {"lgamma": 2, "digamma": 1, "data (dtype c64)": 1}
+
+
 @pytest.mark.parametrize("row", REFUSED_ROWS)
 def test_an_unsupported_use_of_an_op_is_named(saved, row):
     assert unsupported(saved(row)) == {REFUSED_ROWS[row]: 1}
@@ -186,6 +200,11 @@ def test_an_attribute_out_of_range_is_refused(saved, tmp_path):
     model = saved("nn.Conv1D(4, 3, 3, 2, 1) | layer(line)")
     edited(model, tmp_path, "1.conv2d", lambda op: attribute(op, "strides")["D"][1].update(D=2**70))
     assert_refused(tmp_path, "an attribute is malformed")
+
+
+def test_an_axis_that_is_no_number_is_refused(saved, tmp_path):
+    edited(saved("break_and_continue"), tmp_path, "1.stack", lambda op: attribute(op, "axis").update(D={}))
+    assert_refused(tmp_path, "stack")
 
 
 def _places(node):

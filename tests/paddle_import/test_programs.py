@@ -117,6 +117,11 @@ def test_a_pylayer_warns_that_its_backward_is_lost(client, saved):
     np.testing.assert_allclose(gradients["x"], 1 - np.tanh(x) ** 2, atol=1e-6)
 
 
+def test_a_number_that_paddle_drops_from_an_output_is_warned_of(saved):
+    with pytest.warns(UserWarning, match="an output is 'x' itself"):
+        eddy.paddle.load(saved("input_plus_a_number"))
+
+
 def test_a_negative_id_is_an_error_as_in_paddle(client, saved):
     with pytest.raises(eddy.OutOfRangeError):
         client.load(eddy.paddle.load(saved("nn.Embedding(6, 3) | layer(ids)"))).run({"ids": [[-1]]})
@@ -137,3 +142,11 @@ def test_an_rnn_is_a_loop_for_each_layer_and_direction(saved):
 def test_settings_leave_no_ops(saved):
     assert op_names(eddy.paddle.load(saved("SavedUnderNoGrad"))) == ["matmul", "add", "tanh"]
     assert op_names(eddy.paddle.load(saved("nn.Dropout() | layer(z)"))) == []
+
+
+@pytest.mark.parametrize("model", ["Translator", "break_and_continue", "list_that_is_edited"])
+def test_no_op_is_dead(saved, model):
+    regions = eddy.paddle.load(saved(model)).proto.regions
+    ops = [op for region in regions for op in region.ops]
+    used = {id for op in ops for id in op.operands} | {id for region in regions for id in region.results}
+    assert [op.name for op in ops if op.results and not op.regions and used.isdisjoint(r.id for r in op.results)] == []

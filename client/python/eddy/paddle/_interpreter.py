@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from eddy._errors import UnsupportedOpsError
@@ -12,16 +12,13 @@ from eddy._ops import random
 from eddy._ops.control_flow import stop_gradient
 from eddy._tracing.tensor import Tensor
 from eddy._tracing.tensor_array import TensorArray, Traced
-from eddy.paddle._dtypes import BY_NAME
 from eddy.paddle._element_types import ElementTypes
-from eddy.paddle._graph import ABSENT, Block, Op, Type, is_name
+from eddy.paddle._graph import ABSENT, Block, Op, is_name
 from eddy.paddle._mutation import KEY, Id, Variables, draws, overwritten
+from eddy.paddle._refusals import INPUTS, Refusals, stand_in
 from eddy.paddle._regions import branch, loop
 from eddy.paddle._rules import RULES
 from eddy.paddle._stops import stopped_values
-
-INPUTS = ("data", "feed", "parameter")
-STRUCTURAL = (*INPUTS, "fetch", "if", "while", "pylayer", "create_array")
 
 # What each variable holds now: a tensor, an array, a list of tensors, or `_Unavailable`.
 Scope = dict[Id, Any]
@@ -33,29 +30,9 @@ class _Unavailable(NamedTuple):
     description: str
 
 
-def unsupported(op: Op) -> str | None:
-    """How to list the op, if it can be told beforehand that it cannot be imported."""
-    if op.name not in STRUCTURAL:
-        if op.name not in RULES:
-            return op.name
-        if unknown := [name for name in op.attributes if name not in RULES[op.name].attributes]:
-            return f"{op.name} (attribute {unknown[0]!r})"
-    problems = (problem for result in op.results[:1] if op.name != "fetch" for problem in _foreign_types(result.type))
-    return next((f"{op.name} ({problem})" for problem in problems), None)
-
-
-def _foreign_types(type: Type) -> Iterator[str]:
-    for part in type.parts:
-        yield from _foreign_types(part)
-    if type.kind == "dtensor" and type.dtype not in BY_NAME:
-        yield f"dtype {type.dtype}"
-    elif type.kind not in ("dtensor", "dense_tensor_array", "vec", ""):
-        yield f"type {type.kind}"
-
-
 class Interpreter:
-    def __init__(self, file: str, body: Block) -> None:
-        self._file, self._body = file, body
+    def __init__(self, file: str, body: Block, refusals: Refusals) -> None:
+        self._file, self._body, self._refusals = file, body, refusals
         self._variables = Variables(body)
         self._element_types = ElementTypes(body, self._variables)
         self._stopped = stopped_values(body)
@@ -71,41 +48,51 @@ class Interpreter:
         fetches = [op for op in self._body.ops if op.name == "fetch"]
         if not fetches:
             raise bad_model(self._file, "it has no outputs")
+        outputs: dict[str, Traced] = {}
         with converting("fetch", self._file, fetches[0].number):
-            outputs: dict[str, Traced] = {}
-            for op in sorted(fetches, key=lambda op: int(op.attributes["col"])):
+            fetches.sort(key=lambda op: int(op.attributes["col"]))
+        for op in fetches:
+            with self._refusals.noting(op), converting("fetch", self._file, op.number):
                 name = op.attributes["name"]
                 if not is_name(name):
                     raise ValueError("an output needs a name")
                 while name in outputs or name in further:
                     name += "_"
                 (outputs[name],) = self._traced(scope, op.operands)
+        self._refusals.raise_any()
         return outputs | {name: scope[id] for name, id in further.items()}
 
     def _run(self, block: Block, scope: Scope) -> None:
         for op in block.ops:
-            if op.name == "parameter":
-                # Of the parameters that are not saved, only the state of an RNN's dropout can be done without.
-                id, type, *_ = op.results[0]
-                scope.setdefault(id, None if type.dtype == "ui8" else _Unavailable("parameter (not saved)"))
-            if op.name in (*INPUTS, "fetch"):
-                continue
-            with converting(op.name, self._file, op.number):
-                results = self._evaluate(op, scope)
-                for position, id in overwritten(op).items():
-                    scope[self._variables.of(id)] = results[position]
-                for position, (id, *_) in enumerate(op.results):
-                    value = results[position] if position < len(results) else None
-                    if id in self._stopped and value is not None:
-                        value = list(map(stop_gradient, value)) if isinstance(value, list) else stop_gradient(value)
-                    if id != ABSENT and self._variables.of(id) == id:
-                        scope[id] = _Unavailable(f"{op.name} (result {position})") if value is None else value
+            if op not in self._refusals:
+                with self._refusals.noting(op), converting(op.name, self._file, op.number):
+                    self._convert(op, scope)
+                    continue
+            scope.update((id, stand_in(type)) for id, type, *_ in op.results if self._variables.of(id) == id)
+
+    def _convert(self, op: Op, scope: Scope) -> None:
+        if op.name == "parameter":
+            # Of the parameters that are not saved, only the state of an RNN's dropout can be done without.
+            id, type, *_ = op.results[0]
+            scope.setdefault(id, None if type.dtype == "ui8" else _Unavailable("parameter (not saved)"))
+        if op.name in (*INPUTS, "fetch"):
+            return
+        results = self._evaluate(op, scope)
+        for position, id in overwritten(op).items():
+            scope[self._variables.of(id)] = results[position]
+        for position, (id, *_) in enumerate(op.results):
+            value = results[position] if position < len(results) else None
+            if id != ABSENT and self._variables.of(id) == id:
+                scope[id] = _Unavailable(f"{op.name} (result {position})") if value is None else value
 
     def _read(self, scope: Scope, id: Id) -> Any:
         value = None if id == ABSENT else scope[self._variables.of(id)]
         if isinstance(value, _Unavailable):
             raise UnsupportedOpsError({value.description: 1})
-        return value
+        if id not in self._stopped or value is None:
+            return value
+        # Stopping it here leaves the variable's other names as they are.
+        return list(map(stop_gradient, value)) if isinstance(value, list) else stop_gradient(value)
 
     def _traced(self, scope: Scope, ids: Sequence[Id]) -> list[Any]:
         values = [self._read(scope, id) for id in ids]

@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
-import collections
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from eddy._dtypes import Array, Kind, int64
-from eddy._errors import Error, UnsupportedOpsError
+from eddy._errors import Error
 from eddy._importing.errors import bad_model
+from eddy._importing.pruning import prune
 from eddy._program import Program
 from eddy._specs import Spec
+from eddy._tracing.graph import current_graph
 from eddy._tracing.tensor import Tensor
 from eddy._tracing.tensor_array import Traced
 from eddy._tracing.trace import trace
 from eddy.paddle._dtypes import BY_NAME
 from eddy.paddle._element_types import Retrace
 from eddy.paddle._graph import Block, Op, is_name, read_graph
-from eddy.paddle._interpreter import INPUTS, Interpreter, unsupported
+from eddy.paddle._interpreter import Interpreter
 from eddy.paddle._mutation import KEY, Id
+from eddy.paddle._refusals import INPUTS, Refusals
 from eddy.paddle._weights import read_weights
 
 _OLD_FORMAT = (
@@ -43,17 +45,15 @@ def load(path: str | os.PathLike[str], *, weights: bool = True) -> Program:
     """
     file = _graph_file(Path(path))
     body = read_graph(file)
-    if counts := collections.Counter(filter(None, map(unsupported, body.walk()))):
-        raise UnsupportedOpsError(dict(counts))
-    sources = _sources(file, body)
+    refusals = Refusals(body)
+    sources = _sources(file, [op for op in body.ops if op not in refusals])
     specs = {name: _spec(file, name, op) for name, op in sources.items()}
     stored = {name: specs[name] for name, op in sources.items() if op.results[0].is_persistable}
-    parameters = read_weights(file.with_suffix(".pdiparams"), stored) if weights and stored else {}
-    if any(op.name == "pylayer" and op.attributes.get("backward_function_id") != -1 for op in body.walk()):
-        message = "Paddle does not save a PyLayer's backward, so its gradient here is the derivative of its forward"
-        warnings.warn(f"{file}: {message}", stacklevel=2)
+    parameters = read_weights(file.with_suffix(".pdiparams"), stored) if weights and stored and not refusals else {}
+    for loss in _lost_in_saving(body, sources):
+        warnings.warn(f"{file}: {loss}", stacklevel=2)
 
-    interpreter = Interpreter(str(file), body)
+    interpreter = Interpreter(str(file), body, refusals)
     ids: dict[str, Id] = {name: op.results[0].id for name, op in sources.items()}
     key = "key" if interpreter.changes(KEY) else None
     while key in ids:
@@ -64,12 +64,29 @@ def load(path: str | os.PathLike[str], *, weights: bool = True) -> Program:
     further = {output: ids[name] for name, output in state.items()}
 
     def model(**inputs: Tensor) -> dict[str, Traced]:
-        return interpreter.outputs({ids[name]: x for name, x in inputs.items()}, further)
+        outputs = interpreter.outputs({ids[name]: x for name, x in inputs.items()}, further)
+        prune(current_graph().body, {x._value for x in outputs.values()})
+        return outputs
 
     program = _traced(file, model, specs, parameters)
     program.frozen = tuple(sorted((_frozen(body, sources, specs) & parameters.keys()) - state.keys()))
     program.state, program.key_input = state, key
     return program
+
+
+def _lost_in_saving(body: Block, sources: dict[str, Op]) -> Iterator[str]:
+    if any(op.name == "pylayer" and op.attributes.get("backward_function_id") != -1 for op in body.walk()):
+        yield "Paddle does not save a PyLayer's backward, so its gradient here is the derivative of its forward"
+    # Paddle takes an output that scales a named value by 1 for that value, and overlooks the bias.
+    fetched = {id for op in body.ops if op.name == "fetch" for id in op.operands}
+    ones = {each.id for op in body.ops if op.attributes.get("value") == 1 for each in op.results}
+    shifts = [op for op in body.ops if op.name == "scale" and op.attributes.get("bias")]
+    shifted = {op.operands[0] for op in shifts if ones.intersection(op.operands[1:])} & fetched
+    for name in (name for name, op in sources.items() if op.results[0].id in shifted):
+        yield (
+            f"an output is {name!r} itself. If the model returns that plus a number, Paddle dropped the number when "
+            "saving; return its clone() instead"
+        )
 
 
 def _traced(file: Path, model: Callable[..., Any], specs: dict[str, Spec], parameters: dict[str, Array]) -> Program:
@@ -111,11 +128,11 @@ def _only_model(folder: Path) -> Path:
     raise bad_model(folder, _OLD_FORMAT if any(folder.glob("*.pdmodel")) else "it holds no .json file")
 
 
-def _sources(file: Path, body: Block) -> dict[str, Op]:
+def _sources(file: Path, ops: list[Op]) -> dict[str, Op]:
     """The op of each input, and then of each parameter, by name."""
     sources: dict[str, Op] = {}
-    inputs = [op for op in body.ops if op.name in INPUTS and op.name != "parameter"]
-    for op in inputs + [op for op in body.ops if op.name == "parameter" and op.results[0].is_persistable]:
+    inputs = [op for op in ops if op.name in INPUTS and op.name != "parameter"]
+    for op in inputs + [op for op in ops if op.name == "parameter" and op.results[0].is_persistable]:
         name = op.attributes.get("name")
         if not is_name(name) or len(op.results) != 1 or op.results[0].type.kind != "dtensor":
             raise bad_model(f"{file}:{op.number}", "an input must be one tensor, with a name")

@@ -1,7 +1,7 @@
 """Branches and loops whose values may change their dtype or rank, as Paddle's may.
 
 That happens to a Python number, as in `total = 0` before a loop, and to the stand-in for a variable that is not yet
-assigned. Such a value takes its counterpart's dtype and rank, with sizes of 1.
+assigned. Such a value takes its counterpart's dtype and rank, with sizes of 1. For a list it is an empty one.
 """
 
 from __future__ import annotations
@@ -10,12 +10,13 @@ from collections.abc import Callable, Sequence
 
 from eddy._dtypes import bool_, promote_types
 from eddy._importing.errors import Unsupported
+from eddy._importing.known import constant
 from eddy._ops.loops import while_loop
 from eddy._ops.manipulation import reshape
 from eddy._tracing.graph import Region, current_graph
 from eddy._tracing.promotion import to_tensor
 from eddy._tracing.tensor import Tensor
-from eddy._tracing.tensor_array import Traced, wrap
+from eddy._tracing.tensor_array import TensorArray, Traced, wrap
 from eddy._tracing.value_type import ValueType
 
 
@@ -81,4 +82,6 @@ def _conformed(x: Traced, type: ValueType) -> Traced:
             return to_tensor(x, type.dtype)
         if all(dim == 1 for dim in own.shape):
             return reshape(to_tensor(x, type.dtype), [1] * len(type.shape))
+    elif isinstance(x, Tensor) and constant(x) is not None:
+        return TensorArray(type.dtype, [dim if isinstance(dim, int) else None for dim in type.shape])
     raise Unsupported(f"a value that is either {own} or {type}")

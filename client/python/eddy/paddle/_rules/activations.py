@@ -127,7 +127,10 @@ def _prelu(x: Tensor, alpha: Tensor, *, data_format: str, mode: str) -> Tensor:
 @rule("maxout")
 def _maxout(x: Tensor, *, groups: int, axis: int) -> Tensor:
     axis, shape = axis % x.ndim, x.shape
-    return eddy.max(eddy.reshape(x, (*shape[:axis], shape[axis] // groups, groups, *shape[axis + 1 :])), axis + 1)
+    grouped = eddy.reshape(x, (*shape[:axis], shape[axis] // groups, groups, *shape[axis + 1 :]))
+    # Of equal elements, the first gets the whole gradient.
+    first = eddy.argmax(grouped, axis + 1, keepdims=True)
+    return eddy.squeeze(eddy.take_along_axis(grouped, first, axis + 1), axis + 1)
 
 
 @rule("swiglu")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import eddy
-from eddy._dtypes import Kind, float64, int64
+from eddy._dtypes import Kind, float32, float64, int64, promote_types
 from eddy._importing import known
 from eddy._importing.errors import Unsupported
 from eddy._importing.ops import scatter
@@ -37,14 +37,19 @@ def _assign_value(*replaced: Tensor, shape: list[int], dtype: str, values: list[
     return literal(values, shape, dtype_named(dtype))
 
 
+def _filling(value: Scalar, dtype: eddy.DType) -> Tensor:
+    filling = scalar(value, dtype)
+    return eddy.stop_gradient(filling) if known.constant(filling) is None else filling
+
+
 @rule("full_with_tensor")
 def _full_with_tensor(value: Tensor, shape: Integers, *, dtype: str) -> Tensor:
-    return eddy.broadcast_to(eddy.stop_gradient(scalar(value, dtype_named(dtype))), sizes(shape))
+    return eddy.broadcast_to(_filling(value, dtype_named(dtype)), sizes(shape))
 
 
 @rule("full_like")
 def _full_like(x: Tensor, value: Scalar, *, dtype: str) -> Tensor:
-    return eddy.broadcast_to(scalar(value, dtype_named(dtype, x.dtype)), x.shape)
+    return eddy.broadcast_to(_filling(value, dtype_named(dtype, x.dtype)), x.shape)
 
 
 @rule("full_batch_size_like")
@@ -65,8 +70,12 @@ def _arange(start: Tensor, end: Tensor, step: Tensor, *, dtype: str) -> Tensor:
     bounds = [start, end, step]
     if all(bound.dtype._kind == Kind.INTEGER for bound in bounds):
         return eddy.astype(eddy.arange(*map(size, bounds)), dtype_named(dtype))  # type: ignore[arg-type]
-    first, last, stride = (_number(bound) for bound in bounds)
-    return eddy.astype(eddy.arange(first, last, stride, float64), dtype_named(dtype))
+    # The length depends on the precision: arange(0.1, 0.4, 0.1) has 3 elements in f32, and 4 in f64.
+    element = dtype_named(dtype)
+    precision = promote_types(element, float32) if element._kind == Kind.FLOAT else float64
+    first, last, stride = (_filling(bound, precision) for bound in bounds)
+    count = size(eddy.maximum(eddy.astype(eddy.ceil((last - first) / stride), int64), 0))
+    return eddy.astype(first + eddy.astype(eddy.arange(count), precision) * stride, element)
 
 
 def _number(x: Tensor) -> Scalar:

@@ -195,6 +195,14 @@ def _diag(x: Tensor, *, offset: int, padding_value: float) -> Tensor:
     return background.at[places + max(-offset, 0), places + max(offset, 0)].set(vector)
 
 
+@rule("diag_embed")
+def _diag_embed(x: Tensor, *, offset: int, dim1: int, dim2: int) -> Tensor:
+    places, side = eddy.arange(size_of(x, -1)), size_of(x, -1) + abs(offset)
+    zeros = eddy.zeros((*x.shape[:-1], side, side), x.dtype)
+    matrices = zeros.at[..., places + max(-offset, 0), places + max(offset, 0)].set(x)
+    return eddy.moveaxis(matrices, (-2, -1), (dim1, dim2))
+
+
 @rule("gather_tree")
 def _gather_tree(ids: Tensor, parents: Tensor) -> Tensor:
     """Follows each beam of a search back from its end. Both are [time, batch, beams]."""

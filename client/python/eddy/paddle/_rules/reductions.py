@@ -61,6 +61,8 @@ rule("argmin")(_position(eddy.argmin))
 
 
 def _running(name: str, x: Tensor, axis: int, exclusive: bool, reverse: bool) -> Tensor:
+    if not x.ndim:
+        return _running(name, x[None], axis, exclusive, reverse)[0]
     return apply(name, x, axis=one_axis(axis, x.ndim, name), exclusive=exclusive, reverse=reverse)
 
 
@@ -77,11 +79,15 @@ def _cumprod(x: Tensor, *, dim: int, exclusive: bool = False, reverse: bool = Fa
 
 @rule("topk", ignoring=("sorted",))
 def _topk(x: Tensor, k: Scalar, *, axis: int, largest: bool) -> tuple[Tensor, ...]:
+    if not x.ndim:
+        return x, eddy.zeros((), int64)
     return tuple(eddy.top_k(x, size(scalar(k, int64)), axis, largest=largest))
 
 
 @rule("argsort", ignoring=("stable",))
 def _argsort(x: Tensor, *, axis: int, descending: bool) -> tuple[Tensor, Tensor]:
+    if not x.ndim:
+        return x, eddy.zeros((), int64)
     order = eddy.argsort(x, axis, descending=descending)
     return eddy.take_along_axis(x, order, axis), order
 
@@ -90,7 +96,11 @@ def _norm(x: Tensor, p: float, axes: list[int] | None, keepdims: bool) -> Tensor
     if p == 0:
         return eddy.sum(x != 0, axes, dtype=x.dtype, keepdims=keepdims)
     if math.isinf(p):
-        return (eddy.max if p > 0 else eddy.min)(abs(x), axes, keepdims=keepdims)
+        # Each of several equal elements gets the whole gradient.
+        extreme = eddy.stop_gradient((eddy.max if p > 0 else eddy.min)(abs(x), axes, keepdims=True))
+        tied = eddy.where((abs(x) == extreme) & eddy.isfinite(x), abs(x), 0)
+        slope = eddy.sum(tied - eddy.stop_gradient(tied), axes, keepdims=keepdims)
+        return eddy.reshape(extreme, slope.shape) + slope
     if p < 0:
         return eddy.sum(abs(x) ** p, axes, keepdims=keepdims) ** (1 / p)
     return lp_norm(x, p, lambda powers: eddy.sum(powers, axes, keepdims=keepdims))

@@ -96,7 +96,7 @@ def _concat(x: list[Tensor], axis: Integers) -> Tensor:
 
 @rule("stack")
 def _stack(x: list[Tensor], *, axis: int) -> Tensor:
-    return eddy.stack(x, axis)
+    return eddy.stack(x, one_axis(axis, x[0].ndim + 1, "stack"))
 
 
 def _pieces(x: Tensor, lengths: list[Size], axis: int) -> list[Tensor]:
