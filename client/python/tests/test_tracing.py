@@ -237,3 +237,11 @@ def test_a_dtype_equals_its_name_and_numpys():
     assert eddy.finfo("f16").max == 65504
     assert eddy.iinfo(eddy.uint8).max == 255
     assert eddy.isdtype(eddy.bfloat16, ("bool", "real floating"))
+
+
+def test_axes_may_be_any_collection_where_several_are_allowed():
+    shapes = []
+    eddy.trace(lambda x: shapes.append(eddy.expand_dims(x, np.array([0, 2])).shape), {"x": eddy.Spec("f32", [3])})
+    assert shapes == [(1, 3, 1)]
+    with pytest.raises(eddy.TraceError, match="stack: the axis must be an int"):
+        eddy.trace(lambda x: eddy.stack([x, x], {}), {"x": eddy.Spec("f32", [3])})

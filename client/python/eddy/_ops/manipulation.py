@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from eddy._tracing.promotion import promote, stored_as, to_tensor
 from eddy._tracing.sizes import (
     Axes,
     ShapeLike,
+    as_int,
     as_shape,
     greatest,
     has_shape,
@@ -70,8 +71,9 @@ def moveaxis(x: TensorLike, source: Axes, destination: Axes, /) -> Tensor:
 def expand_dims(x: TensorLike, /, axis: Axes = 0) -> Tensor:
     """Inserts axes of size 1, at these places in the result."""
     x = to_tensor(x)
-    rank = x.ndim + (len(axis) if isinstance(axis, Sequence) else 1)
-    new, sizes = many_axes(axis, rank, "expand_dims"), iter(x.shape)
+    axes = list(axis) if isinstance(axis, Iterable) else [axis]
+    rank = x.ndim + len(axes)
+    new, sizes = many_axes(axes, rank, "expand_dims"), iter(x.shape)
     return reshape(x, [1 if i in new else next(sizes) for i in range(rank)])
 
 
@@ -102,6 +104,7 @@ def concat(arrays: Sequence[TensorLike], /, axis: int | None = 0) -> Tensor:
 
 def stack(arrays: Sequence[TensorLike], /, axis: int = 0) -> Tensor:
     """Joins tensors of one shape along a new axis."""
+    axis = as_int(axis, "the axis", "stack")
     return concat([expand_dims(part, axis) for part in _parts(arrays, "stack")], axis)
 
 
