@@ -19,16 +19,17 @@ except ModuleNotFoundError as _error:
 from eddy.torch._function import RemoteFunction
 from eddy.torch._module import RemoteModule
 
-__all__ = ["RemoteFunction", "RemoteModule", "convert", "state_dict"]
+__all__ = ["RemoteFunction", "RemoteModule", "convert", "load", "state_dict"]
 
 if _typing.TYPE_CHECKING:
+    from eddy.torch._import.archive.loading import load
     from eddy.torch._import.conversion import convert
     from eddy.torch._import.weights import state_dict
 else:
 
     def __getattr__(name: str) -> object:
         """The importer is imported on first use, since torch.export takes seconds to import."""
-        module = {"convert": "conversion", "state_dict": "weights"}.get(name)
+        module = {"convert": "conversion", "load": "archive.loading", "state_dict": "weights"}.get(name)
         if module is None:
             raise AttributeError(f"module 'eddy.torch' has no attribute {name!r}")
         return getattr(_importlib.import_module(f"eddy.torch._import.{module}"), name)

@@ -8,6 +8,7 @@ from typing import Any
 
 import sympy
 import torch
+from torch.fx.experimental.symbolic_shapes import has_free_symbols
 from torch.utils._sympy.printers import PythonPrinter
 
 import eddy
@@ -22,7 +23,8 @@ _LAYOUT = re.compile(r"contiguous|channels_last|strides|_reshape_view_helper|non
 _OPERATOR_FRAMES = ("__torch_function__", "__torch_dispatch__", "__call__", "decompose", "conv")
 _LEAST_INDEX_LIMIT = 2**31 - 1
 # Export takes every dynamic size to be at least this, without a guard.
-ASSUMED_LEAST = 2
+_ASSUMED_LEAST = 2
+_ITEM = re.compile(r"(L\['(\w+)'\])\[(?:(\d{1,9})|('\w+'))\]")
 
 
 def environment(inputs: Sequence[Input]) -> Any:
@@ -54,31 +56,67 @@ def _is_about_layout(guard: Any) -> bool:
     return bool(formula.rhs >= _LEAST_INDEX_LIMIT or (formula.rel_op in (">", "!=") and formula.rhs in (0, 1)))
 
 
+def limits(size: str, least: Any, greatest: Any) -> list[str]:
+    """The bounds are ints, or else absent. One of 2 is only export's assumption."""
+    found = [f"{size} >= {least}"] if isinstance(least, int | sympy.Integer) and least > _ASSUMED_LEAST else []
+    return [*found, f"{size} <= {greatest}"] if isinstance(greatest, int | sympy.Integer) else found
+
+
 def bounds(ranges: Mapping[sympy.Expr, Any], inputs: Sequence[Input]) -> Iterator[str]:
-    """The ranges of the inputs' sizes. A bound of 2 is only export's assumption."""
+    """The ranges of the inputs' sizes."""
     sizes = [size for each in inputs for size in each.sizes.values() if isinstance(size, torch.SymInt)]
     for formula in dict.fromkeys(size.node.expr for size in sizes):
-        if (limits := ranges.get(formula)) is not None:
-            if limits.lower.is_Integer and limits.lower > ASSUMED_LEAST:
-                yield f"{printed(formula)} >= {limits.lower}"
-            if limits.upper.is_Integer:
-                yield f"{printed(formula)} <= {limits.upper}"
+        if formula in ranges:
+            yield from limits(printed(formula), ranges[formula].lower, ranges[formula].upper)
+
+
+def by_argument(formulas: Iterable[str], inputs: Sequence[Input]) -> list[str]:
+    """A guard names an item of *args or **kwargs through that container, and the signature does not."""
+    roots = {each.source.partition("]")[0] + "]" for each in inputs}
+
+    def renamed(match: re.Match[str]) -> str:
+        root, name, position, key = match.groups()
+        if root in roots:
+            return match[0]
+        if name == "flat_args" and position and int(position) < len(inputs):
+            return inputs[int(position)].source
+        return f"L[{key}]" if key else f"L['{name}_{position}']"
+
+    return [_ITEM.sub(renamed, formula) for formula in formulas]
+
+
+def _formulas(formulas: Iterable[str], inputs: Sequence[Input]) -> tuple[list[str], dict[str, str]]:
+    """Those given, and how sizes follow from others; and the source of each symbol."""
+    sources: dict[str, str] = {}
+    derived = []
+    for each in inputs:
+        for source, size in each.sizes.items():
+            if not isinstance(size, torch.SymInt):
+                continue
+            formula = size.node.expr
+            if formula.is_symbol and formula.name not in sources:
+                sources[formula.name] = source
+            elif not formula.is_number or not isinstance(each.example, torch.Tensor):
+                derived.append(f"{source} == {printed(formula)}")
+    return [*derived, *formulas], sources
+
+
+def hold(formulas: Iterable[str], inputs: Sequence[Input], actual: Mapping[str, int]) -> bool:
+    texts, sources = _formulas(formulas, inputs)
+    sizes = {**actual, **{symbol: actual[source] for symbol, source in sources.items()}}
+    static = ((source, size) for each in inputs for source, size in each.sizes.items() if not has_free_symbols(size))
+    return all(actual[source] == int(size) for source, size in static) and all(evaluate(text, sizes) for text in texts)
 
 
 def check(
     formulas: Iterable[str], inputs: Sequence[Input], actual: Mapping[str, Size], names: Mapping[str, str]
 ) -> None:
     """`actual` and `names` have each input's sizes by source."""
-    sizes, shown, derived = dict(actual), dict(names), []
-    for each in inputs:
-        for source, size in each.sizes.items():
-            formula = size.node.expr if isinstance(size, torch.SymInt) else None
-            if isinstance(formula, sympy.Symbol) and formula.name not in sizes:
-                sizes[formula.name], shown[formula.name] = actual[source], names[source]
-            elif formula is not None and source in names:
-                derived.append(f"{source} == {printed(formula)}")
+    texts, sources = _formulas(formulas, inputs)
+    sizes = {**actual, **{symbol: actual[source] for symbol, source in sources.items()}}
+    shown = {**names, **{symbol: names[source] for symbol, source in sources.items()}}
     mention = re.compile("|".join(rf"(?<!\w){re.escape(key)}(?!\w)" for key in shown) or "$^")
-    messages = {mention.sub(lambda match: shown[match[0]], text): text for text in (*derived, *formulas)}
+    messages = {mention.sub(lambda match: shown[match[0]], text): text for text in texts}
     for message, text in messages.items():
         left, equals, right = text.partition(" == ")
         if equals and left in sizes and right in sizes and proved_equal(sizes[left], sizes[right]):

@@ -11,11 +11,11 @@ from unittest import mock
 
 import torch
 import torch._meta_registrations
+import torch.fx.traceback
 from torch.export import Dim, ExportedProgram
 from torch.export.dynamic_shapes import _combine_args, _DimHint, _StaticDim, _tree_map_with_path
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
-from torch.utils.checkpoint import CheckpointFunction
 
 from eddy.torch._import.rules import recurrent
 
@@ -33,12 +33,17 @@ class Declared(NamedTuple):
 
 
 class _WholeLayers(TorchFunctionMode):
-    """Export would unroll a recurrent layer for the example's length, merely to find the shapes of its results."""
+    """Keeps sizes dynamic that export would fix, or fail on, merely in finding the shapes of a layer's results."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func in recurrent.KINDS and isinstance(args[3], bool):
-            return recurrent.as_one_operator(recurrent.KINDS[func], *args, **kwargs or {})
-        return func(*args, **kwargs or {})
+        kwargs = kwargs or {}
+        if func in recurrent.KINDS and len(args) > 3 and isinstance(args[3], bool):
+            return recurrent.as_one_operator(recurrent.KINDS[func], *args, **kwargs)
+        if func is torch.nn.functional.cross_entropy and args[1].is_floating_point():
+            is_mean = (kwargs["reduction"], kwargs["reduce"], kwargs["size_average"]) == ("mean", None, None)
+            if is_mean:
+                return func(*args, **kwargs | {"reduction": "none"}).mean()
+        return func(*args, **kwargs)
 
 
 @contextlib.contextmanager
@@ -48,6 +53,7 @@ def exporting() -> Iterator[None]:
         warnings.catch_warnings(),
         torch.inference_mode(False),
         torch.enable_grad(),
+        torch.fx.traceback.preserve_node_meta(),
         # This is floor division too, but it fixes the remainder of each size that is pooled.
         mock.patch.object(torch._meta_registrations, "div_rtn", lambda a, b: a // b),
     ):
@@ -63,12 +69,17 @@ def _custom_functions() -> Iterator[Counter[str]]:
     original = vars(torch.autograd.Function)["apply"].__func__
 
     def apply(cls: type, *args: Any, **kwargs: Any) -> Any:
-        if cls is not CheckpointFunction and not cls.__module__.startswith("torch._") and torch.is_grad_enabled():
+        if not cls.__module__.startswith(("torch._", "torch.utils.checkpoint")) and torch.is_grad_enabled():
             seen[f"{cls.__name__} (a torch.autograd.Function, whose backward torch.export leaves out)"] += 1
         return original(cls, *args, **kwargs)
 
     with mock.patch.object(torch.autograd.Function, "apply", classmethod(apply)):
         yield seen
+
+
+def export(module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], shapes: Any) -> ExportedProgram:
+    with exporting(), _WholeLayers():
+        return torch.export.export(module, args, kwargs, dynamic_shapes=shapes, strict=False)
 
 
 def capture(
@@ -83,10 +94,12 @@ def capture(
         for x in pytree.tree_leaves((args, kwargs)):
             if isinstance(x, torch.Tensor):
                 shapes[x] = {axis: Dim.AUTO for axis, size in enumerate(x.shape) if size > 1}
+    elif not dynamic_shapes:
+        shapes = None
     else:
         shapes = _without_names(module, args, kwargs, dynamic_shapes, names)
-    with exporting(), _WholeLayers(), _custom_functions() as lost:
-        exported = torch.export.export(module, args, kwargs, dynamic_shapes=shapes, strict=False)
+    with _custom_functions() as lost:
+        exported = export(module, args, kwargs, shapes)
     return exported, [names.get(id(leaf), {}) for leaf in pytree.tree_leaves(exported.example_inputs)], lost
 
 

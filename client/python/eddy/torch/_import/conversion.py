@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import logging
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch.export import ExportedProgram
+from torch.utils import _pytree as pytree
 
-from eddy._errors import Error
+from eddy._errors import Error, InvalidArgumentError
 from eddy._importing.errors import bad_model
 from eddy._program import Program
 from eddy.torch._import import assumptions, signature, small_sizes
@@ -46,7 +49,51 @@ def convert(
         return _of_exported(module).program()
     if not isinstance(module, torch.nn.Module):
         raise TypeError(f"expected a torch.nn.Module or an ExportedProgram, but got {type(module).__name__}")
-    return of_module(module, tuple(args), dict(example_kwargs or {}), dynamic_shapes).program()
+    examples = (tuple(args), dict(example_kwargs or {}))
+    if dynamic_shapes is not None:
+        return _of_module(module, *examples, dynamic_shapes).program()
+    return (_with_any_batch(module, examples) or _as_dynamic_as_it_goes(module, examples)).program()
+
+
+def _as_dynamic_as_it_goes(module: torch.nn.Module, examples: tuple[Any, Any]) -> Translation:
+    try:
+        with _quiet():
+            return _of_module(module, *examples, None)
+    except InvalidArgumentError as error:
+        cause = str(error).partition("\n")[0]
+    translation = _of_module(module, *examples, {})
+    warnings.warn(f"all sizes are fixed at the examples', because with dynamic ones: {cause}", stacklevel=3)
+    return translation
+
+
+def _with_any_batch(module: torch.nn.Module, examples: Any) -> Translation | None:
+    """Export fixes a size of 1. So a batch of one is doubled, if what comes of that serves the examples too."""
+    leaves = pytree.tree_leaves(examples)
+    if {x.shape[0] for x in leaves if isinstance(x, torch.Tensor) and x.ndim} != {1}:
+        return None
+    args, kwargs = pytree.tree_map_only(torch.Tensor, lambda x: torch.cat([x, x]) if x.ndim else x, examples)
+    try:
+        with _quiet():
+            translation = _of_module(module, args, kwargs, None)
+    except InvalidArgumentError:
+        return None
+    pairs = zip(translation.inputs, leaves, strict=True)
+    sizes = {
+        source: size for each, x in pairs for source, size in zip(each.sizes, getattr(x, "shape", ()), strict=True)
+    }
+    is_right = assumptions.hold(translation.formulas, translation.inputs, sizes)
+    return translation if is_right and small_sizes.agrees(module, translation.exported, examples) else None
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """PyTorch logs an error before it raises it."""
+    logger = logging.getLogger("torch._subclasses.fake_tensor")
+    was_disabled, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = was_disabled
 
 
 @contextlib.contextmanager
@@ -59,12 +106,12 @@ def _in_export(what: object) -> Iterator[None]:
         raise bad_model(what, f"torch.export failed with {type(error).__name__}: {error}") from error
 
 
-def of_module(module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], shapes: Any) -> Translation:
+def _of_module(module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], shapes: Any) -> Translation:
     with _in_export(type(module).__name__):
         exported, names, lost = capture(module, args, kwargs, shapes)
         plain = lowered(exported)
     inputs = signature.user_inputs(plain)
-    translation = Translation(plain, inputs, signature.output_names(plain))
+    translation = Translation(plain, inputs, signature.output_names(signature.structure(plain.call_spec.out_spec)))
     translation.refused |= lost
     for each, dims in zip(inputs, names, strict=True):
         sources = list(each.sizes)
@@ -82,11 +129,12 @@ def _of_exported(exported: ExportedProgram) -> Translation:
     with _in_export("the ExportedProgram"):
         plain = lowered(exported)
     inputs = signature.user_inputs(plain)
-    translation = Translation(plain, inputs, signature.output_names(plain))
+    translation = Translation(plain, inputs, signature.output_names(signature.structure(plain.call_spec.out_spec)))
     if shape_env is not None:
         translation.named_sizes |= {
             source: name for source, name in shape_env.source_name_to_debug_name.items() if name.isidentifier()
         }
-    translation.formulas += [*exported._guards_code, *assumptions.bounds(exported.range_constraints, inputs)]
+    translation.formulas += assumptions.by_argument(exported._guards_code, inputs)
+    translation.formulas += assumptions.bounds(exported.range_constraints, inputs)
     translation.formulas += assumptions.guards(shape_env, known)
     return translation

@@ -11,14 +11,40 @@ from eddy._importing.errors import Unsupported
 from eddy.torch._import.numbers import FUNCTIONS
 
 _OPERATORS: dict[type[ast.AST], str] = {
-    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod",
-    ast.Pow: "pow", ast.USub: "neg", ast.UAdd: "pos", ast.Not: "not", ast.And: "and_", ast.Or: "or_",
-    ast.BitAnd: "and_", ast.BitOr: "or_", ast.BitXor: "xor",
-    ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge",
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.Div: "truediv",
+    ast.FloorDiv: "floordiv",
+    ast.Mod: "mod",
+    ast.Pow: "pow",
+    ast.USub: "neg",
+    ast.UAdd: "pos",
+    ast.Not: "not",
+    ast.And: "and_",
+    ast.Or: "or_",
+    ast.BitAnd: "and_",
+    ast.BitOr: "or_",
+    ast.BitXor: "xor",
+    ast.Eq: "eq",
+    ast.NotEq: "ne",
+    ast.Lt: "lt",
+    ast.LtE: "le",
+    ast.Gt: "gt",
+    ast.GtE: "ge",
 }
 _ALIASES = {
-    "Add": "add", "Mul": "mul", "Pow": "pow", "PowByNatural": "pow", "Max": "max", "Min": "min", "Integer": "pos",
-    "FloorDiv": "floordiv", "CleanDiv": "floordiv", "Mod": "mod", "PythonMod": "mod",
+    "Add": "add",
+    "Mul": "mul",
+    "Pow": "pow",
+    "PowByNatural": "pow",
+    "Max": "max",
+    "Min": "min",
+    "Integer": "pos",
+    "FloorDiv": "floordiv",
+    "CleanDiv": "floordiv",
+    "Mod": "mod",
+    "PythonMod": "mod",
 }
 
 

@@ -27,7 +27,9 @@ _IGNORED = frozenset(
     ("dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking", "generator", "implicit")
 )
 _FRAME = re.compile(r'^\s*File "(.*)", line (\d{1,9})', re.MULTILINE)
-_TORCH_FILE = re.compile(r"[/\\](?:site|dist)-packages[/\\]torch[/\\]|[/\\]eddy[/\\]torch[/\\]|^<eval_with_key>")
+_TORCH_FILE = re.compile(
+    r"[/\\](?:site|dist)-packages[/\\]torch[/\\]|[/\\]eddy[/\\]torch[/\\]|^<eval_with_key>|^torch/"
+)
 
 
 class NeedsKey(Exception):
@@ -94,9 +96,9 @@ class Interpreter:
     def _applied(self, node: torch.fx.Node, args: list[Any], kwargs: dict[str, Any]) -> Any:
         target: Any = node.target
         if target in numbers.NAMES:
-            if target is round and len(args) > 1:
+            if target is round and args[1:] not in ([], [None]):
                 raise Unsupported("ndigits")
-            return numbers.FUNCTIONS[numbers.NAMES[target]](*args)
+            return numbers.FUNCTIONS[numbers.NAMES[target]](*(x for x in args if x is not None))
         if target in control_flow.RULES:
             return control_flow.RULES[target](self, *args, **kwargs)
         call = Call(node, self.new_key)
@@ -140,8 +142,12 @@ def stand_in(example: Any) -> Any:
         return eddy.zeros([stand_in(size) for size in example.shape])
 
 
-def _location(node: torch.fx.Node) -> tuple[str, int]:
+def own_frame(stack_trace: str | None) -> tuple[str, int] | None:
     """The innermost line of the model's own code."""
-    frames = [(file, int(line)) for file, line in _FRAME.findall(node.meta.get("stack_trace") or "")]
-    own = [frame for frame in frames if not _TORCH_FILE.search(frame[0])]
-    return own[-1] if own else user_location()
+    frames = [(file, int(line)) for file, line in _FRAME.findall(stack_trace or "")]
+    return next((frame for frame in reversed(frames) if not _TORCH_FILE.search(frame[0])), None)
+
+
+def _location(node: torch.fx.Node) -> tuple[str, int]:
+    in_file: tuple[str, int] | None = (node.meta.get("custom") or {}).get("eddy_place")
+    return in_file or own_frame(node.meta.get("stack_trace")) or user_location()

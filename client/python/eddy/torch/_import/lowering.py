@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
+from typing import Any
+from unittest import mock
 
 import torch
 import torch.fx
+from torch._higher_order_ops.wrap import WrapWithAutocast, WrapWithSetGradEnabled
 from torch.export import ExportedProgram
 
 from eddy._errors import UnsupportedOpsError
@@ -18,8 +22,20 @@ def lowered(exported: ExportedProgram) -> ExportedProgram:
     for operator in RULES:
         if operator in table:
             del table[operator]
-    with exporting():
+    with exporting(), _with_lines(WrapWithAutocast), _with_lines(WrapWithSetGradEnabled):
         return _with_detaches(exported).run_decompositions(table)
+
+
+def _with_lines(block: Any) -> contextlib.AbstractContextManager[object]:
+    """The operators in such a block keep their stack traces only if an interpreter runs them."""
+    original = block.__call__
+
+    def call(self: Any, *args: Any) -> Any:
+        return original(
+            self, *(torch.fx.Interpreter(x).run if isinstance(x, torch.fx.GraphModule) else x for x in args)
+        )
+
+    return mock.patch.object(block, "__call__", call)
 
 
 def _with_detaches(exported: ExportedProgram) -> ExportedProgram:

@@ -1,14 +1,13 @@
-"""The names and the types of a program's inputs and outputs."""
+"""The names of a program's inputs, outputs and sizes."""
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Container, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
-from torch.utils import _pytree as pytree
 
 
 class Input(NamedTuple):
@@ -32,43 +31,65 @@ class Input(NamedTuple):
         return {self.source: self.example} if isinstance(self.example, torch.SymInt) else {}
 
 
-def user_inputs(exported: ExportedProgram) -> list[Input]:
-    placeholders = exported.graph.find_nodes(op="placeholder")
-    specs = zip(exported.graph_signature.input_specs, placeholders, strict=True)
-    examples = [node.meta.get("val") for spec, node in specs if spec.kind == InputKind.USER_INPUT]
-    signature = exported.module_call_graph[0].signature
-    assert signature is not None
-    args, kwargs = pytree.tree_unflatten(range(len(examples)), signature.in_spec)
-    names = signature.forward_arg_names or []
-    arguments = {names[i] if i < len(names) else f"input_{i}": arg for i, arg in enumerate(args)} | kwargs
-    paths = [path for path, _ in pytree.tree_flatten_with_path(arguments)[0]]
-    return [Input(_dotted(path), f"L{pytree.keystr(path)}", x) for path, x in zip(paths, examples, strict=True)]
+class _Item(NamedTuple):
+    key: object
+    access: str
+    within: Structure
 
 
-def output_names(exported: ExportedProgram) -> list[str]:
-    """For each leaf of forward's result. Those in a tuple have no names of their own."""
-    spec = exported.call_spec.out_spec
-    assert spec is not None
-    return _leaf_names(spec, "")
+# The items of a container, or None for a leaf.
+Structure: TypeAlias = list[_Item] | None
 
 
-def _leaf_names(spec: Any, prefix: str) -> list[str]:
-    """It reads the structure without rebuilding it, which would run a ModelOutput's checks."""
-    if spec.is_leaf():
-        return [prefix or "output_0"]
-    children, context = spec.children(), spec.context
-    keys = getattr(context, "_fields", context)
+def container(context: Any, children: Sequence[Structure], has_attributes: bool = False) -> Structure:
+    """`context` is what PyTorch's pytrees keep of a container, which for most is its keys."""
+    keys = context
     if isinstance(keys, list) and len(keys) == 2 and all(isinstance(each, list) for each in keys):
         # A dataclass lists the fields that it has, and those that are None.
-        keys = keys[0]
+        keys, has_attributes = keys[0], True
     if not isinstance(keys, list | tuple) or len(keys) != len(children):
-        keys = [i if prefix else f"output_{i}" for i in range(len(children))]
-    named = zip(keys, children, strict=True)
-    return [name for key, child in named for name in _leaf_names(child, f"{prefix}.{key}" if prefix else str(key))]
+        keys, has_attributes = range(len(children)), False
+    pairs = zip(keys, children, strict=True)
+    return [_Item(key, f".{key}" if has_attributes else f"[{key!r}]", child) for key, child in pairs]
 
 
-def _dotted(path: Sequence[Any]) -> str:
-    return ".".join(str(next(iter(vars(entry).values()))) for entry in path)
+def structure(spec: Any) -> Structure:
+    if spec.is_leaf():
+        return None
+    fields = getattr(spec.context, "_fields", None)
+    return container(fields or spec.context, [structure(child) for child in spec.children()], fields is not None)
+
+
+def _leaves(within: Structure, name: str, source: str) -> Iterator[tuple[str, str]]:
+    if within is None:
+        yield name, source
+    for item in within or ():
+        yield from _leaves(item.within, f"{name}.{item.key}", source + item.access)
+
+
+def input_names(arguments: Structure, names: Sequence[str]) -> list[tuple[str, str]]:
+    """The name and the source of each leaf of a pair (args, kwargs)."""
+    args, kwargs = (item.within or [] for item in arguments or ())
+    named = [(str(names[i]) if i < len(names) else f"input_{i}", item.within) for i, item in enumerate(args)]
+    named += [(str(item.key), item.within) for item in kwargs]
+    return [leaf for name, within in named for leaf in _leaves(within, name, f"L[{name!r}]")]
+
+
+def output_names(result: Structure) -> list[str]:
+    """For each leaf of forward's result. Those in a tuple have no names of their own."""
+    if result is None:
+        return ["output_0"]
+    named = ((f"output_{item.key}" if isinstance(item.key, int) else str(item.key), item.within) for item in result)
+    return [leaf for name, within in named for leaf, _ in _leaves(within, name, "")]
+
+
+def user_inputs(exported: ExportedProgram) -> list[Input]:
+    specs = zip(exported.graph_signature.input_specs, exported.graph.find_nodes(op="placeholder"), strict=True)
+    examples = [node.meta.get("val") for spec, node in specs if spec.kind == InputKind.USER_INPUT]
+    call = exported.module_call_graph[0].signature
+    assert call is not None
+    names = input_names(structure(call.in_spec), call.forward_arg_names or [])
+    return [Input(*pair, example) for pair, example in zip(names, examples, strict=True)]
 
 
 def unused_name(name: str, taken: Container[str]) -> str:
@@ -77,15 +98,20 @@ def unused_name(name: str, taken: Container[str]) -> str:
     return name
 
 
+def default_size_names(inputs: Sequence[Input]) -> dict[str, str]:
+    return {source: f"{each.name}_{axis}" for each in inputs for axis, source in enumerate(each.sizes)}
+
+
 def size_names(inputs: Sequence[Input], given: Mapping[str, str]) -> dict[str, str]:
-    """A name for each dynamic size, by source. Sizes that export found equal share one, unless each was given its own."""
-    sizes = [
-        (source, size.node.expr, f"{each.name}_{axis}")
+    """A name for each dynamic size, by source. Sizes that export found equal share one, unless each has its own."""
+    formulas = {
+        source: size.node.expr
         for each in inputs
-        for axis, (source, size) in enumerate(each.sizes.items())
+        for source, size in each.sizes.items()
         if isinstance(size, torch.SymInt) and not size.node.expr.is_number
-    ]
-    shared = {formula: given[source] for source, formula, _ in reversed(sizes) if source in given}
-    for _, formula, default in sizes:
-        shared.setdefault(formula, unused_name(default, {*given.values(), *shared.values()}))
-    return {source: given.get(source, shared[formula]) for source, formula, _ in sizes}
+    }
+    defaults = default_size_names(inputs)
+    shared = {formula: given[source] for source, formula in reversed(formulas.items()) if source in given}
+    for source, formula in formulas.items():
+        shared.setdefault(formula, unused_name(defaults[source], {*given.values(), *shared.values()}))
+    return {source: given.get(source, shared[formula]) for source, formula in formulas.items()}

@@ -9,16 +9,22 @@ from __future__ import annotations
 import contextlib
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+import torch.fx
+from torch._higher_order_ops.while_loop import while_loop_op
+from torch._ops import HigherOrderOperator
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
+from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
 from eddy.torch._import.signature import Input
 from eddy.torch._import.weights import Weights
+
+_MOST_TRIPS = 3
 
 
 def exclusions(module: torch.nn.Module, exported: ExportedProgram, inputs: Sequence[Input], examples: Any) -> list[str]:
@@ -66,7 +72,7 @@ def agrees(module: torch.nn.Module, exported: ExportedProgram, arguments: Any) -
     def graph() -> list[Any]:
         given = iter(pytree.tree_leaves(_copied(arguments)))
         flat = [next(given) if s.kind == InputKind.USER_INPUT else held[s.target or ""] for s in signature.input_specs]
-        results = zip(signature.output_specs, exported.graph_module(*flat), strict=True)
+        results = zip(signature.output_specs, _SameRanks(exported.graph_module).run(*flat), strict=True)
         return [result for spec, result in results if spec.kind == OutputKind.USER_OUTPUT]
 
     expected = _attempt(eager)
@@ -80,15 +86,50 @@ def _copied(arguments: Any) -> Any:
     return pytree.tree_map_only(torch.Tensor, lambda x: x.clone(memory_format=torch.contiguous_format), arguments)
 
 
-@contextlib.contextmanager
-def _same_draws() -> Iterator[None]:
-    with torch.random.fork_rng(devices=[]), warnings.catch_warnings(action="ignore"), torch.no_grad():
-        torch.default_generator.manual_seed(0)
-        yield
+class _SameRanks(torch.fx.Interpreter):
+    """A program's ranks are static, and so it cannot follow a `squeeze` that comes to remove another axis."""
+
+    def run_node(self, n: torch.fx.Node) -> Any:
+        result = super().run_node(n)
+        if isinstance(result, torch.Tensor) and result.ndim != getattr(n.meta.get("val"), "ndim", result.ndim):
+            raise ValueError("a rank has changed")
+        return result
+
+
+class _FewTrips(TorchFunctionMode):
+    """Cuts each loop short, since it may never end for an example that has been cut down."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if not isinstance(func, HigherOrderOperator):
+            return func(*args, **kwargs or {})
+        if func is not while_loop_op:
+            return func(*(self._within(each) if callable(each) else each for each in args), **kwargs or {})
+        more, step, state, others = self._within(args[0]), self._within(args[1]), *args[2:]
+        for _ in range(_MOST_TRIPS):
+            if not more(*state, *others):
+                break
+            state = step(*state, *others)
+        return tuple(state)
+
+    def _within(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        def wrapped(*args: Any) -> Any:
+            with self:
+                return function(*args)
+
+        return wrapped
 
 
 def _attempt(run: Callable[[], list[Any]]) -> list[Any] | None:
-    with _same_draws(), contextlib.suppress(Exception):
+    """Each attempt has the same random draws."""
+    with (
+        torch.random.fork_rng(devices=[]),
+        warnings.catch_warnings(action="ignore"),
+        torch.compiler.set_stance("force_eager"),
+        torch.no_grad(),
+        _FewTrips(),
+        contextlib.suppress(Exception),
+    ):
+        torch.default_generator.manual_seed(0)
         return run()
     return None
 

@@ -24,25 +24,33 @@ from eddy.torch._tensors import to_numpy
 
 
 class Translation:
-    """Attributes:
-    inputs: One for each leaf of forward's arguments.
-    outputs: A name for each leaf of forward's result.
-    named_sizes: The names that the user gave to sizes, by source.
-    formulas: What must hold for the sizes.
-    refused: What is known not to be supported, with counts.
+    """A lowered program, and what is known about it besides.
+
+    Attributes:
+        inputs: One for each leaf of forward's arguments.
+        outputs: A name for each leaf of forward's result.
+        named_sizes: The names that the user gave to sizes, by source.
+        formulas: What must hold for the sizes.
+        refused: What is known not to be supported, with counts.
     """
 
-    def __init__(self, exported: ExportedProgram, inputs: Sequence[Input], outputs: Sequence[str]) -> None:
+    def __init__(
+        self,
+        exported: ExportedProgram,
+        inputs: Sequence[Input],
+        outputs: Sequence[str],
+        renamed: Mapping[str, str] | None = None,
+    ) -> None:
         self.inputs, self.outputs = inputs, outputs
         self.named_sizes: dict[str, str] = {}
         self.formulas: list[str] = []
         self.refused: dict[str, int] = {}
-        self._exported, self._weights = exported, Weights(exported)
+        self.exported, self._weights = exported, Weights(exported, renamed)
         self._state: dict[str, str] = {}
 
     def program(self) -> eddy.Program:
         weights, self._size_names = self._weights, size_names(self.inputs, self.named_sizes)
-        tensors = {name: weights.by_target[name] for name in weights.names.values()}
+        tensors = {name: weights.by_target[target] for target, name in weights.names.items()}
         parameters = {name: _array(name, x) for name, x in tensors.items() if self._is_supported(x, "a weight")}
         specs: dict[str, eddy.Spec] = {}
         self._input_names: dict[str, str] = {}
@@ -80,14 +88,14 @@ class Translation:
         return eddy.Spec(dtype_from(each.example.dtype), shape)
 
     def _body(self, given: Mapping[str, Tensor], key: Tensor | None) -> dict[str, Any]:
-        interpreter, signature = Interpreter(key), self._exported.graph_signature
+        interpreter, signature = Interpreter(key), self.exported.graph_signature
         for name, count in self.refused.items():
             for i in range(count):
                 interpreter.refuse((name, i), name)
         traced = {source: given[name] for source, name in self._input_names.items()}
         self._check_sizes(traced, interpreter)
         leaves, arguments = iter(self.inputs), []
-        for spec, node in zip(signature.input_specs, self._exported.graph.find_nodes(op="placeholder"), strict=True):
+        for spec, node in zip(signature.input_specs, self.exported.graph.find_nodes(op="placeholder"), strict=True):
             if spec.kind == InputKind.USER_INPUT:
                 value = traced.get(next(leaves).source)
             elif spec.target in self._weights.names:
@@ -95,7 +103,7 @@ class Translation:
             else:
                 value = self._constant(spec, interpreter)
             arguments.append(stand_in(node.meta.get("val")) if value is None else value)
-        results = interpreter.run(self._exported.graph_module, arguments)
+        results = interpreter.run(self.exported.graph_module, arguments)
         for spec in signature.output_specs:
             if spec.kind == OutputKind.PARAMETER_MUTATION and self._weights.names[spec.target] in self._weights.trained:
                 interpreter.refuse(spec.target, "a change to a trained parameter in forward")
@@ -119,27 +127,22 @@ class Translation:
         for each in inputs:
             x = traced[each.source]
             actual |= zip(each.sizes, x.shape if isinstance(each.example, torch.Tensor) else [x], strict=True)
-        fixed = [
-            f"{each.source} == {each.example}"
-            for each in inputs
-            if isinstance(each.example, torch.SymInt) and each.example.node.expr.is_number
-        ]
         try:
             with converting("an assumption about sizes", *user_location()):
-                assumptions.check([*fixed, *self.formulas], inputs, actual, self._size_names)
+                assumptions.check(self.formulas, inputs, actual, self._size_names)
         except UnsupportedOpsError as error:
             if not self.refused:
                 interpreter.refuse(error, next(iter(error.counts)))
 
     def _named(self, results: Sequence[Any]) -> dict[str, Any]:
         """Forward's own results come first, so that a loss is output 0."""
-        pairs = list(zip(self._exported.graph_signature.output_specs, results, strict=True))
+        pairs = list(zip(self.exported.graph_signature.output_specs, results, strict=True))
         own = [result for spec, result in pairs if spec.kind == OutputKind.USER_OUTPUT]
         named: dict[str, Any] = {}
         for name, result in zip(self.outputs, own, strict=True):
             if isinstance(result, Tensor | int | float):
                 named[unused_name(name, named)] = eddy.asarray(result, "f64" if isinstance(result, float) else None)
-        by_placeholder = dict(zip(_user_placeholders(self._exported), self.inputs, strict=True))
+        by_placeholder = dict(zip(_user_placeholders(self.exported), self.inputs, strict=True))
         for spec, result in pairs:
             if spec.kind == OutputKind.USER_INPUT_MUTATION:
                 named[unused_name(f"next.{by_placeholder[spec.target].name}", named)] = result

@@ -27,7 +27,7 @@ class Weights:
         trained: The program's names for those that need a gradient.
     """
 
-    def __init__(self, exported: ExportedProgram) -> None:
+    def __init__(self, exported: ExportedProgram, renamed: Mapping[str, str] | None = None) -> None:
         held = {**exported.state_dict, **exported.constants}
         kinds = {spec.target: spec.kind for spec in exported.graph_signature.input_specs}
         mutated = {spec.target for spec in exported.graph_signature.output_specs}
@@ -39,6 +39,8 @@ class Weights:
                 if kinds[name] != InputKind.CONSTANT_TENSOR or x.numel() > _MOST_INLINED or name in mutated
             }
         )
+        if renamed:
+            self.names = {target: renamed[first] for target, first in self.names.items()}
         self.trained = {
             first
             for name, first in self.names.items()

@@ -43,6 +43,7 @@ RULES: Rules = {
     "leaky_relu": _wide(eddy.nn.leaky_relu),
     "silu": _wide(eddy.nn.silu),
     "elu": _wide(_elu),
+    "celu": _wide(lambda x, alpha: _elu(x, alpha, 1, 1 / alpha)),
     "softplus": _wide(_softplus),
     "mish": _wide(lambda x: x * eddy.tanh(eddy.nn.softplus(x))),
     "log_sigmoid": _wide(eddy.nn.log_sigmoid),

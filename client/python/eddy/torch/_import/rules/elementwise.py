@@ -174,6 +174,8 @@ RULES: Rules = {
     "copysign.Tensor copysign.Scalar": _plain(eddy.copysign),
     "maximum": _plain(eddy.maximum),
     "minimum": _plain(eddy.minimum),
+    "fmax": _plain(lambda a, b: eddy.where((a >= b) | (b != b), a, b)),
+    "fmin": _plain(lambda a, b: eddy.where((a <= b) | (b != b), a, b)),
     "add.Tensor add.Scalar": _add,
     "sub.Tensor sub.Scalar": _subtract,
     "mul.Tensor mul.Scalar": _plain(_multiply),

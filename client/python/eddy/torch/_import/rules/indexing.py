@@ -13,8 +13,14 @@ from eddy._tracing.tensor import Size, Tensor, size_of
 from eddy.torch._import.call import Call, Operand, Rules, cast, from_zero, with_an_axis
 
 _REDUCTIONS: dict[str | None, Reduction] = {
-    None: "none", "add": "add", "sum": "add", "multiply": "mul", "prod": "mul",
-    "mean": "mean", "amax": "max", "amin": "min",
+    None: "none",
+    "add": "add",
+    "sum": "add",
+    "multiply": "mul",
+    "prod": "mul",
+    "mean": "mean",
+    "amax": "max",
+    "amin": "min",
 }
 
 

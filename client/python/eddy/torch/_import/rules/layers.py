@@ -9,7 +9,7 @@ from typing import Any, Literal
 import eddy
 from eddy._dtypes import Kind, bool_
 from eddy._importing.ops.einsum import einsum
-from eddy._importing.ops.shapes import along, product, widened
+from eddy._importing.ops.shapes import along, merge_axes, product, widened
 from eddy._tracing.sizes import proved_equal
 from eddy._tracing.tensor import Tensor, size_of
 from eddy.torch._import.call import Call, Rules, cast
@@ -88,8 +88,14 @@ def _binary_cross_entropy(call: Call, p: Tensor, target: Tensor, weight: Tensor 
 
 RULES: Rules = {
     "mm bmm matmul": lambda call, a, b: a @ b,
-    "addmm baddbmm": _addmm,
+    "addmm addmv baddbmm": _addmm,
+    "addbmm": lambda call, bias, a, b, *factors: _addmm(
+        call, bias, merge_axes(eddy.moveaxis(a, 0, 1), 1), merge_axes(b, 0, 2), *factors
+    ),
     "linear": lambda call, x, weight, bias: linear(x, weight, bias),
+    "bilinear": lambda call, a, b, weight, bias: (
+        einsum("...i,oij,...j->...o", a, weight, b) + (0 if bias is None else bias)
+    ),
     "einsum": lambda call, equation, operands, _: einsum(equation, *operands),
     "scaled_dot_product_attention": _attention,
     "cross_entropy_loss": _cross_entropy,

@@ -14,6 +14,8 @@ from eddy.torch._import.call import Call, Rules, cast
 
 
 class _Standardized(NamedTuple):
+    """No gradient passes through the statistics."""
+
     y: Tensor
     mean: Tensor
     inverse_deviation: Tensor
@@ -26,7 +28,7 @@ def _standardized(x: Tensor, axes: Sequence[int], eps: float) -> _Standardized:
     deviations = x - mean
     variance = eddy.mean(deviations * deviations, axes, keepdims=True)
     inverse = 1 / eddy.sqrt(variance + eps)
-    return _Standardized(deviations * inverse, mean, inverse, variance)
+    return _Standardized(deviations * inverse, *map(eddy.stop_gradient, (mean, inverse, variance)))
 
 
 def _affine(y: Tensor, weight: Tensor | None, bias: Tensor | None, axis: int) -> Tensor:

@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import eddy
-from eddy._dtypes import bool_, int64
+from eddy._dtypes import Kind, bool_, int64
 from eddy._importing.errors import Unsupported
 from eddy._importing.ops.pooling import lp_norm
 from eddy._importing.ops.shapes import widened
 from eddy._tracing.sizes import one_axis
-from eddy._tracing.tensor import Size, Tensor
+from eddy._tracing.tensor import Size, Tensor, size_of
 from eddy.torch._import.call import Call, Rule, Rules, axes_of, cast, with_an_axis
 
 Dims = int | Sequence[int] | None
@@ -36,13 +36,15 @@ def _position(function: Callable[..., Tensor]) -> Rule:
     return lambda call, x, axis, keepdim: function(with_an_axis(x), axis, keepdims=keepdim)
 
 
-def _extreme(position: Callable[..., Tensor]) -> Rule:
-    """The whole gradient goes to the element that the index names."""
+def _picked(x: Tensor, indices: Tensor, axis: int, keepdim: bool) -> list[Tensor]:
+    """The values and the indices. The whole gradient goes to the element that an index names."""
+    return [y if keepdim else eddy.squeeze(y, axis) for y in (eddy.take_along_axis(x, indices, axis), indices)]
 
+
+def _extreme(position: Callable[..., Tensor]) -> Rule:
     def rule(call: Call, x: Tensor, axis: int, keepdim: bool) -> list[Tensor]:
         x = with_an_axis(x)
-        indices = position(x, axis, keepdims=True)
-        return [y if keepdim else eddy.squeeze(y, axis) for y in (eddy.take_along_axis(x, indices, axis), indices)]
+        return _picked(x, position(x, axis, keepdims=True), axis, keepdim)
 
     return rule
 
@@ -90,6 +92,26 @@ def _sort(call: Call, x: Tensor, axis: int, descending: bool) -> list[Tensor]:
 
 def _top_k(call: Call, x: Tensor, k: Size, axis: int, largest: bool, _: bool) -> list[Tensor]:
     return list(eddy.top_k(with_an_axis(x), k, axis, largest=largest))
+
+
+def _kth_value(call: Call, x: Tensor, k: Size, axis: int, keepdim: bool) -> list[Tensor]:
+    x = with_an_axis(x)
+    return _picked(x, eddy.dynamic_slice(eddy.argsort(x, axis), [k - 1], [1], [axis]), axis, keepdim)
+
+
+def _median(call: Call, x: Tensor, axis: int, keepdim: bool) -> list[Tensor]:
+    """The lower of the two in the middle, or the first NaN."""
+    x = with_an_axis(x)
+    middle = eddy.dynamic_slice(eddy.argsort(x, axis), [(size_of(x, axis) - 1) // 2], [1], [axis])
+    has_nan = eddy.any(x != x, axis, keepdims=True)
+    return _picked(x, eddy.where(has_nan, eddy.argmax(x, axis, keepdims=True), middle), axis, keepdim)
+
+
+def _median_of_all(call: Call, x: Tensor) -> Tensor:
+    """The elements that equal it share the gradient."""
+    fixed = eddy.stop_gradient(x)
+    value = _median(call, eddy.reshape(fixed, -1), 0, False)[0]
+    return eddy.max(eddy.where((x == value) | (x != x), x, -math.inf)) if x.dtype._kind == Kind.FLOAT else value
 
 
 def _searchsorted(
@@ -151,9 +173,13 @@ RULES: Rules = {
     "cummin": _cumulative_extreme(eddy.less_equal),
     "linalg_vector_norm": lambda call, x, p, dims, keepdim: _norm(cast(x, call.dtype), p, axes_of(x, dims), keepdim),
     "_cdist_forward cdist": _cdist,
+    "dist": lambda call, a, b, order: _norm(a - b, order, range(max(a.ndim, b.ndim))),
     "_pdist_forward": _pdist,
     "sort": _sort,
     "sort.stable": lambda call, x, _, axis, descending: _sort(call, x, axis, descending),
+    "kthvalue": _kth_value,
+    "median.dim": _median,
+    "median": _median_of_all,
     "topk": _top_k,
     "searchsorted.Tensor searchsorted.Scalar": _searchsorted,
     "bucketize.Tensor": lambda call, x, edges, _, right: _searchsorted(call, edges, x, False, right, None, None),

@@ -152,6 +152,13 @@ def _as_strided(call: Call, x: Tensor, sizes: Sequence[Size], strides: Sequence[
     return eddy.take(memory, _strided_places(call, sizes, strides, offset), 0)
 
 
+def _as_strided_scatter(call: Call, x: Tensor, new: Tensor, *layout: Any) -> Tensor:
+    order = _memory_order(call)
+    memory = eddy.permute_dims(x, order)
+    changed = eddy.reshape(memory, [x.size]).at[_strided_places(call, *layout)].set(cast(new, x.dtype))
+    return eddy.moveaxis(eddy.reshape(changed, memory.shape), range(x.ndim), order)
+
+
 def _resize(call: Call, x: Tensor, sizes: Sequence[Size]) -> Tensor:
     if _memory_order(call) != sorted(range(x.ndim)) or not call.results[0].is_contiguous():
         raise Unsupported("a tensor that is not contiguous")
@@ -192,6 +199,7 @@ RULES: Rules = {
     "diagonal_scatter": _diagonal_scatter,
     "unfold": _unfold,
     "as_strided": _as_strided,
+    "as_strided_scatter": _as_strided_scatter,
     "resize": _resize,
     "sym_stride.int": _stride,
     "sym_storage_offset": _storage_offset,
