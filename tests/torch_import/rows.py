@@ -1,5 +1,7 @@
 """Expressions that between them reach every rule, and the inputs that they use."""
 
+# ruff: noqa: E501
+
 import torch
 
 KINKS = [-800, -3, -1, -0.5, 0, 0, 1, 2.5, 3, 6, 800]
@@ -41,6 +43,9 @@ def _lines(text):
 
 
 _UNARY = "abs acos asin asinh atan atanh ceil cos cosh erf exp exp2 expm1 floor log log10 log1p log2 neg reciprocal"
+_ACTIVATIONS = (
+    "relu relu6 gelu leaky_relu silu elu selu celu softplus mish logsigmoid hardtanh hardsigmoid hardswish softsign"
+)
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 GROUPS = {
@@ -73,11 +78,10 @@ GROUPS = {
         i / x.shape[0], i < x.shape[0] / 2, x.detach().float() + x.shape[0] * 0.1 ; F.gelu(x.detach().bfloat16())
     """),
     "activations": [
-        *(f"F.{name}(kinks)" for name in "relu relu6 gelu leaky_relu silu elu selu celu softplus mish".split()),
-        *(f"F.{name}(kinks)" for name in "logsigmoid hardtanh hardsigmoid hardswish softsign".split()),
+        *(f"F.{name}(kinks)" for name in _ACTIVATIONS.split()),
         *_lines("""
         F.gelu(kinks, approximate='tanh') ; F.softplus(kinks, 2, 3) ; x.softmax(0), x.log_softmax(-1), x[0, 0].softmax(0)
-        F.prelu(line, c) ; F.glu(line, 1) ; F.hardshrink(kinks), F.threshold(kinks, 1, 5) ; F.softshrink(kinks)
+        F.celu(x, -2.0), F.elu(x, 0.5) ; F.prelu(line, c) ; F.glu(line, 1) ; F.hardshrink(kinks), F.threshold(kinks, 1, 5) ; F.softshrink(kinks)
         """),
     ],
     "creation": _lines("""
@@ -114,18 +118,19 @@ GROUPS = {
         x.repeat(2, 1, 2), x.repeat_interleave(2, 1), v.repeat_interleave(j[0]) ; x.tril(), x.triu(1)
         x.diagonal(1), table.diagonal_scatter(c[1:], -1), torch.diag_embed(c) ; x.unfold(1, 3, 2) ; x.diff()
         x.as_strided([2, 2], [aten.sym_stride(x, 0), 2], aten.sym_storage_offset(x) + 1)
-        table.T.as_strided([3], [2]), table.as_strided_scatter(c, [4], [3], 1) ; table.detach().clone().resize_(3, 2)
+        table.T.as_strided([3], [2]), table.detach().as_strided_scatter(c, [4], [3], 1) ; table.detach().clone().resize_(3, 2)
     """),
     "indexing": _lines("""
         x[-labels], line[:, j[0], 1], line[labels, :, labels], x[b] ; x.masked_select(b) ; x.masked_scatter(b, y)
         x.index_put((b,), v[0]), x.index_put((labels,), y, accumulate=True), x.index_put((b,), y[b])
         x.index_select(1, labels), x.gather(1, j[1:]), x.index_add(0, labels, y), x.index_fill(1, labels, 2)
-        x.scatter(1, j[:, :1], y), x.scatter(1, j, 2), x.scatter_add(1, j, y)
+        x.scatter(1, j[:, :1], y[:, :1]), x.scatter(1, j, 2), x.scatter_add(1, j, y)
         i.scatter(1, j, i, reduce='add'), i.scatter(1, j, 2, reduce='multiply')
         [x.scatter_reduce(1, j, y, how, include_self=False) for how in ('sum', 'prod', 'mean', 'amax', 'amin')]
         F.embedding(j, table), F.embedding(j, table, padding_idx=2), F.embedding(j, table, scale_grad_by_freq=True)
         aten.embedding_dense_backward(x.detach(), labels, 4, 1, True) ; F.one_hot(labels, 4)
         [F.embedding_bag(j[0], table, torch.tensor([0, 0, 3]), mode=how, padding_idx=1) for how in ('sum', 'mean', 'max')]
+        aten._embedding_bag(table, j[0], torch.tensor([0, 2]), False, 0, False, v)[0]
         aten._embedding_bag_forward_only(table.detach(), j[0], torch.tensor([0, 2]), False, 0, False, v.detach())[0]
     """),
     "layers": _lines("""
@@ -134,17 +139,19 @@ GROUPS = {
         attention(line, line, line), attention(line, line, line, is_causal=True, scale=0.3)
         attention(line, line, line, table > 0.5), attention(line, line, line, table)
         attention(image, image[:, :2], image[:, 2:], enable_gqa=True)
-        F.cross_entropy(line, j, c.detach().abs(), ignore_index=2, label_smoothing=0.1), F.bilinear(line.mT, line.mT, table * c[:, None, None], c)
-        F.cross_entropy(x, p, v.detach(), label_smoothing=0.2), F.cross_entropy(x, labels, reduction='none')
+        F.cross_entropy(line, j, c.detach().abs(), ignore_index=2, label_smoothing=0.1), F.bilinear(table, table.T, table * c[:, None, None], c)
+        F.cross_entropy(line, line.sigmoid(), c.detach(), label_smoothing=0.2)
+        aten.cross_entropy_loss(table, table.T.sigmoid(), c.detach(), 1, -100, 0.2)
         F.binary_cross_entropy(p, y.sigmoid()), F.binary_cross_entropy(kinks.detach().sigmoid(), kinks.detach() * 0)
         F.binary_cross_entropy_with_logits(kinks, kinks.detach().sigmoid()) ; F.nll_loss(x, labels), F.huber_loss(x, y)
     """),
+    "unreduced": ["F.cross_entropy(x, labels, reduction='none') * y[:, 0]"],
     "norms": _lines("""
         F.layer_norm(line.mT, [4], c, c), aten.native_layer_norm(table, [4], c, None, 1e-3) ; F.rms_norm(line.mT, [4], c)
         F.group_norm(line, 2, c, c) ; F.instance_norm(line, weight=c) ; F.batch_norm(line, None, None, c, training=True)
         F.batch_norm(line, c.detach(), c.detach().abs(), c, c)
         F.batch_norm(line, mean := c.detach() + 0, var := c.detach().abs(), c, training=True), mean, var
-        aten.native_layer_norm_backward(t := table.detach(), t.T, [4], t[:, :1], t[:, 1:2], t[0], t[1], [True] * 3)
+        aten.native_layer_norm_backward(t := table.detach(), t.T, [4], t[:, :1] + 0, t[:, 1:2] + 0, t[0], t[1], [True] * 3)
         aten.native_group_norm_backward(t := fixed.detach(), t * t, s := t[:, :2, 0, 0].clone(), s * s, c.detach(), 2, 4, 30, 2, [True] * 3)
     """),
     "convolution": _lines("""

@@ -47,19 +47,25 @@ def test_a_while_loop_has_as_many_trips_as_its_data_needs(client):
     check(client, looped, plain, [normal(4, 3), normal(7, 3) / 9, normal(2, 3) * 99])
 
 
-def test_scan_and_map_take_any_number_of_rows(client):
+def test_scan_takes_any_number_of_rows(client):
     def scanned(self, x):
-        last, ys = scan(lambda c, row: (c * self.w + row, c * row), x.new_ones(3), x, reverse=True)
-        return last, map_rows(lambda row, w: row.sin() * w, ys, self.w)
+        return scan(lambda c, row: (c * self.w + row, c * row), x.new_ones(3), x, reverse=True)
 
     def plain(self, x):
         c, ys = x.new_ones(3), []
         for row in x.flip(0):
             ys.insert(0, c * row)
             c = c * self.w + row
-        return c, torch.stack(ys).sin() * self.w
+        return c, torch.stack(ys)
 
     check(client, scanned, plain, [normal(4, 3), normal(7, 3)])
+
+
+def test_map_is_applied_to_each_row(client):
+    def mapped(self, x):
+        return map_rows(lambda row, w: row.sin() * w, x, self.w)
+
+    check(client, mapped, lambda self, x: x.sin() * self.w, [normal(4, 3)])
 
 
 def test_each_trip_of_a_loop_draws_anew(client):

@@ -65,6 +65,7 @@ def test_an_exported_program_keeps_its_names_weights_and_limits(client, varied, 
     assert program.inputs["x"].shape == ("rows" if route == "memory" else "x_0", 3)
     assert (program.frozen, len(program.state)) == (("first.bias",), 3)
     assert model.trained == ["first.weight", "norm.weight", "norm.bias", "second.bias"]
+    assert __file__ in program.proto.files
     model.check(*arguments(9), tolerance=1e-4)
     model.check(*arguments(3, sign=-1), tolerance=1e-4)
     args, kwargs = arguments(10)
@@ -109,13 +110,55 @@ def test_a_file_has_its_loops_and_its_autocast(client, tmp_path):
     Imported(client, module, program).check((x,), tolerance=0.03, gradients=False)
 
 
+@pytest.mark.parametrize("route", ["memory", "file"])
+def test_a_size_may_be_a_multiple_of_one_that_no_input_has(client, tmp_path, route):
+    module = Forward(lambda x: x.view(-1, 4).sum(1) if x.shape[0] < 99 else x)
+    exported = torch.export.export(module, (torch.ones(12),), dynamic_shapes=(({0: 4 * Dim("n", max=9)},),))
+    model = Imported(client, module, ROUTES[route](exported, tmp_path))
+    model.check((torch.arange(36.0),))
+    for size in (14, 100):
+        with pytest.raises(eddy.FailedPreconditionError, match=r"exported only for sizes with.*x_0_0"):
+            model.run(torch.ones(size))
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_an_argument_that_changes_is_an_output(client, tmp_path, route):
+    module = Forward(lambda cache, x: cache.add_(x) * torch.tensor([2.0]))
+    program = ROUTES[route](torch.export.export(module, (torch.ones(2), torch.ones(2))), tmp_path)
+    assert program.output_names == ["output_0", "next.x_0"]
+    assert [y.tolist() for y in client.load(program).run({"x_0": [1, 2], "x_1": [10, 20]})] == [[22, 44], [11, 22]]
+
+
+@pytest.mark.parametrize("route", ["memory", "file"])
+def test_one_error_lists_all_that_is_not_supported(tmp_path, route):
+    def forward(x):
+        y = torch.fft.rfft(x).abs().lgamma().lgamma()
+        with torch.no_grad():
+            y.clamp_(0, 1)
+        return torch.searchsorted(y, y), *y.mode()
+
+    with pytest.raises(eddy.UnsupportedOpsError) as caught:
+        ROUTES[route](torch.export.export(Forward(forward), (torch.ones(2, 4),)), tmp_path)
+    assert caught.value.counts == {
+        "aten.lgamma.default": 2,
+        "aten.mode.default": 1,
+        "aten._fft_r2c.default": 1,
+        "aten.searchsorted.Tensor (several sorted sequences)": 1,
+        "aten.clamp_.default (under no_grad, on a result from outside that block)": 1,
+    }
+
+
+def entries_of(module, x, shapes=None):
+    file = io.BytesIO()
+    torch.export.save(torch.export.export(module, (x,), dynamic_shapes=shapes), file)
+    with zipfile.ZipFile(file) as archive:
+        return {name.partition("/")[2]: archive.read(name) for name in archive.namelist()}
+
+
 @pytest.fixture(scope="module")
 def entries():
     """Those of a small, sound file."""
-    file = io.BytesIO()
-    torch.export.save(torch.export.export(nn.Linear(2, 3), (torch.ones(4, 2),), dynamic_shapes=({0: Dim("n")},)), file)
-    with zipfile.ZipFile(file) as archive:
-        return {name.partition("/")[2]: archive.read(name) for name in archive.namelist()}
+    return entries_of(nn.Linear(2, 3), torch.ones(4, 2), ({0: Dim("n")},))
 
 
 def written(folder, entries, compression=zipfile.ZIP_STORED):
@@ -167,13 +210,60 @@ def test_an_input_of_any_declared_size_takes_no_memory(entries, tmp_path):
     assert program.inputs["input"].shape == (2**45, 2)
 
 
+def loaded_with(folder, entries, old, new):
+    """With one int of the graph replaced."""
+    text = entries[MODEL].replace(b'"as_int": %d}' % old, b'"as_int": %d}' % new)
+    text = text.replace(b'"as_ints": [%d]' % old, b'"as_ints": [%d]' % new)
+    assert text != entries[MODEL]
+    return eddy.torch.load(written(folder, entries | {MODEL: text}))
+
+
+def test_a_constant_is_not_computed_with(tmp_path):
+    entries = entries_of(Forward(lambda x: torch.tensor([1.0]).repeat(7) * x), torch.ones(()))
+    assert loaded_with(tmp_path, entries, 7, 2**45).output_names == ["output_0"]
+
+
+@pytest.mark.parametrize(
+    ("function", "size", "message"),
+    [
+        (lambda x: x.unbind()[0], 7, "makes 1099511627776 parts, of which the graph names 7"),
+        (lambda x: x.split(2)[0], 7, "makes 549755813888 parts"),
+        (lambda x: x.tensor_split(7)[0], 3, "makes 1099511627776 parts"),
+    ],
+)
+def test_a_tensor_is_not_cut_into_more_parts_than_the_file_names(tmp_path, function, size, message):
+    with pytest.raises(eddy.InvalidArgumentError, match=message):
+        loaded_with(tmp_path, entries_of(Forward(function), torch.ones(size)), 7, 2**40)
+
+
+def test_a_power_of_a_size_is_bounded(tmp_path):
+    entries = entries_of(Forward(lambda x: x * x.shape[0] ** 7), torch.ones(3), (({0: Dim.DYNAMIC},),))
+    with pytest.raises(eddy.InvalidArgumentError, match="OverflowError"):
+        loaded_with(tmp_path, entries, 7, 2**40)
+
+
+def test_weights_may_not_repeat_the_same_data_without_end(entries, tmp_path):
+    weight = json.loads(entries[CONFIG])["config"]["weight"]
+    for i in range(20):
+        layout = {"sizes": [{"as_int": 2**20 - i}], "strides": [{"as_int": 0}]}
+        entries = edited(entries, CONFIG, f"config w{i}", weight | {"tensor_meta": weight["tensor_meta"] | layout})
+    with pytest.raises(eddy.InvalidArgumentError, match="far larger than the file"):
+        eddy.torch.load(written(tmp_path, entries))
+
+
+def test_text_in_a_file_takes_time_in_proportion_to_its_length(entries, tmp_path):
+    entries = edited(entries, MODEL, f"{NODE} metadata stack_trace", "\n" * 10**6)
+    entries = edited(entries, MODEL, "guards_code", ["(0 < " * 60 + "1" + " < 2)" * 60])
+    assert eddy.torch.load(written(tmp_path, entries)).output_names == ["output_0"]
+
+
 @pytest.mark.parametrize(
     ("name", "path", "value", "message"),
     [
         (CONFIG, "config weight use_pickle", True, "'weight' is stored as a pickle"),
         (CONFIG, "config weight path_name", "../../model.pt2", "it lacks"),
         (CONFIG, "config bias tensor_meta sizes 0 as_int", 2**40, "'bias' has the shape .* only 3 elements"),
-        (CONFIG, "config bias tensor_meta sizes 0 as_int", 2, r"needs 'bias' as torch.float32 \[3\]"),
+        (CONFIG, "config bias tensor_meta sizes 0 as_int", 2, r"do not match.*'bias' as .*\[3\], but .*\[2\]"),
         (CONFIG, "config bias tensor_meta storage_offset as_int", -1, "not a dense tensor"),
         (CONFIG, "config", {}, "the weight 'weight', which the file lacks"),
         (MODEL, "schema_version major", 9, "version 9"),
@@ -181,6 +271,8 @@ def test_an_input_of_any_declared_size_takes_no_memory(entries, tmp_path):
         (MODEL, f"{NODE} inputs 0 arg as_tensor name", "absent", "malformed.*absent"),
         (MODEL, "graph_module", 3, "malformed"),
         (MODEL, "guards_code", ["9**9**9 > 0"], "malformed"),
+        (MODEL, "guards_code", ["round(1, -10**18) > 0"], "round with ndigits"),
+        (MODEL, f"{NODE} target", "torch.ops.aten.mul.left_t", "does not support: aten.mul.left_t x1"),
         (MODEL, f"{NODE} target", "torch.ops.aten.from_file.default", "does not support: aten.from_file.default x1"),
     ],
 )

@@ -3,6 +3,7 @@
 import collections
 import copy
 import dataclasses
+import warnings
 
 import numpy as np
 import pytest
@@ -129,6 +130,29 @@ def test_a_job_trains_as_pytorch_does_and_its_weights_load_back(client, free_nam
     torch.testing.assert_close(module.state_dict(), reference.state_dict(), rtol=1e-6, atol=1e-7)
 
 
+@pytest.mark.parametrize("holder", [nn.Buffer, torch.detach])
+def test_a_detached_alias_follows_its_weight_and_has_no_gradient(client, holder):
+    w = nn.Parameter(torch.tensor([2.0]))
+    program = eddy.torch.convert(
+        Forward(lambda self, x: self.w * self.alias * x, w=w, alias=holder(w.data)), w.data + 0
+    )
+    (y,), gradients = client.load(program).split(["w"]).value_and_grad({"x_0": [5], "w": [3]}, [[1]])
+    assert (list(program.parameters), y, gradients["w"]) == (["w"], [45], [15])
+
+
+def test_a_tie_through_a_transposed_view_is_lost_with_a_warning():
+    def converted(first, second):
+        module = Forward(lambda self, x: x @ self.a @ self.b, a=nn.Parameter(first), b=nn.Parameter(second))
+        return eddy.torch.convert(module, torch.ones(2), dynamic_shapes={})
+
+    whole = torch.rand(2, 4)
+    with pytest.warns(UserWarning, match=r"\['a', 'b'\] share memory"):
+        converted(whole, whole.T)
+    with warnings.catch_warnings(record=True) as caught:
+        converted(*whole.chunk(2, 1))
+    assert not [each for each in caught if "share memory" in str(each.message)]
+
+
 def test_a_state_dict_refuses_the_weights_of_another_module():
     with pytest.raises(eddy.InvalidArgumentError, match="none of these weights, such as 'w'"):
         eddy.torch.state_dict(nn.Linear(2, 3), {"w": np.zeros(3)})
@@ -191,5 +215,4 @@ def test_ops_carry_the_line_of_the_model(client):
     model = imported(client, Forward(forward, table=nn.Embedding(3, 2)), torch.tensor([0, 1]))
     with pytest.raises(eddy.OutOfRangeError) as caught:
         model.run(torch.tensor([3]))
-    assert caught.value.line == Forward.forward.__code__.co_firstlineno + 1
-    assert caught.value.file == Forward.forward.__code__.co_filename
+    assert (caught.value.file, caught.value.line) == (__file__, forward.__code__.co_firstlineno + 2)

@@ -15,7 +15,8 @@ from eddy.torch._import import interpreter
 from eddy.torch._import.rules import RULES
 from eddy.torch._tensors import to_numpy
 
-NAMES = {"torch": torch, "aten": torch.ops.aten, "F": torch.nn.functional, "math": math}
+aten = torch.ops.aten
+NAMES = {"torch": torch, "aten": aten, "F": torch.nn.functional, "math": math}
 NAMES["attention"] = torch.nn.functional.scaled_dot_product_attention
 REACHED = set()
 
@@ -109,12 +110,52 @@ def test_two_draws_in_one_program_are_independent(draws):
     assert abs(np.corrcoef(a, b)[0, 1]) < 0.05
 
 
+# Export folds these away wherever it can, so each is in a graph of its own, after an input like X.
+X = torch.arange(1.0, 7).view(2, 3)
+FOLDED = {
+    aten.sym_stride.int: lambda x: (x, 0),
+    aten.sym_storage_offset.default: lambda x: (x,),
+    aten.sym_numel.default: lambda x: (x,),
+    aten.resize.default: lambda x: (x, [2, 2]),
+    aten.lift_fresh_copy.default: lambda x: (x,),
+}
+ASSERTIONS = {
+    aten._assert_async.default: (False,),
+    aten._assert_async.msg: (False, "the model fails"),
+    aten.sym_constrain_range.default: (5, 0, 4),
+    aten.sym_constrain_range_for_size.default: (-1,),
+}
+
+
+def run_alone(client, target, arguments, expected):
+    graph = torch.fx.Graph()
+    x = graph.placeholder("x")
+    node = graph.call_function(target, arguments(x))
+    x.meta["val"], node.meta["val"] = X, expected
+    graph.output([x if expected is None else node])
+    module = torch.fx.GraphModule(torch.nn.Module(), graph)
+    program = eddy.trace(lambda x: interpreter.Interpreter(None).run(module, [x]), {"x": eddy.Spec("f32", ["n", "m"])})
+    return client.load(program).run({"x": X.numpy()})[0]
+
+
+@pytest.mark.parametrize("target", FOLDED, ids=str)
+def test_an_operator_that_export_folds_matches_pytorch(client, target):
+    expected = target(*FOLDED[target](X))
+    assert error(run_alone(client, target, FOLDED[target], expected), as_tensor(expected)) == 0
+
+
+@pytest.mark.parametrize("target", ASSERTIONS, ids=str)
+def test_an_assertion_fails_the_run(client, target):
+    with pytest.raises(eddy.FailedPreconditionError, match="the model"):
+        run_alone(client, target, lambda x: ASSERTIONS[target], None)
+
+
 def test_the_rows_reach_every_rule(imported, draws):
     for group in rows.GROUPS:
         imported(group)
     # Only a program that was exported elsewhere has these, as test_exported.py shows.
-    elsewhere = {f"aten.{kind}.input" for kind in ("lstm", "gru", "rnn_tanh", "rnn_relu")}
-    assert {str(target) for target in RULES.keys() - REACHED} == elsewhere
+    elsewhere = {getattr(aten, kind).input for kind in ("lstm", "gru", "rnn_tanh", "rnn_relu")}
+    assert not " ".join(map(str, RULES.keys() - {*REACHED, *FOLDED, *ASSERTIONS, *elsewhere}))
 
 
 def test_every_core_operator_has_a_rule():

@@ -11,7 +11,6 @@ from unittest import mock
 
 import torch
 import torch._meta_registrations
-import torch.fx.traceback
 from torch.export import Dim, ExportedProgram
 from torch.export.dynamic_shapes import _combine_args, _DimHint, _StaticDim, _tree_map_with_path
 from torch.overrides import TorchFunctionMode
@@ -39,11 +38,27 @@ class _WholeLayers(TorchFunctionMode):
         kwargs = kwargs or {}
         if func in recurrent.KINDS and len(args) > 3 and isinstance(args[3], bool):
             return recurrent.as_one_operator(recurrent.KINDS[func], *args, **kwargs)
-        if func is torch.nn.functional.cross_entropy and args[1].is_floating_point():
-            is_mean = (kwargs["reduction"], kwargs["reduce"], kwargs["size_average"]) == ("mean", None, None)
-            if is_mean:
-                return func(*args, **kwargs | {"reduction": "none"}).mean()
+        if func is torch.nn.functional.cross_entropy and _takes_probabilities(args[1], **kwargs):
+            return _soft_cross_entropy(*args, **kwargs)
         return func(*args, **kwargs)
+
+
+def _takes_probabilities(target: torch.Tensor, size_average: Any, reduce: Any, reduction: str, **_: Any) -> bool:
+    return target.is_floating_point() and size_average is reduce is None and reduction in ("none", "mean", "sum")
+
+
+def _soft_cross_entropy(
+    x: torch.Tensor, target: torch.Tensor, weight: torch.Tensor | None, reduction: str, label_smoothing: float, **_: Any
+) -> torch.Tensor:
+    if x.shape != target.shape:
+        raise ValueError(f"cross_entropy: the probabilities have the shape {target.shape}, and the logits {x.shape}")
+    if torch.is_autocast_enabled(x.device.type):
+        x = x.to(torch.promote_types(x.dtype, torch.float32))
+    x, target = (each.movedim(min(x.ndim - 1, 1), -1) for each in (x, target))
+    if label_smoothing:
+        target = target * (1 - label_smoothing) + label_smoothing / x.shape[-1]
+    losses = -(x.log_softmax(-1) * (target if weight is None else target * weight)).sum(-1)
+    return losses if reduction == "none" else losses.mean() if reduction == "mean" else losses.sum()
 
 
 @contextlib.contextmanager
@@ -53,7 +68,6 @@ def exporting() -> Iterator[None]:
         warnings.catch_warnings(),
         torch.inference_mode(False),
         torch.enable_grad(),
-        torch.fx.traceback.preserve_node_meta(),
         # This is floor division too, but it fixes the remainder of each size that is pooled.
         mock.patch.object(torch._meta_registrations, "div_rtn", lambda a, b: a // b),
     ):

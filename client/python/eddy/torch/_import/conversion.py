@@ -17,7 +17,7 @@ from eddy._importing.errors import bad_model
 from eddy._program import Program
 from eddy.torch._import import assumptions, signature, small_sizes
 from eddy.torch._import.capture import capture
-from eddy.torch._import.lowering import lowered
+from eddy.torch._import.lowering import lowered, unseen_changes
 from eddy.torch._import.translation import Translation
 
 
@@ -109,15 +109,15 @@ def _in_export(what: object) -> Iterator[None]:
 def _of_module(module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], shapes: Any) -> Translation:
     with _in_export(type(module).__name__):
         exported, names, lost = capture(module, args, kwargs, shapes)
-        plain = lowered(exported)
+        known, plain = assumptions.guard_count(exported), lowered(exported)
     inputs = signature.user_inputs(plain)
     translation = Translation(plain, inputs, signature.output_names(signature.structure(plain.call_spec.out_spec)))
-    translation.refused |= lost
+    translation.refused += lost + unseen_changes(exported)
     for each, dims in zip(inputs, names, strict=True):
         sources = list(each.sizes)
         translation.named_sizes |= {sources[axis]: dim.name for axis, dim in dims.items() if dim.name}
         translation.formulas += [limit for axis, dim in dims.items() for limit in dim.limits(sources[axis])]
-    translation.formulas += assumptions.guards(assumptions.environment(inputs))
+    translation.formulas += assumptions.guards(inputs, known)
     translation.formulas += small_sizes.exclusions(module, plain, inputs, exported.example_inputs)
     return translation
 
@@ -125,16 +125,17 @@ def _of_module(module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str,
 def _of_exported(exported: ExportedProgram) -> Translation:
     """All that PyTorch itself would check is checked, since the reasons for it may be lost."""
     shape_env = assumptions.environment(signature.user_inputs(exported))
-    known = 0 if shape_env is None else len(shape_env.guards)
+    known = assumptions.guard_count(exported)
     with _in_export("the ExportedProgram"):
         plain = lowered(exported)
     inputs = signature.user_inputs(plain)
     translation = Translation(plain, inputs, signature.output_names(signature.structure(plain.call_spec.out_spec)))
+    translation.refused += unseen_changes(exported)
     if shape_env is not None:
         translation.named_sizes |= {
             source: name for source, name in shape_env.source_name_to_debug_name.items() if name.isidentifier()
         }
     translation.formulas += assumptions.by_argument(exported._guards_code, inputs)
     translation.formulas += assumptions.bounds(exported.range_constraints, inputs)
-    translation.formulas += assumptions.guards(shape_env, known)
+    translation.formulas += assumptions.guards(inputs, known, start=known)
     return translation

@@ -66,10 +66,8 @@ def _value(node: ast.expr, sizes: Mapping[str, Any]) -> Any:
     match node:
         case ast.Constant(value=int() | float() as number):
             return number
-        case ast.Name() | ast.Subscript() if ast.unparse(node) in sizes:
+        case ast.Name() | ast.Subscript() | ast.Attribute() if ast.unparse(node) in sizes:
             return sizes[ast.unparse(node)]
-        case ast.Call(func=ast.Name(id="Symbol"), args=[ast.Constant(value=str() as symbol)]) if symbol in sizes:
-            return sizes[symbol]
         case ast.BinOp() if type(node.op) in _OPERATORS:
             return apply(_OPERATORS[type(node.op)], node.left, node.right)
         case ast.UnaryOp() if type(node.op) in _OPERATORS:
@@ -77,8 +75,9 @@ def _value(node: ast.expr, sizes: Mapping[str, Any]) -> Any:
         case ast.BoolOp():
             return apply(_OPERATORS[type(node.op)], *node.values)
         case ast.Compare() if all(type(op) in _OPERATORS for op in node.ops):
-            pairs = zip(node.ops, [node.left, *node.comparators], node.comparators, strict=False)
-            return functools.reduce(FUNCTIONS["and_"], (apply(_OPERATORS[type(op)], a, b) for op, a, b in pairs))
+            sides = [_value(side, sizes) for side in (node.left, *node.comparators)]
+            links = zip(node.ops, sides, sides[1:], strict=False)
+            return functools.reduce(FUNCTIONS["and_"], (FUNCTIONS[_OPERATORS[type(op)]](a, b) for op, a, b in links))
         case ast.IfExp():
             return apply("ite", node.test, node.body, node.orelse)
         case ast.Call(keywords=[]) if (name := _function_name(node.func)) in FUNCTIONS and name != "sum":

@@ -26,7 +26,7 @@ from eddy.torch._import.rules import RULES
 _IGNORED = frozenset(
     ("dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking", "generator", "implicit")
 )
-_FRAME = re.compile(r'^\s*File "(.*)", line (\d{1,9})', re.MULTILINE)
+_FRAME = re.compile(r'^ *File "(.*)", line (\d{1,9})', re.MULTILINE)
 _TORCH_FILE = re.compile(
     r"[/\\](?:site|dist)-packages[/\\]torch[/\\]|[/\\]eddy[/\\]torch[/\\]|^<eval_with_key>|^torch/"
 )
@@ -96,8 +96,6 @@ class Interpreter:
     def _applied(self, node: torch.fx.Node, args: list[Any], kwargs: dict[str, Any]) -> Any:
         target: Any = node.target
         if target in numbers.NAMES:
-            if target is round and args[1:] not in ([], [None]):
-                raise Unsupported("ndigits")
             return numbers.FUNCTIONS[numbers.NAMES[target]](*(x for x in args if x is not None))
         if target in control_flow.RULES:
             return control_flow.RULES[target](self, *args, **kwargs)

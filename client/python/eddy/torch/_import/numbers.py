@@ -12,6 +12,7 @@ import torch
 
 import eddy
 from eddy._dtypes import Kind
+from eddy._importing.errors import Unsupported
 from eddy._tracing.tensor import Tensor, TracedNumber
 
 
@@ -39,10 +40,17 @@ def _choice(condition: Any, a: Any, b: Any) -> Tensor:
 
 
 def _power(base: float, exponent: float) -> Any:
-    # A file may ask for a power that would fill the memory.
-    if abs(math.pow(base, exponent)) >= 2**64 and isinstance(base, int) and isinstance(exponent, int):
+    # A file may ask for a power that would fill the memory. So would math.pow, which export replaces by `**`.
+    if isinstance(base, int) and isinstance(exponent, int) and abs(base) > 1 and exponent * math.log2(abs(base)) >= 64:
         raise OverflowError("a power does not fit in 64 bits")
     return base**exponent
+
+
+def _rounded(number: Any, digits: int | None = None) -> Any:
+    # Python would compute 10 ** -digits.
+    if digits is not None:
+        raise Unsupported("round with ndigits")
+    return _lifted(round, _whole(eddy.round))(number)
 
 
 _OPERATORS = "add sub mul truediv floordiv mod neg pos abs and_ or_ xor eq ne lt le gt ge"
@@ -54,7 +62,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: _lifted(getattr(math, name), getattr(eddy, name)) for name in _REAL.split()},
     **{name: _lifted(getattr(math, name), _whole(getattr(eddy, name))) for name in ("floor", "ceil", "trunc")},
     "pow": _lifted(_power, operator.pow),
-    "round": _lifted(round, _whole(eddy.round)),
+    "round": _rounded,
     "int": _lifted(int, _whole(eddy.trunc)),
     "float": _lifted(float, lambda x: eddy.astype(x, "f64")),
     "max": _folded(_lifted(max, eddy.maximum)),
@@ -64,7 +72,9 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "sum": lambda numbers: functools.reduce(FUNCTIONS["add"], numbers),
 }
 
-_PYTHON = [getattr(operator, name) for name in (*_OPERATORS.split(), "pow")] + [
+_PYTHON = [
+    *(getattr(operator, name) for name in _OPERATORS.split()),
+    operator.pow,
     math.floor,
     math.ceil,
     math.trunc,

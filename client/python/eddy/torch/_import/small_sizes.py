@@ -104,7 +104,8 @@ class _FewTrips(TorchFunctionMode):
             return func(*args, **kwargs or {})
         if func is not while_loop_op:
             return func(*(self._within(each) if callable(each) else each for each in args), **kwargs or {})
-        more, step, state, others = self._within(args[0]), self._within(args[1]), *args[2:]
+        more, step = map(self._within, args[:2])
+        state, others = args[2:]
         for _ in range(_MOST_TRIPS):
             if not more(*state, *others):
                 break

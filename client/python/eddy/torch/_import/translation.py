@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -19,7 +21,7 @@ from eddy.torch._import import assumptions
 from eddy.torch._import.call import dtype_from
 from eddy.torch._import.interpreter import Interpreter, NeedsKey, stand_in
 from eddy.torch._import.signature import Input, size_names, unused_name
-from eddy.torch._import.weights import Weights
+from eddy.torch._import.weights import Weights, overlapping
 from eddy.torch._tensors import to_numpy
 
 
@@ -44,7 +46,7 @@ class Translation:
         self.inputs, self.outputs = inputs, outputs
         self.named_sizes: dict[str, str] = {}
         self.formulas: list[str] = []
-        self.refused: dict[str, int] = {}
+        self.refused: Counter[str] = Counter()
         self.exported, self._weights = exported, Weights(exported, renamed)
         self._state: dict[str, str] = {}
 
@@ -67,6 +69,11 @@ class Translation:
             program = eddy.trace(lambda **given: self._body(given, given[key]), specs, parameters=parameters)
         program.key_input, program.state = key, self._state
         program.frozen = tuple(name for name in parameters if name not in weights.trained and name not in self._state)
+        if shared := overlapping({name: tensors[name] for name in parameters}).difference(program.frozen):
+            message = (
+                f"{sorted(shared)} share memory with other weights, but not their layout, and so are no longer tied"
+            )
+            warnings.warn(message, stacklevel=3)
         return program
 
     def _is_supported(self, x: torch.Tensor, role: str) -> bool:
@@ -75,7 +82,7 @@ class Translation:
             if x.layout != torch.strided or x.is_nested:
                 raise Unsupported("sparse or nested")
         except Unsupported as detail:
-            self.refused[f"{role} ({detail})"] = self.refused.get(f"{role} ({detail})", 0) + 1
+            self.refused[f"{role} ({detail})"] += 1
             return False
         return True
 
@@ -100,6 +107,8 @@ class Translation:
                 value = traced.get(next(leaves).source)
             elif spec.target in self._weights.names:
                 value = given.get(self._weights.names[spec.target])
+                if value is not None and spec.target in self._weights.detached:
+                    value = eddy.stop_gradient(value)
             else:
                 value = self._constant(spec, interpreter)
             arguments.append(stand_in(node.meta.get("val")) if value is None else value)

@@ -6,7 +6,7 @@ import json
 import math
 import os
 import zipfile
-import zlib
+from collections.abc import Hashable
 from typing import Any
 
 import torch
@@ -16,15 +16,15 @@ from eddy._importing.errors import bad_model
 
 # By their numbers in PyTorch's schema.
 DTYPES = {
-    **{1: torch.uint8, 2: torch.int8, 3: torch.int16, 4: torch.int32, 5: torch.int64, 6: torch.float16},
-    **{7: torch.float32, 8: torch.float64, 9: torch.complex32, 10: torch.complex64, 11: torch.complex128},
-    **{12: torch.bool, 13: torch.bfloat16, 28: torch.uint16, 29: torch.float8_e4m3fn, 30: torch.float8_e5m2},
-    **{31: torch.float8_e4m3fnuz, 32: torch.float8_e5m2fnuz},
-}
+    1: torch.uint8, 2: torch.int8, 3: torch.int16, 4: torch.int32, 5: torch.int64, 6: torch.float16,
+    7: torch.float32, 8: torch.float64, 9: torch.complex32, 10: torch.complex64, 11: torch.complex128,
+    12: torch.bool, 13: torch.bfloat16, 28: torch.uint16, 29: torch.float8_e4m3fn, 30: torch.float8_e5m2,
+    31: torch.float8_e4m3fnuz, 32: torch.float8_e5m2fnuz,
+}  # fmt: skip
 STRIDED = 7
 _SCHEMA = 8
-# A weight may repeat elements, as `expand` does, but not so as to fill the memory.
-_MOST_REPEATED = 2**20
+# Weights may overlap, and repeat elements as `expand` does, but not so that their copies fill the memory.
+_MOST_GROWTH, _SPARE_BYTES = 4, 2**26
 _CHECKPOINT = (
     "it is a checkpoint of torch.save or torch.jit.save, made of pickles, which Eddy never loads. Build the module in "
     "Python and load the checkpoint into it; then call eddy.torch.convert(module, example_args), or write a .pt2 file "
@@ -44,6 +44,8 @@ class Archive:
         # All is in one folder, of any name.
         self._entries = {entry.filename.partition("/")[2]: entry for entry in archive.infolist()}
         self._storages: dict[str, torch.Tensor] = {}
+        self._views: set[Hashable] = set()
+        self._room = _MOST_GROWTH * os.path.getsize(path) + _SPARE_BYTES
         # What is left of a truncated archive may end with another, which was stored in it.
         if all(entry.header_offset for entry in archive.infolist()):
             raise bad_model(path, "it is truncated or damaged")
@@ -69,7 +71,15 @@ class Archive:
             raise bad_model(self._path, f"{name!r} is compressed or encrypted, which torch.export.save never does")
         if entry.compress_size > os.path.getsize(self._path):
             raise bad_model(self._path, f"{name!r} is truncated")
+        self._take_room(name, entry.compress_size)
         return self._zip.read(entry)
+
+    def _take_room(self, name: str, size: int) -> None:
+        self._room -= size
+        if self._room < 0:
+            raise bad_model(
+                self._path, f"with {name!r}, its weights are far larger than the file, whose data they repeat"
+            )
 
     def _json(self, name: str) -> Any:
         return json.loads(self._read(name))
@@ -99,9 +109,17 @@ class Archive:
         storage = self._storages[entry]
         have = storage.numel() // dtype.itemsize
         needed = offset + 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
-        if needed > have or math.prod(shape) > have + _MOST_REPEATED:
+        if needed > have:
             raise bad_model(self._path, f"{name!r} has the shape {shape}, but the file has only {have} elements for it")
+        if (view := (entry, dtype, offset, *shape, *strides)) not in self._views:
+            self._views.add(view)
+            self._take_room(name, math.prod(shape) * dtype.itemsize)
         return storage[: have * dtype.itemsize].view(dtype).as_strided(shape, strides, offset)
+
+
+def example_size(size: Any) -> int:
+    """That of the examples, or 2 for one that depends on data."""
+    return int((size["as_expr"]["hint"] or {"as_int": 2} if "as_expr" in size else size)["as_int"])
 
 
 def opened(path: str | os.PathLike[str]) -> zipfile.ZipFile:
@@ -114,6 +132,6 @@ def opened(path: str | os.PathLike[str]) -> zipfile.ZipFile:
         return zipfile.ZipFile(path)
     except OSError as error:
         raise bad_model(path, error.strerror or str(error)) from None
-    except (zipfile.BadZipFile, zlib.error, NotImplementedError, ValueError):
+    except (zipfile.BadZipFile, NotImplementedError, ValueError):
         cause = "it is truncated or damaged" if start.startswith(b"PK") else "it is not a file of torch.export.save"
         raise bad_model(path, cause) from None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import re
@@ -10,17 +11,18 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
+from torch._subclasses import FakeTensorMode
 from torch.export import Dim
 
 from eddy._errors import Error, UnsupportedOpsError
 from eddy._importing.errors import Unsupported, bad_model
 from eddy._program import Program
 from eddy.torch._import import assumptions, signature
-from eddy.torch._import.archive import operators
-from eddy.torch._import.archive.contents import DTYPES, Archive, opened
-from eddy.torch._import.archive.replay import Replay, variant
+from eddy.torch._import.archive import limits, operators
+from eddy.torch._import.archive.contents import DTYPES, Archive, example_size, opened
+from eddy.torch._import.archive.replay import Mismatch, Replay, variant
 from eddy.torch._import.capture import export
-from eddy.torch._import.lowering import lowered
+from eddy.torch._import.lowering import lowered, unseen_changes
 from eddy.torch._import.signature import Input, Structure
 from eddy.torch._import.translation import Translation
 
@@ -38,11 +40,13 @@ def load(path: str | os.PathLike[str]) -> Program:
     """
     with opened(path) as archive:
         try:
-            return _translation(Archive(path, archive)).program()
+            return _program(Archive(path, archive))
         except Error:
             raise
         except (zipfile.BadZipFile, EOFError) as error:
             raise bad_model(path, f"it is truncated or damaged ({error})") from None
+        except Mismatch as cause:
+            raise bad_model(path, f"its weights do not match its graph: {cause}") from None
         except RecursionError:
             raise bad_model(path, "it is nested too deeply") from None
         except Unsupported as detail:
@@ -52,10 +56,21 @@ def load(path: str | os.PathLike[str]) -> Program:
             raise bad_model(path, f"it is malformed ({type(error).__name__}: {error})") from error
 
 
+def _program(archive: Archive) -> Program:
+    unknown = operators.unknown(archive.model["graph_module"]["graph"])
+    if not unknown:
+        return _translation(archive).program()
+    # The known operators may be refused too, for their operands or for what they are made of.
+    with contextlib.suppress(Exception):
+        try:
+            _translation(archive).program()
+        except UnsupportedOpsError as error:
+            unknown.update({name: n for name, n in error.counts.items() if not name.startswith(operators.STAND_IN)})
+    raise UnsupportedOpsError(unknown)
+
+
 def _translation(archive: Archive) -> Translation:
     module = archive.model["graph_module"]
-    if unknown := operators.unknown(module["graph"]):
-        raise UnsupportedOpsError(unknown)
     replay, call = Replay(module, archive.weights()), module["module_call_graph"][0]["signature"]
     taken, given = (_structure(json.loads(call[key])[1], module) for key in ("in_spec", "out_spec"))
     specs = [each for each in map(variant, module["signature"]["input_specs"]) if each[0].endswith("_input")]
@@ -64,16 +79,19 @@ def _translation(archive: Archive) -> Translation:
         (names, *_declared(spec["arg"], module["graph"])) for names, (kind, spec) in named if kind == "user_input"
     ]
 
-    examples, shapes = (
-        zip(*(_example(dtype, sizes) for _, dtype, sizes in declared), strict=True) if declared else ((), ())
-    )
-    plain = lowered(export(replay, examples, {}, (shapes,) if shapes else None))
+    with FakeTensorMode():
+        examples = tuple(_example(dtype, sizes) for _, dtype, sizes in declared)
+    shapes = tuple(_dims(dtype, sizes) for _, dtype, sizes in declared)
+    with limits.without_folding():
+        exported = export(replay, examples, {}, (shapes,) if shapes else None)
+        plain = lowered(exported)
     pairs = zip(declared, signature.user_inputs(plain), strict=True)
     inputs = [Input(*names, each.example) for (names, _, _), each in pairs]
 
     translation = Translation(plain, inputs, signature.output_names(given), replay.original_names)
+    translation.refused += unseen_changes(exported)
     formulas = {
-        source: size["as_expr"]["expr_str"]
+        source: _SYMBOL.sub(r"\1", size["as_expr"]["expr_str"])
         for each, (_, _, sizes) in zip(inputs, declared, strict=True)
         for source, size in zip(each.sizes, sizes, strict=False)
         if "as_expr" in size
@@ -81,7 +99,7 @@ def _translation(archive: Archive) -> Translation:
     translation.named_sizes = _shared_names(inputs, formulas)
     translation.formulas += assumptions.by_argument(archive.model.get("guards_code", []), inputs)
     translation.formulas += _relations(formulas, archive.model["range_constraints"])
-    translation.formulas += assumptions.guards(assumptions.environment(inputs))
+    translation.formulas += assumptions.guards(inputs, before_lowering=0)
     return translation
 
 
@@ -108,11 +126,15 @@ def _declared(argument: Mapping[str, Any], graph: Any) -> tuple[torch.dtype | No
     return None, [graph["sym_int_values"][value["as_name"]]]
 
 
-def _example(dtype: torch.dtype | None, sizes: list[Any]) -> tuple[Any, Any]:
-    """An argument that takes no memory, and its entry in `dynamic_shapes`."""
-    shape = [int(size.get("as_expr", {"hint": size})["hint"]["as_int"]) for size in sizes]
+def _example(dtype: torch.dtype | None, sizes: list[Any]) -> torch.Tensor | int:
+    shape = [example_size(size) for size in sizes]
+    return shape[0] if dtype is None else torch.empty(shape, dtype=dtype, device="cpu")
+
+
+def _dims(dtype: torch.dtype | None, sizes: list[Any]) -> Any:
+    """An input's entry in `dynamic_shapes`."""
     dims = [Dim.AUTO if "as_expr" in size else Dim.STATIC for size in sizes]
-    return (shape[0], dims[0]) if dtype is None else (torch.zeros((), dtype=dtype).expand(shape), dims)
+    return dims[0] if dtype is None else dims
 
 
 def _shared_names(inputs: list[Input], formulas: Mapping[str, str]) -> dict[str, str]:
@@ -123,11 +145,11 @@ def _shared_names(inputs: list[Input], formulas: Mapping[str, str]) -> dict[str,
 
 def _relations(formulas: Mapping[str, str], ranges: Mapping[str, Any]) -> list[str]:
     """The ranges of the sizes, and how some follow from others."""
-    symbols = {match[1]: source for source, formula in formulas.items() if (match := _SYMBOL.fullmatch(formula))}
+    symbols = assumptions.definitions(formulas)
     found = [
-        f"{source} == {_SYMBOL.sub(lambda match: symbols[match[1]], formula)}"
+        f"{source} == {assumptions.SYMBOL.sub(lambda match: symbols.get(match[0], match[0]), formula)}"
         for source, formula in formulas.items()
-        if not _SYMBOL.fullmatch(formula) and set(_SYMBOL.findall(formula)) <= set(symbols)
+        if symbols.get(formula) != source
     ]
     for symbol in symbols.keys() & ranges.keys():
         found += assumptions.limits(symbols[symbol], ranges[symbol]["min_val"], ranges[symbol]["max_val"])

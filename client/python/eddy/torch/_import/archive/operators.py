@@ -11,37 +11,26 @@ from typing import Any
 import torch
 
 from eddy.torch._import import control_flow, numbers
+from eddy.torch._import.archive.limits import on_numbers
 from eddy.torch._import.rules import RULES, recurrent
 
 SET_GRAD = "torch.ops.higher_order.wrap_with_set_grad_enabled"
 AUTOCAST = "torch.ops.higher_order.wrap_with_autocast"
+STAND_IN = "eddy.stand_in.default"
 _ATEN = re.compile(r"torch\.ops\.aten\.(\w+)\.(\w+)", re.ASCII)
-_NUMBERS = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool)
-
-
-def _on_numbers(function: Callable[..., Any], *arguments: Any) -> Any:
-    arguments = tuple(x for x in arguments if x is not None)
-    flat = arguments[0] if function is torch.sym_sum else arguments
-    if not all(isinstance(x, _NUMBERS) for x in flat):
-        raise TypeError(f"{function.__name__} needs numbers")
-    is_constant = all(isinstance(x, int | float) for x in flat)
-    result = (numbers.FUNCTIONS[numbers.NAMES[function]] if is_constant else function)(*arguments)
-    if isinstance(result, int) and abs(result) > 2**63:
-        raise OverflowError("a number does not fit in 64 bits")
-    return result
-
-
 _OTHERS: dict[str, Callable[..., Any]] = {
-    **{f"{f.__module__}.{f.__name__}": functools.partial(_on_numbers, f) for f in numbers.NAMES},
+    **{f"{f.__module__}.{f.__name__}": functools.partial(on_numbers, f) for f in numbers.NAMES},
     **{f"torch.ops.higher_order.{op.__name__}": op for op in control_flow.RULES},
     **{f"torch.ops.aten.{k}.input": functools.partial(recurrent.as_one_operator, k) for k in recurrent.KINDS.values()},
+    # It would mark its operand as a constant to be folded.
+    "torch.ops.aten.lift_fresh_copy.default": torch.ops.aten.clone.default,
 }
 
 
 @functools.cache
 def _convertible() -> frozenset[str]:
     """The names of the ATen operators that have a rule, or that PyTorch writes in terms of others."""
-    listed = (op.name() for op in (*RULES, *torch.export.default_decompositions().keys()))
+    listed = (op.name() for op in (*RULES, *torch.export.default_decompositions()))
     composite = torch._C._dispatch_get_registrations_for_dispatch_key("CompositeImplicitAutograd")
     names = {name.partition(".")[0] for name in (*listed, *composite) if name.startswith("aten::")}
     return frozenset(name.removeprefix("aten::") for name in names)
@@ -56,8 +45,21 @@ def find(target: str) -> Callable[..., Any] | None:
     # Export takes the mutation out of an operator such as add_ or __iand__.
     if not {name, name.removesuffix("_"), re.sub("^__i", "__", name)} & _convertible():
         return None
-    packet = getattr(torch.ops.aten, name)
-    return getattr(packet, overload) if overload in packet.overloads() else None
+    packet = getattr(torch.ops.aten, name, None)
+    if packet is None or overload not in packet.overloads():
+        return None
+    operator: torch._ops.OpOverload[..., Any] = getattr(packet, overload)
+    # The other overloads are TorchScript's, which compute on lists and strings.
+    return operator if torch._C._dispatch_has_kernel(operator.name()) else None
+
+
+@torch.library.custom_op("eddy::stand_in", mutates_args=())
+def stand_in(operands: list[torch.Tensor], shape: list[int], dtype: torch.dtype) -> torch.Tensor:
+    """A result of an unknown operator. With it, export keeps all that comes before that operator and after it."""
+    return torch.empty(shape, dtype=dtype)
+
+
+stand_in.register_fake(lambda operands, shape, dtype: torch.empty(shape, dtype=dtype))
 
 
 def unknown(graph: Any) -> Counter[str]:

@@ -23,7 +23,7 @@ def _hardsigmoid(x: Tensor) -> Tensor:
 
 
 def _elu(x: Tensor, alpha: float, scale: float, input_scale: float) -> Tensor:
-    y = eddy.nn.elu(x if input_scale == 1 else eddy.where(x > 0, x, x * input_scale), alpha)
+    y = eddy.where(x > 0, x, alpha * eddy.expm1(eddy.where(x > 0, 0, x if input_scale == 1 else x * input_scale)))
     return y if scale == 1 else y * scale
 
 

@@ -131,7 +131,7 @@ RULES: Rules = {
     "index_select": _index_select,
     "gather": _gather,
     "scatter.src scatter.value scatter.reduce scatter.value_reduce scatter_reduce.two": _scatter,
-    "scatter_add": lambda call, *arguments: _scatter(call, *arguments, reduce="add"),
+    "scatter_add": lambda call, x, axis, indices, new: _scatter(call, x, axis, indices, new, "add"),
     "masked_scatter": _masked_scatter,
     "masked_select": _masked_select,
     "embedding": _embedding,
