@@ -177,6 +177,24 @@ def test_a_function_that_needs_static_sizes_gets_as_few_as_will_do():
     assert (g(np.ones(4))[0], g(np.ones(16))[0]) == (0.5, 0.25)
 
 
+def test_a_trace_that_needed_static_sizes_is_not_tried_again_until_what_it_reads_changes(capsys):
+    needs_length = [True]
+
+    @eddy.function
+    def f(weights, x):
+        print("traced")
+        return eddy.sum(weights["w"]) * eddy.sum(x) / (np.sqrt(len(x)) if needs_length[0] else 1)
+
+    def result_and_traces(length):
+        return f({"w": np.ones(3)}, np.ones(length)), capsys.readouterr().out.count("traced")
+
+    # With no static size, with those of the weights, and with all.
+    assert result_and_traces(4) == (6, 3)
+    assert [result_and_traces(length) for length in (9, 16, 4)] == [(9, 1), (12, 1), (6, 0)]
+    needs_length[0] = False
+    assert [result_and_traces(length) for length in (5, 6)] == [(15, 1), (18, 0)]
+
+
 def test_effects_go_on_after_they_are_undone():
     counts = [0]
 

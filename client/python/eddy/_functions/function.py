@@ -2,31 +2,25 @@
 
 from __future__ import annotations
 
-import collections
-import contextlib
 import copy
 import functools
-import threading
 import types
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any, Self, TypeAlias, overload
+from typing import Any, Self, overload
 
 from eddy._client.call import Tier
 from eddy._client.client import Client
 from eddy._conversion import origin, source
 from eddy._conversion.converter import Convertible, call_converted, callee
-from eddy._errors import TraceError
-from eddy._functions.arguments import Arguments, Sizes, signature_of
+from eddy._functions.arguments import Arguments, signature_of
 from eddy._functions.default_client import default_client
 from eddy._functions.results import count_traced_lists, with_arrays
+from eddy._functions.trace_cache import TraceCache
 from eddy._functions.traced import Traced
 from eddy._program import Program
 from eddy._tracing.callbacks import is_converting
 from eddy._tracing.graph import is_tracing
 from eddy._tracing.source_location import type_error
-
-_Key: TypeAlias = tuple[Any, ...]
-_MOST_PROGRAMS = 64
 
 
 class Function(Convertible):
@@ -38,9 +32,8 @@ class Function(Convertible):
         self._static = frozenset([static] if isinstance(static, str) else static)
         self._client: Client | None = None
         self._options: dict[str, Any] = {}
-        self._traces: collections.OrderedDict[_Key, Traced] = collections.OrderedDict()
+        self._traces = TraceCache()
         self._derivation: tuple[Hashable, ...] = ()
-        self._lock = threading.RLock()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if is_tracing():
@@ -57,30 +50,7 @@ class Function(Convertible):
         return result
 
     def _traced(self, arguments: Arguments) -> Traced:
-        # Choices that give the same shapes are one.
-        choices = {(self._derivation, arguments.key, arguments.shapes(static)): static for static in Sizes}
-        with self._lock:
-            for key in choices:
-                if (traced := self._traces.pop(key, None)) is not None and traced.is_current():
-                    break
-            else:
-                key, traced = self._trace(arguments, choices)
-            self._traces[key] = traced
-            if len(self._traces) > _MOST_PROGRAMS:
-                self._traces.popitem(last=False)
-            return traced
-
-    def _trace(self, arguments: Arguments, choices: dict[_Key, Sizes]) -> tuple[_Key, Traced]:
-        *earlier, (last, static) = choices.items()
-        for key, fewer in earlier:
-            with contextlib.suppress(TraceError, TypeError):
-                return key, Traced(self.__wrapped__, arguments, fewer)
-        try:
-            return last, Traced(self.__wrapped__, arguments, static)
-        except (TraceError, TypeError) as error:
-            if floats := [name for name, value in arguments.inputs.items() if type(value) is float]:
-                error.add_note(f"Floats are traced. If Python needs one's value: @eddy.function(static={floats[-1:]})")
-            raise
+        return self._traces.get(self.__wrapped__, self._derivation, arguments)
 
     def program(self, *args: Any, **kwargs: Any) -> Program:
         """The program that a call with these arguments runs. Its inputs are named by their paths, such as "w.bias"."""

@@ -19,10 +19,11 @@ from eddy._tracing.trace import trace
 
 
 class Traced:
-    def __init__(self, function: Callable[..., Any], arguments: Arguments, static: Sizes) -> None:
-        """If it fails, it undoes what the function has changed."""
-        # It keeps them alive, as it must, since a key has their ids.
-        self._surroundings = Snapshot([("", function), *arguments.kept])
+    def __init__(
+        self, function: Callable[..., Any], arguments: Arguments, static: Sizes, surroundings: Snapshot
+    ) -> None:
+        """`surroundings` is a new snapshot of all that the function can reach. A failure undoes its changes to that."""
+        self._surroundings = surroundings
         self._loaded: weakref.WeakKeyDictionary[Client, LoadedProgram] = weakref.WeakKeyDictionary()
 
         def body(**tensors: Tensor) -> Any:
