@@ -2,32 +2,25 @@
 
 from __future__ import annotations
 
-import ast
 import functools
 import types
-import weakref
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
-from eddy._conversion import access, aliases, comprehensions, conditions, failures, operators
-from eddy._conversion.frame import Frame
+from eddy._conversion import aliases, failures, operators
+from eddy._conversion.compilation import converted_code
 from eddy._conversion.lists import TracedList, is_traced_list
 from eddy._conversion.origin import is_users
 from eddy._conversion.overloads import overloads
-from eddy._conversion.rewrite_expressions import RUNTIME, placed
-from eddy._conversion.rewrite_statements import definition, rewrite
+from eddy._conversion.rewrite_expressions import RUNTIME
+from eddy._conversion.runtime import make_runtime
 from eddy._conversion.snapshot import Holder, Snapshot
-from eddy._conversion.source import NoSourceError, find_source, future_flags
 from eddy._errors import TraceError
 from eddy._tracing.callbacks import converting
 from eddy._tracing.source_location import raised_at, type_error
 from eddy._tracing.tensor import Tensor
-
-_NAME = "@function"
-# By the id of the original, since code objects from different files may be equal.
-_codes: dict[int, types.CodeType | str] = {}
 
 
 class Convertible(Holder):
@@ -37,35 +30,6 @@ class Convertible(Holder):
 
     def _held(self) -> Iterable[tuple[str, object]]:
         return [("", self.__wrapped__)]
-
-
-def _inner_code(code: types.CodeType, name: str) -> types.CodeType:
-    return next(each for each in code.co_consts if isinstance(each, types.CodeType) and each.co_name == name)
-
-
-def _compile(function: types.FunctionType) -> types.CodeType:
-    original = function.__code__
-    node, class_name = find_source(function)
-    # The new function gets the values of these from the old.
-    node.args.defaults, node.args.kw_defaults = [], [None] * len(node.args.kwonlyargs)
-    for parameter in ast.walk(node.args):
-        if isinstance(parameter, ast.arg):
-            parameter.annotation = None
-    rewrite(node)
-    if not isinstance(node, ast.Lambda):
-        # Under its own name, it would hide the global that a recursive call means.
-        vars(node).update(name=_NAME, decorator_list=[], returns=None, type_params=[])
-    # This never runs. It only makes the same variables free.
-    inner = ast.Expr(node) if isinstance(node, ast.Lambda) else node
-    outer: Any = definition("@scope", [inner], RUNTIME, *original.co_freevars)
-    if class_name is not None:
-        method, outer = outer, ast.parse(f"class {class_name}: pass").body[0]
-        outer.body = [placed(method, node)]
-    module = ast.Module([placed(outer, node)], [])
-    code: types.CodeType = compile(module, original.co_filename, "exec", future_flags(original), dont_inherit=True)
-    for name in filter(None, [class_name, "@scope", getattr(node, "name", "<lambda>")]):
-        code = _inner_code(code, name)
-    return code.replace(co_name=original.co_name, co_qualname=original.co_qualname)
 
 
 def _unconverted(function: types.FunctionType, why: str) -> Callable[..., Any]:
@@ -82,14 +46,7 @@ def _unconverted(function: types.FunctionType, why: str) -> Callable[..., Any]:
 
 
 def _function(function: types.FunctionType) -> Callable[..., Any]:
-    original = function.__code__
-    if (code := _codes.get(id(original))) is None:
-        try:
-            code = _compile(function)
-        except NoSourceError as error:
-            code = str(error)
-        _codes[id(original)] = code
-        weakref.finalize(original, _codes.pop, id(original), None)
+    original, code = function.__code__, converted_code(function)
     if isinstance(code, str):
         return _unconverted(function, code)
     cells = {RUNTIME: _RUNTIME, **dict(zip(original.co_freevars, function.__closure__ or (), strict=True))}
@@ -156,14 +113,4 @@ def call_converted(function: Callable[..., Any], args: tuple[Any, ...], kwargs: 
         raise type_error(f"{message}; write a `while`, with a list as the stack", at=raised_at(error)) from None
 
 
-_RUNTIME = types.CellType(types.ModuleType("eddy.runtime"))
-vars(_RUNTIME.cell_contents).update(
-    {
-        name: value
-        for module in (access, comprehensions, conditions, failures, operators)
-        for name, value in vars(module).items()
-        if name[0] != "_"
-    },
-    callee=callee,
-    Frame=Frame,
-)
+_RUNTIME = types.CellType(make_runtime(callee))
