@@ -1,12 +1,12 @@
 """Which server is used, and with what credentials."""
 
-import subprocess
 from pathlib import Path
 
 import pytest
+from tests.harness.certificates import write_certificate
 from tests.tenancy.shared_server import SharedServer, roster, tenant_entry, token_of
 
-from eddy._client.environment import connect_from_environment
+import eddy
 
 
 @pytest.fixture(scope="module")
@@ -14,9 +14,7 @@ def secure(tmp_path_factory):
     """A server that asks for a certificate and a token. One certificate is its own, the client's and the authority."""
     folder = tmp_path_factory.mktemp("secure")
     cert, key = folder / "cert.pem", folder / "key.pem"
-    request = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-noenc"]
-    request += ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", cert]
-    subprocess.run(request, check=True, capture_output=True)
+    write_certificate(cert, key, "test", "IP:127.0.0.1")
     flags = f"--tls_cert={cert}", f"--tls_key={key}", f"--tls_client_ca={cert}"
     server = SharedServer(folder, roster(tenant_entry("ann")), *flags)
     yield server.address, {"ca": str(cert), "cert": str(cert), "key": str(key)}
@@ -40,7 +38,7 @@ def test_the_environment_gives_the_address_the_token_and_tls(command, secure, mo
     assert "the token comes from EDDY_TOKEN" in command.error("jobs")
     monkeypatch.setenv("EDDY_TOKEN", token_of("ann", "watch"))
     assert command.json("jobs") == []
-    with connect_from_environment() as client:
+    with eddy.default_client() as client:
         assert (client.info().tenant, client.info().role) == ("ann", "watch")
 
 

@@ -7,7 +7,7 @@ import shlex
 import sys
 import tempfile
 
-from tests.docs.blocks import ROOT
+from tests.harness.checkout import ROOT
 from tests.release.container import output_of, tool
 from tests.release.test_packages import WHOLE
 
@@ -82,6 +82,8 @@ def check_dev(page, name, arguments, offered):
                 check_words(help_of("-m", module), offered)
         case ["test", *paths] | ["exec" | "emulate", "pytest", *paths]:
             check_words("", paths + offered)
+        case ["format" | "generate" | "lint"]:
+            pass
         case _:
             assert name in BEHIND_DEV, f"command_checks.py does not know ./dev {name} {shlex.join(arguments)}"
             check_words(help_of(*BEHIND_DEV[name]), arguments + offered)

@@ -10,7 +10,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.docs.blocks import ROOT, blocks_in, only
+from tests.harness.checkout import ROOT
+from tests.harness.manual import blocks_in, only
 
 ADDRESS = re.compile(
     r"\b(?:https?|ssh|git)://[^\s\"']+|\b(?:localhost|[\w-]+(?:\.[\w-]+)+):\d+|\[[\da-f:]*::[\da-f]*\]:\d+"
@@ -96,7 +97,19 @@ class Page:
             output = "".join(text for line, text in writes if line in block.lines)
             self._compare_with_next(block, re.sub(rf"\S*{re.escape(script.name)}:(\d+)", as_own_file, output))
 
+    def check_diffs(self):
+        """Together they are one patch. A reader may have applied it already."""
+        if not (blocks := self._take_all("diff")):
+            return
+        patch = "".join(block.text for block in blocks)
+        forward, backward = (
+            subprocess.run(["git", "apply", "--check", *flags], input=patch, cwd=ROOT, capture_output=True, text=True)
+            for flags in ([], ["--reverse"])
+        )
+        assert 0 in (forward.returncode, backward.returncode), f"{self.name}:\n{forward.stderr}"
+
     def finish(self):
+        self.check_diffs()
         self.run_shell()
         self.run_python()
         left = [f"{self.name}:{block.line} ({block.language or 'no language'})" for block in self._left]

@@ -6,8 +6,8 @@ import re
 import subprocess
 
 import numpy as np
-from tests.docs.blocks import ROOT
 from tests.docs.grammar import compile_grammar
+from tests.harness.checkout import ROOT
 from tests.release.container import tool
 from tests.release.services import write_secrets
 from tests.tenancy.shared_server import SharedServer, tenant_entry, token_of

@@ -25,6 +25,7 @@ def fenced(language, text):
         (fenced("sh", "echo 1") + fenced("sh", "echo 2") + fenced("text", "1"), "new.md:15 shows"),
         (fenced("sh", "x=1") + fenced("sh", "false | cat\necho $x"), "failed at line 10"),
         (fenced("sh", "exit") + fenced("sh", "false"), "a block ended the shell"),
+        (fenced("diff", "--- a/dev\n+++ b/dev\n@@ -2,2 +2,2 @@\n-gone\n+new\n lost"), "dev: patch does not apply"),
         # Were the next two run after all, they would only print.
         (fenced("sh", "echo pip install ."), "`pip` needs a recipe"),
         (fenced("python", "print('eddy.example.org:50151')"), "stands in for eddy.example.org:50151"),

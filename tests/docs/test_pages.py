@@ -1,12 +1,13 @@
-"""Every code block of the README and of docs/ is run, or is listed in only_checked.py and checked."""
+"""Every code block of the manual is run, or is listed in only_checked.py and checked."""
 
 import pytest
-from tests.docs.blocks import PAGES, ROOT
 from tests.docs.command_checks import check_block
 from tests.docs.context import CONTEXTS
 from tests.docs.only_checked import ONLY_CHECKED
 from tests.docs.page import Page
 from tests.docs.recipes import RECIPES
+from tests.harness.checkout import ROOT
+from tests.harness.manual import PAGES
 
 
 @pytest.mark.parametrize("name", PAGES)

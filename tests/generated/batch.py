@@ -1,6 +1,15 @@
 """Judges a batch of seeds on a private server."""
 
+import traceback
+
 import eddy
+
+
+def failure_of(seed, case, error, stage=""):
+    """For the error that is being handled. One that is neither a check's nor Eddy's comes with its traceback."""
+    is_finding = isinstance(error, AssertionError | eddy.Error)
+    cause = f"{type(error).__name__}: {error}" + ("" if is_finding else f"\n{traceback.format_exc()}")
+    return f"Seed {seed} failed{stage}. {cause}\n{case.listing}"
 
 
 def judge_batch(judge, seeds):

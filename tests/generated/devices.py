@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import os
-import traceback
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +10,7 @@ import torch
 
 import eddy
 
+from .batch import failure_of
 from .case import random_case
 from .comparison import assert_close, assert_identical_but_for_nans
 from .reference import reference_for
@@ -67,10 +67,7 @@ def judge(cpu, gpu, seed):
             stage = " in f32"
             check_tiers(gpu, random_case(seed, np.float32, NON_FINITE_SHARE), TierVerdict(seed))
     except Exception as error:
-        cause = f"{type(error).__name__}: {error}"
-        if not isinstance(error, AssertionError | eddy.Error):
-            cause += f"\n{traceback.format_exc()}"
-        verdict.failure = f"Seed {seed} failed{stage}. {cause}\n{case.listing}"
+        verdict.failure = failure_of(seed, case, error, stage)
     return verdict
 
 

@@ -1,15 +1,13 @@
 """Judges many seeds, and sums up what came of them."""
 
 import collections
-import traceback
 from dataclasses import dataclass
 
 import torch
 
-import eddy
 from eddy._tracing.op_table import OPS
 
-from .batch import judge_batch
+from .batch import failure_of, judge_batch
 from .case import random_case
 from .checks import Findings, check_case
 from .reference import reference_for
@@ -36,9 +34,7 @@ def judge(client, seed):
         if not verdict.set_aside:
             check_case(client, case, reference, verdict.findings)
     except Exception as error:
-        is_finding = isinstance(error, AssertionError | eddy.Error)
-        cause = f"{type(error).__name__}: {error}" if is_finding else traceback.format_exc()
-        verdict.failure = f"Seed {seed} failed. {cause}\n{case.listing}"
+        verdict.failure = failure_of(seed, case, error)
     return verdict
 
 

@@ -1,10 +1,10 @@
 """A quick sample of the random programs. `python -m tests.generated` checks as many as are wanted."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
+from tests.harness.checkout import ROOT
 
 from eddy._tracing.op_table import OPS
 
@@ -33,7 +33,7 @@ def test_budgets_make_many_recompute(survey, order):
 
 
 def test_every_op_but_plumbing_is_generated():
-    reference = (Path(__file__).parents[2] / "docs/ops.md").read_text()
+    reference = (ROOT / "docs/ops.md").read_text()
     missing = OPS.keys() - set(re.findall(r"^\| `(\w+)` .*plumbing\)\* \|$", reference, re.MULTILINE))
     for seed in range(2000):
         if not (missing := missing - ops_of(random_case(seed).trace())):

@@ -1,13 +1,12 @@
 """Holds the compiled tier to the interpreted one. This needs no oracle, so no program is set aside."""
 
-import traceback
 from dataclasses import dataclass
 
 import numpy as np
 
 import eddy
 
-from .batch import judge_batch
+from .batch import failure_of, judge_batch
 from .case import random_case
 from .comparison import assert_identical_but_for_nans, has_non_finite
 
@@ -72,9 +71,7 @@ def judge(client, seed):
     try:
         check_tiers(client, case, verdict)
     except Exception as error:
-        is_finding = isinstance(error, AssertionError | eddy.Error)
-        cause = f"{type(error).__name__}: {error}" if is_finding else traceback.format_exc()
-        verdict.failure = f"Seed {seed} failed. {cause}\n{case.listing}"
+        verdict.failure = failure_of(seed, case, error)
     return verdict
 
 

@@ -4,16 +4,15 @@ import concurrent.futures
 import json
 import os
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
+from tests.harness.checkout import ROOT
 
 import eddy
 
 from .programs import PROGRAMS, dense
 
-ROOT = Path(__file__).resolve().parents[2]
 SPECS = {"x": eddy.Spec("f64", ["n", 4]), "w": eddy.Spec("f64", [4, 4])}
 
 

@@ -1,7 +1,5 @@
 """Programs whose training can be worked out by hand, and ways to look at a job."""
 
-import time
-
 import numpy as np
 
 import eddy
@@ -30,11 +28,3 @@ def w_of(weights):
 
 def events_of(job, kind):
     return [event for event in job.watch(follow=False) if isinstance(event, kind)]
-
-
-def eventually(condition):
-    """Waits for what the server does in its own time. The limit only keeps a fault from hanging the tests."""
-    limit = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < limit
-        time.sleep(0.005)

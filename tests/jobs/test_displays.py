@@ -6,10 +6,11 @@ import sys
 
 import numpy as np
 import pytest
+from tests.harness.waiting import eventually
 
 import eddy
 
-from .models import BOWL, VECTOR, eventually
+from .models import BOWL, VECTOR
 from .scalars import read_scalars
 
 

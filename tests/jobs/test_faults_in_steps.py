@@ -4,10 +4,11 @@ import concurrent.futures
 
 import numpy as np
 import pytest
+from tests.harness.waiting import eventually
 
 import eddy
 
-from .models import VECTOR, eventually, w_of
+from .models import VECTOR, w_of
 
 
 def test_a_contribution_that_is_not_finite_does_not_spoil_the_round(create):

@@ -5,10 +5,11 @@ import gc
 
 import numpy as np
 import pytest
+from tests.harness.waiting import eventually
 
 import eddy
 
-from .models import BOWL, SLOPE, VECTOR, eventually, w_of
+from .models import BOWL, SLOPE, VECTOR, w_of
 
 
 def test_jobs_are_found_listed_by_name_and_deleted(client, create):

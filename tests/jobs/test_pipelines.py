@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+from tests.harness.waiting import eventually
 
 import eddy
 
-from .models import BOWL, SPIN, eventually, w_of
+from .models import BOWL, SPIN, w_of
 
 
 @pytest.mark.parametrize("depth", [1, 8])

@@ -4,10 +4,11 @@ import concurrent.futures
 
 import numpy as np
 import pytest
+from tests.harness.waiting import eventually
 
 import eddy
 
-from .models import BOWL, eventually, w_of
+from .models import BOWL, w_of
 
 # The second does not fit in a request, and is uploaded afresh each time.
 SIZES = [1, 1 << 18]

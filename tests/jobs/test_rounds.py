@@ -4,10 +4,11 @@ import itertools
 
 import numpy as np
 import pytest
+from tests.harness.waiting import eventually
 
 import eddy
 
-from .models import BOWL, SPIN, events_of, eventually, w_of
+from .models import BOWL, SPIN, events_of, w_of
 
 BALLAST = 1 << 17
 

@@ -5,10 +5,11 @@ import math
 import subprocess
 
 import pytest
+from tests.harness.waiting import eventually
 
 import eddy
 
-from .models import SLOPE, events_of, eventually, w_of
+from .models import SLOPE, events_of, w_of
 from .scalars import read_scalars
 
 SGD = eddy.optim.SGD(1.0)

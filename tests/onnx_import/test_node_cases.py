@@ -1,16 +1,16 @@
 """ONNX's own node tests, and what docs/onnx.md says about them."""
 
 import re
-from pathlib import Path
 
 import onnx
 import pytest
+from tests.harness.checkout import ROOT
 
 import eddy
 
 from . import node_cases
 
-PAGE = Path(__file__).parents[2] / "docs/onnx.md"
+PAGE = ROOT / "docs/onnx.md"
 EDDY_DTYPES = {"BOOL", "INT8", "UINT8", "INT32", "INT64", "FLOAT16", "BFLOAT16", "FLOAT", "DOUBLE"}
 
 

@@ -5,9 +5,9 @@ import shutil
 import subprocess
 import sys
 import warnings
-from pathlib import Path
 
 import pytest
+from tests.harness.checkout import ROOT
 
 from .cases import folder_name
 
@@ -17,7 +17,7 @@ def saved(tmp_path_factory):
     """From the name of a row or a model to the folder that has it as "model", with eager Paddle's answers."""
     root = tmp_path_factory.mktemp("paddle")
     command = [sys.executable, "-X", "faulthandler", "-m", "tests.paddle_import.record", root]
-    record = functools.partial(subprocess.run, command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    record = functools.partial(subprocess.run, command, cwd=ROOT, capture_output=True, text=True)
     # Paddle itself crashes now and then. That process runs none of Eddy.
     if (done := record()).returncode < 0:
         warnings.warn(f"Paddle crashed, and runs again: {done.stderr[-4000:]}", stacklevel=1)

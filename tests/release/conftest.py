@@ -4,8 +4,8 @@ import os
 import subprocess
 
 import pytest
+from tests.harness.checkout import ROOT
 from tests.release.container import Image, output_of, tool
-from tests.service.commands import ROOT
 
 import eddy
 

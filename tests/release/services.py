@@ -4,7 +4,7 @@ import contextlib
 import socket
 import subprocess
 
-from tests.release.container import output_of
+from tests.harness.certificates import write_certificate
 from tests.tenancy.shared_server import roster, tenant_entry
 
 
@@ -25,7 +25,5 @@ def running(log, *command):
 def write_secrets(folder, tenant):
     folder.mkdir()
     (folder / "tenants.txtpb").write_text(roster(tenant_entry(tenant)))
-    command = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-noenc"]
-    command += ["-subj", "/CN=eddy", "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", "tls.key", "-out", "tls.crt"]
-    output_of(*command, cwd=folder)
+    write_certificate(folder / "tls.crt", folder / "tls.key", "eddy", "IP:127.0.0.1")
     return folder

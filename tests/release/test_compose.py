@@ -10,11 +10,12 @@ import urllib.request
 
 import numpy as np
 import pytest
+from tests.harness.checkout import ROOT
+from tests.harness.waiting import eventually
 from tests.release.container import Container, output_of, tool
 from tests.release.services import free_ports, running, write_secrets
-from tests.service.commands import ROOT
 from tests.tenancy.programs import SQUARE
-from tests.tenancy.shared_server import eventually, token_of
+from tests.tenancy.shared_server import token_of
 
 import eddy
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from tests.harness.checkout import ROOT
+from tests.harness.waiting import eventually
 from tests.release.container import Container, Image, output_of, tool
-from tests.service.commands import ROOT
-from tests.tenancy.shared_server import eventually
 
 import eddy
 

@@ -6,11 +6,13 @@ import secrets
 import subprocess
 
 import pytest
+from tests.harness.checkout import ROOT
+from tests.harness.manual import code_block
+from tests.harness.waiting import eventually
 from tests.release.container import Container, output_of, tool
 from tests.release.services import free_ports, running, write_secrets
-from tests.service.commands import ROOT, code_block
 from tests.tenancy.programs import SQUARE
-from tests.tenancy.shared_server import eventually, roster, tenant_entry, token_of
+from tests.tenancy.shared_server import roster, tenant_entry, token_of
 
 import eddy
 

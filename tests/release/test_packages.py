@@ -8,8 +8,9 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from tests.harness.checkout import ROOT
+from tests.harness.manual import code_block
 from tests.release.container import output_of
-from tests.service.commands import ROOT, code_block
 
 import eddy
 

@@ -2,7 +2,6 @@
 
 import gc
 import subprocess
-import time
 
 import grpc
 import pytest
@@ -38,13 +37,6 @@ class Server:
         gc.collect()
         info = self.client.info()
         return info.memory_used, info.handle_count
-
-    def eventually(self, condition):
-        """Waits for what the server does in its own time. The limit only keeps a fault from hanging the tests."""
-        limit = time.monotonic() + 60
-        while not condition():
-            assert time.monotonic() < limit
-            time.sleep(0.01)
 
     def stop(self):
         self.client.close()

@@ -9,6 +9,7 @@ import pytest
 from google.protobuf import text_format
 from google.rpc import error_details_pb2
 from grpc_status import rpc_status
+from tests.harness.waiting import eventually
 
 import eddy
 from eddy.v1 import program_pb2, service_pb2, tensor_pb2
@@ -243,4 +244,4 @@ def test_mutated_programs_are_refused_or_run_but_never_harm_the_server(start_ser
             assert error.code not in (Code.INTERNAL, Code.UNKNOWN, Code.UNAVAILABLE), f"{error}\n{program}"
             outcomes.add(error.code)
     assert outcomes >= {Code.OK, Code.INVALID_ARGUMENT, Code.OUT_OF_RANGE}
-    server.eventually(lambda: server.holdings() == (0, 0))
+    eventually(lambda: server.holdings() == (0, 0))

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import numpy as np
 import pytest
+from tests.harness.waiting import eventually
 
 import eddy
 
@@ -102,7 +103,7 @@ def test_a_deadline_stops_an_endless_loop_and_frees_its_memory(server, endless, 
     with pytest.raises(eddy.DeadlineExceededError) as caught:
         loaded.run({"n": size}, timeout=0.2)
     assert caught.value.code == grpc.StatusCode.DEADLINE_EXCEEDED
-    server.eventually(lambda: server.holdings() == before)
+    eventually(lambda: server.holdings() == before)
 
 
 def test_a_deadline_stops_a_single_enormous_op(server):
@@ -113,7 +114,7 @@ def test_a_deadline_stops_a_single_enormous_op(server):
     before = server.holdings()
     with pytest.raises(eddy.DeadlineExceededError):
         loaded.run({"x": np.ones(1000, np.float32)}, timeout=0.2)
-    server.eventually(lambda: server.holdings() == before)
+    eventually(lambda: server.holdings() == before)
 
 
 def test_an_emit_arrives_while_the_loop_runs_and_cancelling_stops_the_loop(server, endless):
@@ -121,8 +122,8 @@ def test_an_emit_arrives_while_the_loop_runs_and_cancelling_stops_the_loop(serve
     before = server.holdings()
     with loaded.stream({"n": 1000}) as stream:
         assert next(stream) == ("started", 1000)
-        server.eventually(lambda: server.holdings() > before)
-    server.eventually(lambda: server.holdings() == before)
+        eventually(lambda: server.holdings() > before)
+    eventually(lambda: server.holdings() == before)
 
 
 def test_endless_loops_and_a_stalled_reader_do_not_keep_other_calls_out(start_server, endless):

@@ -7,6 +7,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from google.protobuf import text_format
+from tests.harness.waiting import eventually
 
 import eddy
 from eddy.v1 import service_pb2, tensor_pb2
@@ -33,7 +34,7 @@ def test_a_handle_expires_unless_its_client_renews_it(start_server):
     held = server.holdings()
     time.sleep(0.6)  # So that the first handle's first lease ends well before the second's.
     abandoned = server.load(SQUARE)
-    server.eventually(lambda: server.holdings() == held)
+    eventually(lambda: server.holdings() == held)
     answer = server.stub.RenewLeases(service_pb2.RenewLeasesRequest(handles=[abandoned, renewed.handle]))
     assert answer.unknown_handles == [abandoned]
     assert renewed.run({"x": 3.0}) == (9,)

@@ -6,6 +6,7 @@ from pathlib import Path
 import grpc
 import numpy as np
 import pytest
+from tests.harness.waiting import eventually
 
 import eddy
 from eddy.v1 import program_pb2, service_pb2, tensor_pb2
@@ -22,7 +23,7 @@ def peak_resident(server):
 
 def assert_sound(server):
     assert server.client.load("eddy 1 (%x: f64[]) { %y = add(%x, %x) yield %y }").run({"x": np.float64(3)}) == (6,)
-    server.eventually(lambda: server.holdings() == (0, 0))
+    eventually(lambda: server.holdings() == (0, 0))
 
 
 def chain(ops, dims=""):

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from tests.harness.waiting import eventually
 from tests.service.commands import run_eddyd
 
 import eddy
@@ -28,7 +29,7 @@ def test_a_private_server_ends_with_a_parent_that_is_killed(server):
         was_listening = path.is_socket()
         parent.kill()
     assert was_listening
-    server.eventually(lambda: not path.parent.exists())
+    eventually(lambda: not path.parent.exists())
 
 
 @pytest.mark.parametrize(
@@ -77,7 +78,7 @@ def test_a_probe_tells_whether_the_server_is_serving(start_server):
 
     assert probe() == (0, "")
     server.process.send_signal(signal.SIGTERM)
-    server.eventually(lambda: probe() == (1, "is not serving\n"))
+    eventually(lambda: probe() == (1, "is not serving\n"))
     server.process.send_signal(signal.SIGTERM)
     assert server.process.wait(timeout=60) == 0
     assert probe() == (1, "does not answer")

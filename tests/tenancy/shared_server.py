@@ -4,11 +4,11 @@ import hashlib
 import json
 import re
 import subprocess
-import time
 import types
 import urllib.request
 
 import grpc
+from tests.harness.waiting import eventually
 
 import eddy
 from eddy.v1 import service_pb2_grpc, training_pb2_grpc
@@ -29,14 +29,6 @@ def tenant_entry(name, quotas="", roles=ROLES):
 
 def roster(*entries):
     return "version: 1\n" + "".join(entries)
-
-
-def eventually(condition):
-    """Waits for what the server does in its own time. The limit only keeps a fault from hanging the tests."""
-    limit = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < limit
-        time.sleep(0.01)
 
 
 class SharedServer:

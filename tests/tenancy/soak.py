@@ -17,8 +17,9 @@ from pathlib import Path
 
 import grpc
 import numpy as np
+from tests.harness.waiting import eventually
 from tests.tenancy.programs import CHATTER, ENDLESS
-from tests.tenancy.shared_server import SharedServer, eventually, roster, tenant_entry, token_of
+from tests.tenancy.shared_server import SharedServer, roster, tenant_entry, token_of
 
 import eddy
 from eddy.v1 import service_pb2, service_pb2_grpc

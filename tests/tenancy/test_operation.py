@@ -7,9 +7,11 @@ import sys
 
 import grpc
 import pytest
-from tests.service.commands import ROOT, run_eddyd
+from tests.harness.checkout import ROOT
+from tests.harness.waiting import eventually
+from tests.service.commands import run_eddyd
 from tests.tenancy.programs import ENDLESS, SQUARE, counter
-from tests.tenancy.shared_server import eventually, token_of
+from tests.tenancy.shared_server import token_of
 
 import eddy
 from eddy.v1 import service_pb2, training_pb2

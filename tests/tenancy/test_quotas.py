@@ -3,8 +3,9 @@
 import grpc
 import numpy as np
 import pytest
+from tests.harness.waiting import eventually
 from tests.tenancy.programs import CHATTER, ENDLESS, SQUARE, counter
-from tests.tenancy.shared_server import eventually, roster, tenant_entry
+from tests.tenancy.shared_server import roster, tenant_entry
 
 import eddy
 from eddy._errors import from_rpc

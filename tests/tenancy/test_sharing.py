@@ -1,8 +1,9 @@
 """Jobs that one tenant shares with another."""
 
 import pytest
+from tests.harness.waiting import eventually
 from tests.tenancy.programs import SQUARE, counter
-from tests.tenancy.shared_server import eventually, roster, tenant_entry
+from tests.tenancy.shared_server import roster, tenant_entry
 
 import eddy
 from eddy.v1 import training_pb2

@@ -4,9 +4,10 @@ import os
 import queue
 
 import pytest
+from tests.harness.waiting import eventually
 from tests.service.commands import run_eddyd
 from tests.tenancy.programs import ENDLESS, SQUARE, self_fed
-from tests.tenancy.shared_server import eventually, roster, tenant_entry, token_of
+from tests.tenancy.shared_server import roster, tenant_entry, token_of
 
 import eddy
 

@@ -2,13 +2,14 @@
 
 import shutil
 import stat
-import subprocess
 from pathlib import Path
 
 import pytest
+from tests.harness.certificates import write_certificate
+from tests.harness.waiting import eventually
 from tests.service.commands import run_eddyd
 from tests.tenancy.programs import SQUARE
-from tests.tenancy.shared_server import eventually, roster, tenant_entry
+from tests.tenancy.shared_server import roster, tenant_entry
 
 import eddy
 
@@ -18,14 +19,11 @@ def pem(tmp_path_factory):
     """A folder with NAME.pem and NAME.key for two authorities, and for those that each has signed."""
     folder = tmp_path_factory.mktemp("pem")
 
+    def files(name):
+        return folder / f"{name}.pem", folder / f"{name}.key"
+
     def make(name, signer=None, alternatives=None):
-        command = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-noenc"]
-        command += ["-subj", f"/CN={name}", "-keyout", f"{name}.key", "-out", f"{name}.pem"]
-        if signer:
-            command += ["-CA", f"{signer}.pem", "-CAkey", f"{signer}.key", "-addext", "basicConstraints=CA:FALSE"]
-        if alternatives:
-            command += ["-addext", f"subjectAltName={alternatives}"]
-        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+        write_certificate(*files(name), name, alternatives, files(signer) if signer else ())
 
     make("ca")
     make("other-ca")

@@ -14,7 +14,7 @@ from .wheels import install_wheels
 
 NAME = "eddy-gpu"
 MOST_BYTES = 55_000_000
-SUITES = ["ops", "control_flow", "jobs", "generated", "bench", "gpu"]
+SUITES = ["ops", "control_flow", "jobs", "generated", "bench", "gpu", "harness"]
 # The first filter makes the addresses in x86 code alike.
 FILTERS = [{"id": lzma.FILTER_X86}, {"id": lzma.FILTER_LZMA2, "preset": 6}]
 

@@ -1,4 +1,6 @@
-"""The comparison of eddy.nn with PyTorch."""
+"""Servers of their own for some tests, and the comparison of eddy.nn with PyTorch."""
+
+import asyncio
 
 import numpy as np
 import pytest
@@ -6,6 +8,21 @@ import pytest
 import eddy
 from eddy import nn
 from eddy._tracing import trees
+
+
+@pytest.fixture
+def own_client():
+    """A server whose handles no other test's garbage disturbs."""
+    with eddy.connect(threads=1) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def connected():
+    """An asyncio client, which each test uses from another event loop."""
+    made = asyncio.run(eddy.aio.connect(threads=2))
+    yield made
+    asyncio.run(made.close())
 
 
 @pytest.fixture

@@ -1,9 +1,9 @@
 """A stream that is left early leaves nothing on the server."""
 
 import gc
-import time
 
 import pytest
+from tests.harness.waiting import eventually
 
 import eddy
 from eddy._client import stream as stream_module
@@ -15,25 +15,11 @@ def emitting(x):
     return x * x
 
 
-def eventually(condition):
-    """The limit only keeps a fault from hanging the tests."""
-    limit = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < limit
-        time.sleep(0.005)
-
-
 @pytest.fixture
-def watcher():
-    with eddy.connect(threads=1) as client:
-        yield client
-
-
-@pytest.fixture
-def patient(watcher, monkeypatch):
+def patient(own_client, monkeypatch):
     """A client that reads an abandoned stream to its end, however busy the machine is."""
     monkeypatch.setattr(stream_module, "_DISCARD_SECONDS", 60)
-    with eddy.connect(watcher.address) as client:
+    with eddy.connect(own_client.address) as client:
         yield client
 
 
@@ -67,11 +53,11 @@ def test_unread_emits_and_results_are_freed(patient, split, method, leave):
     eventually(lambda: patient.info().handle_count == 1)
 
 
-def test_they_are_freed_if_the_client_closes_next(watcher, patient, split):
+def test_they_are_freed_if_the_client_closes_next(own_client, patient, split):
     with split.stream_forward({"x": 3.0}):
-        eventually(lambda: watcher.info().handle_count == 4)
+        eventually(lambda: own_client.info().handle_count == 4)
     patient.close()
-    eventually(lambda: watcher.info().handle_count == 0)
+    eventually(lambda: own_client.info().handle_count == 0)
 
 
 def test_results_that_were_read_outlast_the_stream(patient, split):
@@ -83,7 +69,7 @@ def test_results_that_were_read_outlast_the_stream(patient, split):
 
 
 @pytest.mark.parametrize("leave", [close, list.clear])
-def test_an_endless_run_is_stopped(watcher, leave):
+def test_an_endless_run_is_stopped(own_client, leave):
     def endless(n):
         def step(v):
             eddy.emit("first", v[0])
@@ -91,10 +77,10 @@ def test_an_endless_run_is_stopped(watcher, leave):
 
         return eddy.while_loop(lambda v: v[0] > 0, step, (eddy.exp(eddy.zeros((n,), "f64")),))
 
-    loaded = watcher.load(eddy.trace(endless, {"n": eddy.Spec("i64")}))
-    before = watcher.info().memory_used
+    loaded = own_client.load(eddy.trace(endless, {"n": eddy.Spec("i64")}))
+    before = own_client.info().memory_used
     streams = [loaded.stream({"n": 100_000})]
     assert next(streams[0]) == ("first", 1)
-    assert watcher.info().memory_used > before
+    assert own_client.info().memory_used > before
     leave(streams)
-    eventually(lambda: watcher.info().memory_used == before)
+    eventually(lambda: own_client.info().memory_used == before)

@@ -26,14 +26,6 @@ def squares(x):
 SQUARES = eddy.trace(squares, {"x": VECTOR})
 
 
-@pytest.fixture(scope="module")
-def connected():
-    """Each test uses it from another event loop."""
-    made = asyncio.run(aio.connect(threads=2))
-    yield made
-    asyncio.run(made.close())
-
-
 def test_both_ways_to_connect_close_the_client(connected):
     async def main():
         async with aio.connect(connected.address) as first, await aio.connect(connected.address) as second:

@@ -17,13 +17,6 @@ MEAN = eddy.trace(
 SGD = eddy.optim.SGD(0.5)
 
 
-@pytest.fixture(scope="module")
-def connected():
-    made = asyncio.run(aio.connect(threads=2))
-    yield made
-    asyncio.run(made.close())
-
-
 def test_a_job_takes_asyncio_objects_and_is_watched(connected):
     async def main():
         data = await connected.create_dataset("data", {"x": await connected.put([1.0, 3.0], "f64")})

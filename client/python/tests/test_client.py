@@ -29,13 +29,6 @@ def counting(n):
     return eddy.while_loop(lambda i: i != n, step, (0,))
 
 
-@pytest.fixture
-def own_client():
-    """A server whose handles no other test's garbage disturbs."""
-    with eddy.connect(threads=1) as client:
-        yield client
-
-
 @pytest.mark.parametrize("rows", [3, 1500], ids=["inline", "chunked"])
 @pytest.mark.parametrize(
     "layout",

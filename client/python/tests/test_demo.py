@@ -4,11 +4,11 @@ import re
 import subprocess
 import sys
 import unicodedata
-from pathlib import Path
 
 import pytest
+from tests.harness.checkout import ROOT
 
-DEMO = Path(__file__).parents[3] / "examples" / "char_lm.py"
+DEMO = ROOT / "examples" / "char_lm.py"
 TEXT = "".join(f"Line {i} says that {i} squared is {i * i}, voilà.\n" for i in range(60))
 
 

@@ -69,11 +69,6 @@ class Endpoint:
         return TLS(ca=self.tls_ca, cert=self.tls_cert, key=self.tls_key)
 
 
-def connect_from_environment() -> Client:
-    """Connects to `EDDY_ADDRESS`, with the environment's token and TLS settings; without it, to a private server."""
-    return Endpoint.from_environment().connect()
-
-
 def _text(variable: str) -> str | None:
     return os.environ.get(variable, "").strip() or None
 

@@ -1,12 +1,11 @@
-"""The code blocks of the README and of docs/, as a Markdown renderer finds them."""
+"""The manual's pages and their code blocks, as a Markdown renderer finds them."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from markdown_it import MarkdownIt
+from tests.harness.checkout import ROOT
 
-ROOT = Path(__file__).resolve().parents[2]
-PAGES = ["README.md", *sorted(str(path.relative_to(ROOT)) for path in (ROOT / "docs").rglob("*.md"))]
+PAGES = sorted(str(path.relative_to(ROOT)) for pattern in ["*.md", "docs/**/*.md"] for path in ROOT.glob(pattern))
 
 
 @dataclass(frozen=True)
@@ -34,3 +33,7 @@ def only(blocks, language, containing=""):
     found = [block for block in blocks if block.language == language and containing in block.text]
     assert len(found) == 1, f"{len(found)} {language} blocks have {containing!r}"
     return found[0]
+
+
+def code_block(page, language, containing):
+    return only(blocks_in((ROOT / page).read_text()), language, containing).text
