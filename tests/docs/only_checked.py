@@ -21,6 +21,8 @@ ONLY_CHECKED = [
         "The demo and pip build the server, and ./dev test is this suite.",
         (FROM_GIT, "test_images.py::test_the_demo_trains_against_the_server_inside"),
     ),
+    Excuse("CONTRIBUTING.md", "./dev lint", "It rewrites sources, and is this suite."),
+    Excuse("CONTRIBUTING.md", "./dev generate", "It builds the server anew."),
     Excuse(
         "docs/deploy.md",
         "docker run",
