@@ -59,6 +59,7 @@ GROUPS = {
         *(f"torch.{name}(x, y)" for name in ("atan2", "hypot", "logaddexp", "copysign", "fmod", "remainder")),
         *(f"torch.{name}(ties, j)" for name in ("maximum", "minimum", "fmax", "fmin")),
         *_lines("""
+        ties.xlogy(p), torch.xlogy(2, p), ties.xlogy(3), ties.detach().xlogy(ties.detach()) ; torch.special.xlog1py(ties, p) ; ties.sinc()
         (p + 1).acosh() ; kinks.round(), kinks.trunc(), x.round(decimals=1) ; kinks.abs(), kinks.sign(), i.signbit()
         x.log().detach().sign() ; (ties / ties).isnan(), (1 / ties).isinf() ; x.copysign(-1) ; ~i, ~b, x.logical_not()
         i << j, i << 2, i >> j, i >> 1 ; i.bitwise_left_shift(j), i.bitwise_left_shift(2)
@@ -101,7 +102,7 @@ GROUPS = {
         x.sum(), x.sum(0, keepdim=True), x[0, 0].sum(0) ; x.mean(), x.mean((0, 1)) ; ties.prod(), ties.prod(1)
         ties.max(), ties.amax(1), ties.min(), ties.amin() ; ties.max(1), ties.min(0, keepdim=True) ; kinks.logsumexp(1)
         b.any(), b.any(0), b.any((0, 1)), b.any(()), ties.all(), ties.all(0), ties.all((0, 1))
-        ties.argmax(), ties.argmin(1) ; x.var(), aten.var.dim(x, [1], False), torch.var_mean(x, 0) ; kinks.std(0), x.std()
+        ties.argmax(), ties.argmin(1) ; x.var(), aten.var.dim(x, [1], False), torch.var_mean(x, 0) ; kinks.std(0), x.std(), torch.std_mean(kinks, 0)
         x.cumsum(1), ties.cumprod(0) ; ties.cummax(1), ties.cummin(0) ; x.kthvalue(2, 1), x.median(0), ties.median()
         [torch.linalg.vector_norm(x, e, 1) for e in (0, 1, 2, 3, -2, torch.inf, -torch.inf)] ; kinks.norm(dim=0)
         F.normalize(kinks, dim=0) ; torch.cdist(x, y), aten._cdist_forward(x, x, 1.0, None) ; torch.pdist(table), x.dist(v)
@@ -178,7 +179,7 @@ GROUPS = {
         [F.interpolate(t, scale_factor=1.5, mode=how) for t in (line, image, volume) for how in ('nearest', 'nearest-exact')]
         F.interpolate(line, 9, mode='linear'), F.interpolate(volume, 3, mode='trilinear', align_corners=True)
         [F.interpolate(image, (4, 9), mode=how, antialias=aa) for how in ('bilinear', 'bicubic') for aa in (False, True)]
-        F.interpolate(image, scale_factor=1.7, mode='bilinear')
+        F.interpolate(image, scale_factor=1.7, mode='bilinear'), [F.interpolate(t, scale_factor=1.18, mode='linear') for t in (line, fixed[0].mT)]
         F.grid_sample(image, image[..., :2], align_corners=False), aten.grid_sampler_2d(image, image[..., :2], 2, 1, True)
         aten.grid_sampler_3d(volume, volume[..., :3], 0, 2, False) ; F.affine_grid(fixed[:, :2, :3, 0], [2, 1, 3, 4], False)
     """),

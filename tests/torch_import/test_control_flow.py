@@ -93,6 +93,22 @@ def test_no_gradient_passes_through_no_grad(client):
     Imported(client, Forward(forward, w=nn.Parameter(normal(3))), program).check((normal(5, 3),))
 
 
+def test_no_gradient_passes_where_export_forgets_that(client):
+    def forward(self, x):
+        with torch.inference_mode():
+            inferred = x * self.w
+        with torch.autocast("cpu", enabled=False), torch.no_grad():
+            within = x + self.w
+        return x * self.w * inferred.clone() * within * (x - self.w).detach_()
+
+    check(client, forward, forward, [normal(4, 3)])
+
+
+def test_a_module_with_no_grad_may_call_its_argument_input(client):
+    module = nn.Sequential(Forward(lambda x: x * torch.no_grad()(torch.sin)(x)))
+    Imported(client, module, eddy.torch.convert(module, normal(3))).check((normal(4),))
+
+
 def test_a_buffer_that_changes_under_no_grad_is_state(client):
     def forward(self, x):
         y = x * self.w
@@ -117,9 +133,10 @@ def test_autocast_gives_pytorchs_dtypes(client):
     Imported(client, module, eddy.torch.convert(module, torch.randn(4, 3))).check((torch.randn(5, 3),), tolerance=0.03)
 
 
-def test_a_checkpointed_block_is_converted(client):
+@pytest.mark.parametrize("is_reentrant", [False, True])
+def test_a_checkpointed_block_is_converted(client, is_reentrant):
     def forward(self, x):
-        return torch.utils.checkpoint.checkpoint(lambda x: (x * self.w).sin(), x, use_reentrant=False)
+        return torch.utils.checkpoint.checkpoint(lambda x: (x * self.w).sin(), x, use_reentrant=is_reentrant)
 
     check(client, forward, lambda self, x: (x * self.w).sin(), [normal(4, 3), normal(2, 3)])
 
@@ -153,13 +170,30 @@ def test_one_error_lists_all_that_is_not_supported():
 
 def test_a_change_that_autograd_does_not_see_is_refused():
     def forward(x):
-        y = x * 2
+        y, z = x * 2, torch.zeros(3)
+        z[0] = x.sum()
         with torch.no_grad():
             y[0].clamp_(0, 1)
-        return y
+        with torch.autocast("cpu"), torch.no_grad():
+            y.neg_()
+        z.detach().to(z.dtype)[1:].mul_(2)
+        return y, z
 
-    with pytest.raises(eddy.UnsupportedOpsError, match=r"clamp_.* \(under no_grad"):
+    with pytest.raises(eddy.UnsupportedOpsError, match="under no_grad or through detach") as caught:
         eddy.torch.convert(Forward(forward), normal(4, 3))
+    assert [name.split(".")[1] for name in caught.value.counts] == ["clamp_", "mul_", "neg_"]
+
+
+def test_a_change_to_what_has_no_gradient_is_converted(client):
+    def forward(self, x):
+        y, fresh = x * self.w, torch.zeros_like(x)
+        copied, apart = y.detach().to(copy=True).add_(1), y.detach() * 2
+        with torch.no_grad():
+            fresh += y
+            apart.clamp_(0, 1)
+        return y * fresh * copied * apart
+
+    check(client, forward, forward, [normal(4, 3)])
 
 
 def test_a_python_branch_on_data_is_named_as_exports_failure():

@@ -65,7 +65,6 @@ def test_an_exported_program_keeps_its_names_weights_and_limits(client, varied, 
     assert program.inputs["x"].shape == ("rows" if route == "memory" else "x_0", 3)
     assert (program.frozen, len(program.state)) == (("first.bias",), 3)
     assert model.trained == ["first.weight", "norm.weight", "norm.bias", "second.bias"]
-    assert __file__ in program.proto.files
     model.check(*arguments(9), tolerance=1e-4)
     model.check(*arguments(3, sign=-1), tolerance=1e-4)
     args, kwargs = arguments(10)
@@ -144,7 +143,7 @@ def test_one_error_lists_all_that_is_not_supported(tmp_path, route):
         "aten.mode.default": 1,
         "aten._fft_r2c.default": 1,
         "aten.searchsorted.Tensor (several sorted sequences)": 1,
-        "aten.clamp_.default (under no_grad, on a result from outside that block)": 1,
+        "aten.clamp_.default (under no_grad or through detach, on a result with a gradient)": 1,
     }
 
 
@@ -203,6 +202,11 @@ def test_nothing_in_a_file_is_run(entries, tmp_path):
         with pytest.raises(eddy.UnsupportedOpsError, match="open"):
             eddy.torch.load(written(tmp_path, edited(entries, MODEL, path, value)))
     assert not marker.exists()
+
+
+def test_ops_carry_the_line_that_the_file_gives(entries, tmp_path):
+    entries = edited(entries, MODEL, f"{NODE} metadata stack_trace", 'File "elsewhere.py", line 77, in forward')
+    assert "elsewhere.py" in eddy.torch.load(written(tmp_path, entries)).proto.files
 
 
 def test_an_input_of_any_declared_size_takes_no_memory(entries, tmp_path):

@@ -207,9 +207,10 @@ def test_inputs_and_outputs_have_the_names_of_forward(client):
     assert [y.tolist() for y in client.load(program).run(feed)] == [[113], [3]]
 
 
-def test_ops_carry_the_line_of_the_model(client):
+@pytest.mark.parametrize("block", [lambda: torch.autocast("cpu", torch.bfloat16), torch.no_grad])
+def test_ops_carry_the_line_of_the_model(client, block):
     def forward(self, x):
-        with torch.autocast("cpu", torch.bfloat16):
+        with block():
             return self.table(x)
 
     model = imported(client, Forward(forward, table=nn.Embedding(3, 2)), torch.tensor([0, 1]))

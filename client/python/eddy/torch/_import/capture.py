@@ -15,7 +15,9 @@ from torch.export import Dim, ExportedProgram
 from torch.export.dynamic_shapes import _combine_args, _DimHint, _StaticDim, _tree_map_with_path
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
+from torch.utils.checkpoint import CheckpointFunction
 
+from eddy.torch._import.detaching import marking
 from eddy.torch._import.rules import recurrent
 
 
@@ -41,6 +43,12 @@ class _WholeLayers(TorchFunctionMode):
         if func is torch.nn.functional.cross_entropy and _takes_probabilities(args[1], **kwargs):
             return _soft_cross_entropy(*args, **kwargs)
         return func(*args, **kwargs)
+
+
+class _Marked(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        with marking():
+            return func(*args, **kwargs or {})
 
 
 def _takes_probabilities(target: torch.Tensor, size_average: Any, reduce: Any, reduction: str, **_: Any) -> bool:
@@ -83,6 +91,10 @@ def _custom_functions() -> Iterator[Counter[str]]:
     original = vars(torch.autograd.Function)["apply"].__func__
 
     def apply(cls: type, *args: Any, **kwargs: Any) -> Any:
+        if cls is CheckpointFunction:
+            # It would run the block under no_grad, and again in its backward.
+            block, _, *operands = args
+            return block(*operands)
         if not cls.__module__.startswith(("torch._", "torch.utils.checkpoint")) and torch.is_grad_enabled():
             seen[f"{cls.__name__} (a torch.autograd.Function, whose backward torch.export leaves out)"] += 1
         return original(cls, *args, **kwargs)
@@ -92,7 +104,7 @@ def _custom_functions() -> Iterator[Counter[str]]:
 
 
 def export(module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], shapes: Any) -> ExportedProgram:
-    with exporting(), _WholeLayers():
+    with exporting(), _Marked(), _WholeLayers():
         return torch.export.export(module, args, kwargs, dynamic_shapes=shapes, strict=False)
 
 

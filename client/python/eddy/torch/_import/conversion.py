@@ -17,7 +17,8 @@ from eddy._importing.errors import bad_model
 from eddy._program import Program
 from eddy.torch._import import assumptions, signature, small_sizes
 from eddy.torch._import.capture import capture
-from eddy.torch._import.lowering import lowered, unseen_changes
+from eddy.torch._import.detaching import unseen_changes
+from eddy.torch._import.lowering import lowered
 from eddy.torch._import.translation import Translation
 
 

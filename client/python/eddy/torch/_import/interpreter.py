@@ -20,6 +20,7 @@ from eddy._tracing.source_location import user_location
 from eddy._tracing.tensor import Tensor
 from eddy.torch._import import control_flow, numbers
 from eddy.torch._import.call import Call, cast, dtype_from
+from eddy.torch._import.node_notes import PLACE, annotation
 from eddy.torch._import.rules import RULES
 
 # These change no value, or are in the result's dtype.
@@ -147,5 +148,5 @@ def own_frame(stack_trace: str | None) -> tuple[str, int] | None:
 
 
 def _location(node: torch.fx.Node) -> tuple[str, int]:
-    in_file: tuple[str, int] | None = (node.meta.get("custom") or {}).get("eddy_place")
+    in_file: tuple[str, int] | None = annotation(node, PLACE)
     return in_file or own_frame(node.meta.get("stack_trace")) or user_location()

@@ -70,12 +70,12 @@ def overlapping(tensors: Mapping[str, torch.Tensor]) -> set[str]:
     for name, x in tensors.items():
         if x.numel():
             by_storage[x.device, x.untyped_storage().data_ptr(), x.dtype].append((name, x))
-    found = set()
+    found: set[str] = set()
     for group in (group for group in by_storage.values() if len(group) > 1):
         owners = torch.full([group[0][1].untyped_storage().nbytes() // group[0][1].itemsize], -1, dtype=torch.int32)
         for i, (name, x) in enumerate(group):
             places = owners.as_strided(x.shape, x.stride(), x.storage_offset())
-            if earlier := [group[each][0] for each in places[places >= 0].unique()]:
+            if earlier := [group[each][0] for each in torch.unique(places[places >= 0])]:
                 found.update(earlier, [name])
             places.fill_(i)
     return found

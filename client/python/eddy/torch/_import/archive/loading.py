@@ -22,7 +22,8 @@ from eddy.torch._import.archive import limits, operators
 from eddy.torch._import.archive.contents import DTYPES, Archive, example_size, opened
 from eddy.torch._import.archive.replay import Mismatch, Replay, variant
 from eddy.torch._import.capture import export
-from eddy.torch._import.lowering import lowered, unseen_changes
+from eddy.torch._import.detaching import unseen_changes
+from eddy.torch._import.lowering import lowered
 from eddy.torch._import.signature import Input, Structure
 from eddy.torch._import.translation import Translation
 

@@ -48,7 +48,7 @@ def find(target: str) -> Callable[..., Any] | None:
     packet = getattr(torch.ops.aten, name, None)
     if packet is None or overload not in packet.overloads():
         return None
-    operator: torch._ops.OpOverload[..., Any] = getattr(packet, overload)
+    operator: Any = getattr(packet, overload)
     # The other overloads are TorchScript's, which compute on lists and strings.
     return operator if torch._C._dispatch_has_kernel(operator.name()) else None
 

@@ -9,13 +9,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
-import torch.fx.traceback
 from torch.utils import _pytree as pytree
 
 from eddy._errors import UnsupportedOpsError
 from eddy.torch._import.archive import limits, operators
 from eddy.torch._import.archive.contents import DTYPES, STRIDED, example_size
 from eddy.torch._import.interpreter import own_frame
+from eddy.torch._import.node_notes import PLACE, annotating
 
 _FORMATS = {1: torch.contiguous_format, 2: torch.channels_last, 3: torch.channels_last_3d, 4: torch.preserve_format}
 _LITERALS = {"as_int": int, "as_float": float, "as_bool": bool, "as_string": str}
@@ -118,8 +118,7 @@ def _call(graph: Any, node: Any, args: list[Any], kwargs: dict[str, Any]) -> Any
         limits.check_parts(function, args, kwargs, named)
     if node["target"].startswith("torch.ops.higher_order."):
         args = [tuple(each) if isinstance(each, list) else each for each in args]
-    file, line = own_frame(node["metadata"].get("stack_trace")) or ("", 0)
-    with torch.fx.traceback.annotate({"eddy_place": (file, line)} if file else {}):
+    with annotating(PLACE, own_frame(node["metadata"].get("stack_trace"))):
         return function(*args, **kwargs)
 
 

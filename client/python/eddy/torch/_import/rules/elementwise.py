@@ -124,6 +124,16 @@ def _sign(x: Tensor) -> Tensor:
     return eddy.where(eddy.isnan(x), 0, eddy.sign(x)) if x.dtype._kind == Kind.FLOAT else eddy.sign(x)
 
 
+def _times_log(logarithm: Callable[[Tensor], Tensor], pole: int) -> Rule:
+    """x * logarithm(y), which is 0 for an x of 0, where it still has a slope in x if the logarithm is finite."""
+    return _wide(lambda x, y: x * logarithm(eddy.where((x == 0) & ((y <= pole) | eddy.isinf(y)), pole + 1, y)))
+
+
+def _sinc(x: Tensor) -> Tensor:
+    angle = math.pi * eddy.where(x == 0, 1, x)
+    return eddy.where(x == 0, 1, eddy.sin(angle) / angle)
+
+
 def _round(call: Call, x: Tensor, decimals: int) -> Tensor:
     x, factor = cast(x, call.wide_dtype), 10.0 ** abs(decimals)
     return eddy.round(x * factor) / factor if decimals >= 0 else eddy.round(x / factor) * factor
@@ -167,6 +177,9 @@ RULES: Rules = {
     "sign": _plain(_sign),
     "rsqrt": _wide(_POWERS[-0.5]),
     "exp2": _wide(lambda x: eddy.exp(x * math.log(2))),
+    "xlogy.Tensor xlogy.Scalar_Self xlogy.Scalar_Other": _times_log(eddy.log, 0),
+    "special_xlog1py": _times_log(eddy.log1p, -1),
+    "sinc": _wide(_sinc),
     "round.decimals": _round,
     "isnan": _own(lambda x: x != x),
     "isinf": _own(eddy.isinf),

@@ -56,6 +56,13 @@ def _spread(function: Callable[..., Tensor]) -> Rule:
     return rule
 
 
+def _with_mean(spread: Rule) -> Rule:
+    return lambda call, x, dims, correction, keepdim: [
+        spread(call, x, dims, correction, keepdim),
+        eddy.mean(x, axes_of(x, dims), keepdims=keepdim),
+    ]
+
+
 def _running(function: Callable[..., Tensor]) -> Rule:
     return lambda call, x, axis: function(with_an_axis(cast(x, call.dtype)), axis)
 
@@ -163,10 +170,8 @@ RULES: Rules = {
     "min.dim": _extreme(eddy.argmin),
     "var.correction var.dim": _spread(eddy.var),
     "std.correction": _spread(eddy.std),
-    "var_mean.correction": lambda call, x, dims, correction, keepdim: [
-        _spread(eddy.var)(call, x, dims, correction, keepdim),
-        eddy.mean(x, axes_of(x, dims), keepdims=keepdim),
-    ],
+    "var_mean.correction": _with_mean(_spread(eddy.var)),
+    "std_mean.correction": _with_mean(_spread(eddy.std)),
     "cumsum": _running(eddy.cumulative_sum),
     "cumprod": _running(eddy.cumulative_prod),
     "cummax": _cumulative_extreme(eddy.greater_equal),

@@ -94,6 +94,16 @@ def _nearest(coordinates: resize.Coordinates, call: Call, x: Tensor, sizes: Any,
     return resize.resize(x, sizes, scales, coordinates=coordinates, rounding="floor", single_precision=True)
 
 
+def _linear_scale(old: Size, new: Size, scale: resize.Real) -> resize.Real:
+    """PyTorch copies an axis whose size stays the same, whatever the scale."""
+    if not isinstance(scale, Tensor) and not 1 < scale < 2:
+        return scale
+    is_same = old == new
+    return (
+        eddy.where(is_same, 1, eddy.asarray(scale, "f64")) if isinstance(is_same, Tensor) else 1 if is_same else scale
+    )
+
+
 def _interpolation(
     mode: resize.Mode, antialias: bool, call: Call, x: Tensor, sizes: Any, align_corners: bool, scales: Any
 ) -> Tensor:
@@ -101,6 +111,9 @@ def _interpolation(
         raise Unsupported("torch.uint8")
     if antialias and align_corners:
         raise Unsupported("align_corners with antialias")
+    if scales and mode == "linear" and not antialias:
+        sizes = [resize.scaled_size(size, scale) for size, scale in zip(x.shape[2:], scales, strict=True)]
+        scales = list(map(_linear_scale, x.shape[2:], sizes, scales))
     return resize.resize(
         x,
         sizes,
