@@ -91,7 +91,7 @@ struct Launch {
   // In the op's order, with those of kind kSize left out. Any may be immediate, empty or strided.
   absl::Span<const Tensor* const> operands;
   // Bit i is set if the caller is done with operand i, and it is no other operand too. The kernel may then make a
-  // result share its buffer, and overwrite it, provided that it IsWritable().
+  // result share its buffer, and overwrite it, if the buffer is unique and the operand dense.
   uint64_t donated = 0;
   // Each has its dtype and shape, at least one element, and no buffer. The kernel gives it its elements, in a dense
   // layout of its choice, or for rank 0 perhaps as an immediate. Neither that layout nor any bit of a result may depend

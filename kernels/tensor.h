@@ -53,8 +53,6 @@ struct Tensor {
   bool IsRowMajor() const { return HasRowMajorStrides() && !is_immediate(); }
   // Whether they do so for some order of the axes.
   bool IsDense() const;
-  // Whether the holder may write the elements in place.
-  bool IsWritable() const { return buffer && buffer.unique() && IsDense(); }
 
   void SetRowMajorStrides() {
     if (strides.size() != shape.size()) strides.resize(shape.size());

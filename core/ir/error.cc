@@ -65,6 +65,10 @@ std::pair<absl::StatusCode, std::string_view> CodeAndName(Reason reason) {
       return {Code::kResourceExhausted, "TIME_LIMIT"};
     case Reason::kShuttingDown:
       return {Code::kUnavailable, "SHUTTING_DOWN"};
+    case Reason::kNotLeader:
+      return {Code::kFailedPrecondition, "NOT_LEADER"};
+    case Reason::kGroupBroken:
+      return {Code::kUnavailable, "GROUP_BROKEN"};
   }
 }
 

@@ -42,6 +42,8 @@ enum class Reason {
   kQuotaExceeded,
   kTimeLimit,
   kShuttingDown,
+  kNotLeader,
+  kGroupBroken,
 };
 
 // Facts about an error are payloads under this prefix: "reason", "op", "file" and "line".
@@ -52,6 +54,11 @@ absl::Status MakeError(Reason reason, std::string_view message);
 template <typename... Parts>
 absl::Status Error(Reason reason, const Parts&... parts) {
   return MakeError(reason, absl::StrCat(parts...));
+}
+
+template <typename... Parts>
+absl::Status InvalidProgram(const Parts&... parts) {
+  return Error(Reason::kInvalidProgram, parts...);
 }
 
 // Puts "context: " before an error's message, and keeps its code and facts.

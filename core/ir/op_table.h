@@ -12,7 +12,7 @@
 
 namespace eddy::ir {
 
-// Programs name ops by string, so these may be reordered freely.
+// Programs name ops by string, so these numbers may change. The CPU takes those from kSqrt to kSigmoid to be slow.
 // clang-format off
 enum class OpKind : uint8_t {
   kConstant, kIota, kSize, kBroadcastSize,

@@ -87,6 +87,14 @@ class Sharded {
   std::vector<Table> shards_;
 };
 
+// The elements of any container that can be indexed.
+template <typename Container>
+auto PacedCopy(const Container& elements) {
+  auto copies = PacedVector<typename Container::value_type>(elements.size());
+  for (size_t i = 0; i < copies.size(); ++i, Pace()) copies[i] = elements[i];
+  return copies;
+}
+
 }  // namespace eddy::ir
 
 #endif  // EDDY_CORE_IR_PACED_CONTAINERS_H_

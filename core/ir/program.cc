@@ -36,12 +36,6 @@ NodeMemory* SharedNodeMemory() {
   return memory;
 }
 
-std::vector<std::string> Copied(const std::vector<std::string>& names) {
-  std::vector<std::string> copies = PacedVector<std::string>(names.size());
-  for (size_t i = 0; i < names.size(); ++i, Pace()) copies[i] = names[i];
-  return copies;
-}
-
 }  // namespace
 
 const Attribute* Op::Find(Attr attr) const {
@@ -129,8 +123,8 @@ std::string_view Program::SymbolName(Dim dim) const {
 
 std::unique_ptr<Program> Program::Clone() const {
   auto copy = std::make_unique<Program>();
-  copy->input_names = Copied(input_names);
-  copy->output_names = Copied(output_names);
+  copy->input_names = PacedCopy(input_names);
+  copy->output_names = PacedCopy(output_names);
   copy->last_symbol_ = last_symbol_;
   copy->symbols_by_name_ = symbols_by_name_;
   copy->symbol_names_ = symbol_names_;

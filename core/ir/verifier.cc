@@ -15,11 +15,6 @@ namespace {
 constexpr int64_t kVisitsPerValue = 32;
 constexpr int64_t kSpareVisits = int64_t{2} * kMaxOps;
 
-template <typename... Parts>
-absl::Status Invalid(const Parts&... parts) {
-  return Error(Reason::kInvalidProgram, parts...);
-}
-
 DType ResultDTypeOf(const Op& op) {
   switch (op.info().result) {
     case ResultDType::kSame:
@@ -115,20 +110,21 @@ class Inference {
       for (size_t i = 0; i < body.results.size(); ++i) program_.output_names.push_back(absl::StrCat("output_", i));
     }
     if (program_.input_names.size() != body.arguments.size() || program_.output_names.size() != body.results.size()) {
-      return Invalid("the program has ", body.arguments.size(), " inputs and ", body.results.size(), " outputs, but ",
-                     program_.input_names.size(), " and ", program_.output_names.size(), " names for them");
+      return InvalidProgram("the program has ", body.arguments.size(), " inputs and ", body.results.size(),
+                            " outputs, but ", program_.input_names.size(), " and ", program_.output_names.size(),
+                            " names for them");
     }
     Sharded<absl::flat_hash_set<std::string_view>> outputs, inputs;
     for (const std::string& name : program_.output_names) {
       Pace();
-      if (!outputs.For(name).insert(name).second) return Invalid("two outputs are named ", Quoted(name));
+      if (!outputs.For(name).insert(name).second) return InvalidProgram("two outputs are named ", Quoted(name));
     }
     for (size_t i = 0; i < body.arguments.size(); ++i) {
       Pace();
       const std::string& name = program_.input_names[i];
-      if (name.empty()) return Invalid("input ", i, " has no name");
-      if (!inputs.For(name).insert(name).second) return Invalid("two inputs are named ", Quoted(name));
-      if (!body.arguments[i]->typed) return Invalid("the input ", Quoted(name), " has no type");
+      if (name.empty()) return InvalidProgram("input ", i, " has no name");
+      if (!inputs.For(name).insert(name).second) return InvalidProgram("two inputs are named ", Quoted(name));
+      if (!body.arguments[i]->typed) return InvalidProgram("the input ", Quoted(name), " has no type");
       const absl::Status fits = CheckShapeFits(body.arguments[i]->type.shape);
       if (!fits.ok()) return WithContext(fits, absl::StrCat("input ", Quoted(name)));
     }
@@ -155,7 +151,8 @@ class Inference {
 
   absl::Status Define(Value& value, const Type& type, std::string_view role, size_t index) {
     if (strict_ && declared_[value.id].has_value() && !declared_[value.id]->CompatibleWith(type)) {
-      return Invalid(role, " ", index, " is declared as ", ToString(*declared_[value.id]), ", but is ", ToString(type));
+      return InvalidProgram(role, " ", index, " is declared as ", ToString(*declared_[value.id]), ", but is ",
+                            ToString(type));
     }
     AssignType(program_, value, type);
     return absl::OkStatus();
@@ -183,7 +180,7 @@ class Inference {
     EDDY_ASSIGN_OR_RETURN(const std::vector<Type> types, InferTypes(op, conflict));
     if (strict_) EDDY_RETURN_IF_ERROR(conflict);
     if (op.results.size() != types.size())
-      return Invalid("has ", types.size(), " results, but names ", op.results.size());
+      return InvalidProgram("has ", types.size(), " results, but names ", op.results.size());
     for (size_t i = 0; i < types.size(); ++i) EDDY_RETURN_IF_ERROR(Define(*op.results[i], types[i], "result", i));
     return absl::OkStatus();
   }
@@ -211,7 +208,7 @@ class Inference {
 
   absl::Status InferCall(const Region& region, const std::vector<Type>& given) {
     if (region.arguments.size() != given.size()) {
-      return Invalid("a region is given ", given.size(), " values, but takes ", region.arguments.size());
+      return InvalidProgram("a region is given ", given.size(), " values, but takes ", region.arguments.size());
     }
     for (size_t i = 0; i < given.size(); ++i)
       EDDY_RETURN_IF_ERROR(Define(*region.arguments[i], given[i], "argument", i));
@@ -234,12 +231,12 @@ class Inference {
   absl::Status InferRule(const Region& rule, const std::vector<Type>& given, absl::Span<Value* const> primals) {
     EDDY_RETURN_IF_ERROR(InferCall(rule, given));
     if (rule.results.size() != primals.size()) {
-      return Invalid("the rule must give ", primals.size(), " gradients, but gives ", rule.results.size());
+      return InvalidProgram("the rule must give ", primals.size(), " gradients, but gives ", rule.results.size());
     }
     for (size_t i = 0; i < primals.size(); ++i) {
       const Type &gradient = rule.results[i]->type, &primal = primals[i]->type;
       if (strict_ ? gradient.CompatibleWith(primal) : gradient.SameKind(primal)) continue;
-      return Invalid("the rule's gradient ", i, " must be ", ToString(primal), ", but is ", ToString(gradient));
+      return InvalidProgram("the rule's gradient ", i, " must be ", ToString(primal), ", but is ", ToString(gradient));
     }
     return absl::OkStatus();
   }
@@ -283,17 +280,17 @@ class Inference {
     EDDY_RETURN_IF_ERROR(CheckAndComplete(op));
     std::vector<Type> types;
     for (const Region* branch : op.regions) {
-      if (!branch->arguments.empty()) return Invalid("a branch takes no arguments");
+      if (!branch->arguments.empty()) return InvalidProgram("a branch takes no arguments");
       EDDY_RETURN_IF_ERROR(InferRegion(*branch));
       if (branch == op.regions[0]) types = TypesOf(branch->results);
       if (branch->results.size() != types.size()) {
-        return Invalid("one branch yields ", types.size(), " values, and another ", branch->results.size());
+        return InvalidProgram("one branch yields ", types.size(), " values, and another ", branch->results.size());
       }
       for (size_t i = 0; i < types.size(); ++i) {
         const Type& type = branch->results[i]->type;
         if (!type.SameKind(types[i])) {
-          return Invalid("result ", i, " is ", ToString(types[i]), " in one branch, and ", ToString(type),
-                         " in another");
+          return InvalidProgram("result ", i, " is ", ToString(types[i]), " in one branch, and ", ToString(type),
+                                " in another");
         }
         types[i] = Join(types[i], type);
       }
@@ -333,7 +330,8 @@ class Inference {
       const Type carried = CarriedType(loop, i);
       const Type& next = body.results[i]->type;
       if (!next.SameKind(carried)) {
-        return Invalid("carried value ", i, " starts as ", ToString(carried), ", but the body yields ", ToString(next));
+        return InvalidProgram("carried value ", i, " starts as ", ToString(carried), ", but the body yields ",
+                              ToString(next));
       }
       for (int axis = 0; axis < carried.rank(); ++axis) {
         if (carried.shape[axis] == kUnknown || carried.shape[axis] == next.shape[axis]) continue;
@@ -349,11 +347,11 @@ class Inference {
     const size_t count = op.operands.size();
     for (const Region* region : op.regions) {
       if (region->arguments.size() != count) {
-        return Invalid("carries ", count, " values, but a region takes ", region->arguments.size());
+        return InvalidProgram("carries ", count, " values, but a region takes ", region->arguments.size());
       }
     }
     if (Body(op).results.size() != count) {
-      return Invalid("carries ", count, " values, but the body yields ", Body(op).results.size());
+      return InvalidProgram("carries ", count, " values, but the body yields ", Body(op).results.size());
     }
     for (bool widened = true; widened;) {
       EDDY_RETURN_IF_ERROR(InferWithState(op, Body(op)));
@@ -362,8 +360,8 @@ class Inference {
     EDDY_RETURN_IF_ERROR(InferWithState(op, Condition(op)));
     const Values& verdict = Condition(op).results;
     if (verdict.size() != 1 || verdict[0]->type != Type{DType::kBool}) {
-      return Invalid("the condition must yield one bool[], but yields ",
-                     verdict.size() == 1 ? ToString(verdict[0]->type) : absl::StrCat(verdict.size(), " values"));
+      return InvalidProgram("the condition must yield one bool[], but yields ",
+                            verdict.size() == 1 ? ToString(verdict[0]->type) : absl::StrCat(verdict.size(), " values"));
     }
     std::vector<Type> types;
     for (size_t i = 0; i < count; ++i) types.push_back(CarriedType(op, i));

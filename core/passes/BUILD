@@ -1,4 +1,6 @@
-cc_library(
+load("//tools/bazel:cc.bzl", "batched_library", "batched_test")
+
+batched_library(
     name = "passes",
     srcs = [
         "attention_composites.cc",
@@ -43,7 +45,7 @@ cc_library(
     ],
 )
 
-cc_test(
+batched_test(
     name = "passes_test",
     size = "small",
     srcs = [

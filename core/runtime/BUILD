@@ -1,12 +1,15 @@
+load("//tools/bazel:cc.bzl", "batched_library")
+
 package(default_visibility = [
     "//core:__subpackages__",
     "//server:__subpackages__",
     "//tests/fuzz:__pkg__",
 ])
 
-cc_library(
+batched_library(
     name = "value",
     srcs = [
+        "array.cc",
         "array_nodes.h",
         "conform.cc",
         "heap_meter.cc",
@@ -32,7 +35,7 @@ cc_library(
     ],
 )
 
-cc_library(
+batched_library(
     name = "interpreter",
     srcs = [
         "array_ops.cc",

@@ -187,7 +187,7 @@ absl::Status AddToSlot(Array& array, int64_t index, Value&& term, Context& conte
   return Store(array, index, std::move(sum), context);
 }
 
-absl::Status Accumulate(Frame& frame, const Instruction& instruction) {
+absl::Status AccumulateArrays(Frame& frame, const Instruction& instruction) {
   return Merge(BeginArray(frame, instruction), frame.TakeArray(instruction.in[1]), frame.context());
 }
 
@@ -275,7 +275,7 @@ Handler ArrayHandler(const ir::Op& op) {
     case OpKind::kArrayStack:
       return Stack;
     case OpKind::kAccumulate:
-      return op.result()->type.is_array() ? Accumulate : nullptr;
+      return op.result()->type.is_array() ? AccumulateArrays : nullptr;
     case OpKind::kArrayAdd:
       return Add;
     case OpKind::kArrayGet:

@@ -1,4 +1,6 @@
-cc_library(
+load("//tools/bazel:cc.bzl", "batched_library")
+
+batched_library(
     name = "text",
     srcs = [
         "lexer.cc",

@@ -16,11 +16,6 @@ namespace {
 using ir::Op;
 using ir::Region;
 
-template <typename... Parts>
-absl::Status Invalid(const Parts&... parts) {
-  return Error(Reason::kInvalidProgram, parts...);
-}
-
 class Parser {
  public:
   Parser(std::string_view text, ir::Program& program) : lexer_(text), program_(program), reader_(program) {}
@@ -86,7 +81,7 @@ class Parser {
     if (lexer_.At('"') ||
         (!lexer_.NextWord().empty() && (absl::ascii_isalpha(lexer_.NextWord()[0]) || lexer_.At('_')))) {
       EDDY_ASSIGN_OR_RETURN(const std::string name, lexer_.Name());
-      if (name.empty()) return Invalid("a size's name is empty");
+      if (name.empty()) return InvalidProgram("a size's name is empty");
       return ir::NamedSize(program_, name);
     }
     if (lexer_.At('-')) return lexer_.Unexpected("a size (write ? for one that is unknown)");
@@ -112,7 +107,7 @@ class Parser {
   absl::StatusOr<ir::Literal> ParseLiteral() {
     EDDY_ASSIGN_OR_RETURN(const ir::Type type, ParseType());
     if (type.is_array() || !std::ranges::all_of(type.shape, ir::IsStatic))
-      return Invalid("a constant must be a tensor of fixed sizes");
+      return InvalidProgram("a constant must be a tensor of fixed sizes");
     std::vector<double> floats;
     std::vector<int64_t> ints;
     const auto literal = [&](const ir::Shape& shape) {
@@ -165,7 +160,7 @@ class Parser {
     EDDY_ASSIGN_OR_RETURN(const std::string_view name, lexer_.Word("an operand or an attribute"));
     const absl::StatusOr<ir::Attr> attr = ir::FindAttribute(op, name);
     if (!attr.ok()) return WithContext(attr.status(), op.info().name);
-    if (op.Find(*attr) != nullptr) return Invalid("the attribute ", name, " is given twice");
+    if (op.Find(*attr) != nullptr) return InvalidProgram("the attribute ", name, " is given twice");
     EDDY_RETURN_IF_ERROR(lexer_.Expect('='));
     const auto set = [&](auto parsed) -> absl::Status {
       if (!parsed.ok()) return parsed.status();
@@ -192,7 +187,7 @@ class Parser {
     EDDY_ASSIGN_OR_RETURN(const std::string file, lexer_.Name());
     EDDY_RETURN_IF_ERROR(lexer_.Expect(':'));
     EDDY_ASSIGN_OR_RETURN(const int64_t line, lexer_.Integer());
-    if (!std::in_range<int>(line)) return Invalid("the line number ", line, " is out of range");
+    if (!std::in_range<int>(line)) return InvalidProgram("the line number ", line, " is out of range");
     op.location = {program_.InternFile(file), static_cast<int>(line)};
     files_.insert(op.location.file.data());
     return ir::CheckNameCount(std::ssize(files_), "files");
@@ -220,7 +215,7 @@ class Parser {
         return ir::CheckWidth(types.size(), "types");
       }));
       if (types.size() != names.size())
-        return OnLine(line, Invalid(names.size(), " results have ", types.size(), " types"));
+        return OnLine(line, InvalidProgram(names.size(), " results have ", types.size(), " types"));
     }
     if (lexer_.AcceptWord("at")) EDDY_RETURN_IF_ERROR(ParseLocation(*op));
     while (lexer_.At('(') || lexer_.At('{')) {

@@ -1,8 +1,11 @@
-cc_library(
+load("//tools/bazel:cc.bzl", "batched_library")
+
+batched_library(
     name = "wire",
     srcs = [
+        "decode_program.cc",
+        "encode_program.cc",
         "pieces.cc",
-        "program.cc",
         "types.cc",
         "value.cc",
     ],

@@ -1,4 +1,14 @@
-cc_library(
+load("//tools/bazel:cc.bzl", "batched_library", "batched_test")
+
+# Highway has each of these include itself, once for each instruction set.
+VECTOR_SOURCES = [
+    "folds.cc",
+    "pool_windows.cc",
+    "product_tile.cc",
+    "vector_rows.cc",
+]
+
+batched_library(
     name = "device",
     srcs = [
         "block_copy.cc",
@@ -54,14 +64,8 @@ cc_library(
         "waiting_products.h",
     ],
     hdrs = ["cpu_device.h"],
-    # Highway has each of these sources include itself, once for each instruction set.
-    textual_hdrs = [
-        "folds.cc",
-        "pool_windows.cc",
-        "product_tile.cc",
-        "vector_math-inl.h",
-        "vector_rows.cc",
-    ],
+    alone = VECTOR_SOURCES,
+    textual_hdrs = VECTOR_SOURCES + ["vector_math-inl.h"],
     visibility = [
         "//core:__subpackages__",
         "//server:__subpackages__",
@@ -76,7 +80,7 @@ cc_library(
     ],
 )
 
-cc_test(
+batched_test(
     name = "device_test",
     srcs = glob(["*_test.cc"]) + [
         "test_rig.cc",

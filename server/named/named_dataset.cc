@@ -8,7 +8,9 @@
 namespace eddy::server {
 namespace {
 
-constexpr std::string_view kRole = "examples", kValues = "values/", kOffsets = "offsets/";
+constexpr std::string_view kExamples = "examples", kValues = "values/", kOffsets = "offsets/";
+
+}  // namespace
 
 Tensors TensorsOf(const training::Dataset& data) {
   Tensors tensors;
@@ -19,7 +21,18 @@ Tensors TensorsOf(const training::Dataset& data) {
   return tensors;
 }
 
-}  // namespace
+absl::StatusOr<training::Dataset> DatasetOf(const Tensors& tensors, runtime::Context& context) {
+  std::map<std::string, training::Column> columns;
+  for (const auto& [key, tensor] : tensors) {
+    std::string_view name = key;
+    if (absl::ConsumePrefix(&name, kValues)) {
+      columns[std::string(name)].values = tensor;
+    } else {
+      columns[std::string(absl::StripPrefix(name, kOffsets))].offsets = tensor;
+    }
+  }
+  return training::Dataset::Make(std::move(columns), context);
+}
 
 absl::StatusOr<std::shared_ptr<const Examples>> ExampleReader::Read(int64_t item, std::string_view role, Work& work) {
   EDDY_ASSIGN_OR_RETURN(const StateFolder::Pin file, folder_->FileOf(item, role));
@@ -30,16 +43,7 @@ absl::StatusOr<std::shared_ptr<const Examples>> ExampleReader::Read(int64_t item
     if (auto known = by_file_[file->name].lock()) return known;
   }
   EDDY_ASSIGN_OR_RETURN(const Tensors tensors, folder_->Read(file, work.context()));
-  std::map<std::string, training::Column> columns;
-  for (const auto& [key, tensor] : tensors) {
-    std::string_view name = key;
-    if (absl::ConsumePrefix(&name, kValues)) {
-      columns[std::string(name)].values = tensor;
-    } else {
-      columns[std::string(absl::StripPrefix(name, kOffsets))].offsets = tensor;
-    }
-  }
-  EDDY_ASSIGN_OR_RETURN(training::Dataset data, training::Dataset::Make(std::move(columns), work.context()));
+  EDDY_ASSIGN_OR_RETURN(training::Dataset data, DatasetOf(tensors, work.context()));
   const auto examples = std::make_shared<const Examples>(std::move(data), file);
   absl::MutexLock lock(mutex_);
   by_file_[file->name] = examples;
@@ -76,7 +80,7 @@ absl::StatusOr<NamedDataset::Pointer> NamedDataset::Create(const Key& key, train
     EDDY_ASSIGN_OR_RETURN(file, WriteWithinQuota(*folder, TensorsOf(data), record.size(), work));
     EDDY_RETURN_IF_ERROR(folder->Change([&](StateFolder::Transaction& change) {
       named->id_ = change.AddItem(kKind, key, record);
-      change.Attach(named->id_, kRole, *file.pin);
+      change.Attach(named->id_, kExamples, *file.pin);
     }));
   }
   named->examples_ = std::make_shared<const Examples>(std::move(data), std::move(file.pin));
@@ -86,7 +90,7 @@ absl::StatusOr<NamedDataset::Pointer> NamedDataset::Create(const Key& key, train
 absl::StatusOr<NamedDataset::Pointer> NamedDataset::Load(ExampleReader& reader, int64_t id, const Summary& summary,
                                                          Work& work) {
   auto named = std::make_shared<NamedDataset>();
-  EDDY_ASSIGN_OR_RETURN(named->examples_, reader.Read(id, kRole, work));
+  EDDY_ASSIGN_OR_RETURN(named->examples_, reader.Read(id, kExamples, work));
   if (named->examples_ == nullptr)
     return Error(Reason::kDamagedState, "the state folder's database has lost the name of its file");
   named->id_ = id;

@@ -19,6 +19,10 @@ struct Examples {
   StateFolder::Pin file;
 };
 
+// Between a data set and the tensors that it is stored or sent as.
+Tensors TensorsOf(const training::Dataset& data);
+absl::StatusOr<training::Dataset> DatasetOf(const Tensors& tensors, runtime::Context& context);
+
 // Reads each file of examples once, however many want it. Thread-safe.
 class ExampleReader {
  public:

@@ -10,7 +10,7 @@
 namespace eddy::server {
 namespace {
 
-constexpr std::string_view kLog = "definition", kRole = "parameters", kPrefix = "parameter/";
+constexpr std::string_view kLog = "definition", kParameters = "parameters", kPrefix = "parameter/";
 
 // Arrays go into the record, and tensors into the file.
 absl::StatusOr<std::string> Serialize(const StoredProgram& stored, Tensors& tensors, runtime::Context& context) {
@@ -59,7 +59,7 @@ absl::StatusOr<NamedProgram::Pointer> NamedProgram::Create(const Key& key, Store
     if (replaced != 0) change.RemoveItem(replaced);
     named->id_ = change.AddItem(kKind, key, named->summary_.SerializeAsString());
     change.Put(named->id_, kLog, 0, record.value);
-    change.Attach(named->id_, kRole, *file.pin);
+    change.Attach(named->id_, kParameters, *file.pin);
   }));
   return named;
 }
@@ -67,7 +67,7 @@ absl::StatusOr<NamedProgram::Pointer> NamedProgram::Create(const Key& key, Store
 absl::StatusOr<NamedProgram::Pointer> NamedProgram::Load(StateFolder& folder, int64_t id, const Summary& summary,
                                                          Work& work) {
   EDDY_ASSIGN_OR_RETURN(const auto record, folder.Record<v1::LoadProgramRequest>(id, kLog));
-  EDDY_ASSIGN_OR_RETURN(const StateFolder::Pin file, folder.FileOf(id, kRole));
+  EDDY_ASSIGN_OR_RETURN(const StateFolder::Pin file, folder.FileOf(id, kParameters));
   EDDY_ASSIGN_OR_RETURN(const Tensors tensors, folder.Read(file, work.context()));
   EDDY_RETURN_IF_ERROR(work.AcquireCoreToPrepare());
   const auto read = [&] { return wire::DecodeProgram(record.program()); };

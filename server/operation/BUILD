@@ -1,6 +1,8 @@
+load("//tools/bazel:cc.bzl", "batched_library")
+
 package(default_visibility = ["//server:__subpackages__"])
 
-cc_library(
+batched_library(
     name = "log",
     srcs = [
         "call_log.cc",

@@ -1,4 +1,6 @@
-cc_library(
+load("//tools/bazel:cc.bzl", "batched_library")
+
+batched_library(
     name = "methods",
     srcs = [
         "exchange.cc",
@@ -13,7 +15,7 @@ cc_library(
     deps = ["//server:methods"],
 )
 
-cc_library(
+batched_library(
     name = "rpc",
     srcs = [
         "bouncer.cc",

@@ -1,4 +1,6 @@
-cc_library(
+load("//tools/bazel:cc.bzl", "batched_library", "batched_test")
+
+batched_library(
     name = "tenancy",
     srcs = [
         "handle_store.cc",
@@ -32,7 +34,7 @@ cc_library(
     ],
 )
 
-cc_test(
+batched_test(
     name = "tenancy_test",
     size = "small",
     srcs = [

@@ -9,7 +9,7 @@
 namespace eddy::server {
 namespace {
 
-absl::Status Alive() { return absl::OkStatus(); }
+absl::Status StillWanted() { return absl::OkStatus(); }
 
 // Returns once the share, which holds a permit, has had so much time.
 void ComputeFor(Scheduler& scheduler, Scheduler::Share& share, absl::Duration time) {
@@ -24,7 +24,7 @@ TEST(Scheduler, EndlessRunsAllGetTurnsButNeverMoreThanThePermitsAtOnce) {
   std::vector<std::jthread> threads;
   for (int i = 0; i < kRuns; ++i) {
     threads.emplace_back([&] {
-      Scheduler::Run run(scheduler, share, Alive);
+      Scheduler::Run run(scheduler, share, StillWanted);
       ASSERT_EQ(run.Acquire(), absl::OkStatus());
       for (++started; started < kRuns;) {
         EXPECT_LE(++computing, 2);
@@ -40,21 +40,21 @@ TEST(Scheduler, ARunWhoseCallerHasGoneNeverGetsAPermit) {
   Scheduler scheduler(1);
   Scheduler::Run expired(scheduler, share, [] { return absl::CancelledError("gone"); });
   EXPECT_EQ(expired.Acquire(), absl::CancelledError("gone"));
-  Scheduler::Run holder(scheduler, share, Alive);
+  Scheduler::Run holder(scheduler, share, StillWanted);
   ASSERT_EQ(holder.Acquire(), absl::OkStatus());
   std::atomic<int> questions = 0;
   Scheduler::Run late(scheduler, share,
-                      [&] { return ++questions < 3 ? Alive() : absl::DeadlineExceededError("late"); });
+                      [&] { return ++questions < 3 ? StillWanted() : absl::DeadlineExceededError("late"); });
   EXPECT_EQ(late.Acquire(), absl::DeadlineExceededError("late"));
   EXPECT_EQ(late.Poll(), absl::DeadlineExceededError("late"));
   holder.Release();
-  EXPECT_EQ(Scheduler::Run(scheduler, share, Alive).Acquire(), absl::OkStatus());
+  EXPECT_EQ(Scheduler::Run(scheduler, share, StillWanted).Acquire(), absl::OkStatus());
 }
 
 TEST(Scheduler, ARunIsStoppedAtItsTimeLimit) {
   Scheduler::Share share;
   Scheduler scheduler(1);
-  Scheduler::Run run(scheduler, share, Alive);
+  Scheduler::Run run(scheduler, share, StillWanted);
   absl::Status status = run.Acquire({absl::Milliseconds(20), "the test's limit"});
   while (status.ok()) status = run.Poll();
   EXPECT_EQ(status.message(), "the work has computed for longer than 20ms, which is the test's limit");
@@ -87,8 +87,8 @@ class OrderTest : public testing::Test {
 };
 
 TEST_F(OrderTest, AShareThatHasHadLessGoesFirstAndInterruptsTheOther) {
-  Scheduler::Run holder(scheduler_, greedy_, Alive), a(scheduler_, greedy_, Alive), b(scheduler_, greedy_, Alive),
-      late(scheduler_, modest_, Alive);
+  Scheduler::Run holder(scheduler_, greedy_, StillWanted), a(scheduler_, greedy_, StillWanted),
+      b(scheduler_, greedy_, StillWanted), late(scheduler_, modest_, StillWanted);
   ASSERT_EQ(holder.Acquire(), absl::OkStatus());
   ComputeFor(scheduler_, greedy_, absl::Milliseconds(50));
   EXPECT_FALSE(holder.interrupted());
@@ -100,7 +100,8 @@ TEST_F(OrderTest, AShareThatHasHadLessGoesFirstAndInterruptsTheOther) {
 }
 
 TEST_F(OrderTest, AShareThatComesLastStillGoesBeforeTheQueueOfOneThatHasHadMore) {
-  Scheduler::Run holder(scheduler_, greedy_, Alive), a(scheduler_, greedy_, Alive), late(scheduler_, modest_, Alive);
+  Scheduler::Run holder(scheduler_, greedy_, StillWanted), a(scheduler_, greedy_, StillWanted),
+      late(scheduler_, modest_, StillWanted);
   ASSERT_EQ(holder.Acquire(), absl::OkStatus());
   ComputeFor(scheduler_, greedy_, absl::Milliseconds(50));
   Queue(a, greedy_, 'a');
@@ -109,8 +110,8 @@ TEST_F(OrderTest, AShareThatComesLastStillGoesBeforeTheQueueOfOneThatHasHadMore)
 }
 
 TEST_F(OrderTest, WithinAShareANewRunGoesBeforeOneThatHasLasted) {
-  Scheduler::Run lasting(scheduler_, greedy_, Alive), holder(scheduler_, modest_, Alive),
-      fresh(scheduler_, greedy_, Alive);
+  Scheduler::Run lasting(scheduler_, greedy_, StillWanted), holder(scheduler_, modest_, StillWanted),
+      fresh(scheduler_, greedy_, StillWanted);
   ASSERT_EQ(lasting.Acquire(), absl::OkStatus());
   ComputeFor(scheduler_, greedy_, absl::Milliseconds(10));
   lasting.Release();

@@ -1,3 +1,5 @@
+load("//tools/bazel:cc.bzl", "batched_binary")
+
 # ./dev fuzz builds these with --config=asan, without which they would have no coverage to go by.
 
 cc_library(
@@ -40,7 +42,7 @@ cc_binary(
     ],
 )
 
-cc_binary(
+batched_binary(
     name = "program",
     srcs = [
         "inputs.cc",

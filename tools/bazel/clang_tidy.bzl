@@ -1,7 +1,17 @@
-"""Runs clang-tidy as one cached action a source file."""
+"""Runs clang-tidy as one cached action a source file, or a batch of them."""
 
 load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_cpp_toolchain")
 load("@conda//:prefix.bzl", "PREFIX")
+load(":cc.bzl", "BATCH_SUFFIX")
+
+# Prints a report on a batch. clang-tidy ignores #line, so this puts the places back in the terms of the sources.
+_REPORT = """
+awk -F: -v OFS=: -v batch="$2" '
+  NR == FNR { if (split($0, word, "\\"") == 3 && word[1] == "#line 1 ") { file = word[2]; start = FNR }
+              files[FNR] = file; lines[FNR] = FNR - start; next }
+  file && index($1, batch) && $2 in files { $1 = files[$2]; $2 = lines[$2] }
+  { print }' "$2" "$1"
+"""
 
 def _compiler_flags(ctx, context):
     toolchain = find_cpp_toolchain(ctx)
@@ -28,14 +38,14 @@ def _clang_tidy_impl(target, ctx):
     flags = _compiler_flags(ctx, context) + ["--sysroot=%s/x86_64-conda-linux-gnu/sysroot" % PREFIX]
     reports = []
     for source in ctx.rule.files.srcs:
-        if not source.is_source or source.extension != "cc":
+        if not source.path.endswith(".cc" if source.is_source else BATCH_SUFFIX):
             continue
         report = ctx.actions.declare_file("%s.%s.tidy" % (target.label.name, source.basename))
         ctx.actions.run_shell(
             inputs = depset([source, ctx.file._config], transitive = [context.headers]),
             outputs = [report],
-            command = '"${@:2}" >"$1" 2>&1 || { cat "$1"; exit 1; }',
-            arguments = [report.path, PREFIX + "/bin/clang-tidy", "--quiet", source.path, "--"] + flags,
+            command = '"${@:3}" >"$1" 2>&1 || { %s exit 1; }' % _REPORT,
+            arguments = [report.path, source.path, PREFIX + "/bin/clang-tidy", "--quiet", source.path, "--"] + flags,
             mnemonic = "ClangTidy",
             progress_message = "Linting " + source.short_path,
         )

@@ -36,6 +36,7 @@ cc_toolchain_config(
         # Results must not depend on which expressions the compiler chose to fuse.
         "-ffp-contract=off",
         "-fno-math-errno",
+        "-fstack-clash-protection",
         "-fstack-protector-strong",
         "-fcolor-diagnostics",
         "-Wall",
