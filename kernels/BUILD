@@ -1,4 +1,6 @@
-cc_library(
+load("//tools/bazel:cc.bzl", "batched_library")
+
+batched_library(
     name = "device",
     srcs = [
         "account.cc",
@@ -29,6 +31,27 @@ cc_library(
         "//tests/sanitizers:__pkg__",
     ],
     deps = ["//core/ir"],
+)
+
+cc_library(
+    name = "collective",
+    hdrs = ["collective.h"],
+    visibility = [
+        "//kernels:__subpackages__",
+        "//server:__subpackages__",
+    ],
+    deps = [":device"],
+)
+
+cc_library(
+    name = "library_loader",
+    hdrs = ["library_loader.h"],
+    linkopts = ["-ldl"],
+    visibility = [
+        "//kernels:__subpackages__",
+        "//server/group:__pkg__",
+    ],
+    deps = ["@conda//:absl"],
 )
 
 cc_test(

@@ -79,3 +79,19 @@ cc_proto(
     src = "google/rpc/status.proto",
     visibility = ["//server:__subpackages__"],
 )
+
+cc_proto(
+    name = "group",
+    src = "eddy/group/v1/group.proto",
+    imports = [
+        OPTIMIZER,
+        PROGRAM,
+        SERVICE,
+        TENANTS,
+        TENSOR,
+        "eddy/v1/training.proto",
+        "google/rpc/status.proto",
+    ],
+    visibility = ["//server/group:__pkg__"],
+    deps = [":training"],
+)

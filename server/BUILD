@@ -1,3 +1,5 @@
+load("//tools/bazel:cc.bzl", "batched_binary", "batched_library")
+
 package(default_visibility = ["//server:__subpackages__"])
 
 cc_library(
@@ -10,6 +12,11 @@ cc_library(
     name = "small_file",
     hdrs = ["small_file.h"],
     deps = ["@conda//:absl"],
+)
+
+cc_library(
+    name = "version",
+    hdrs = ["version.h"],
 )
 
 cc_library(
@@ -28,7 +35,7 @@ cc_library(
     ],
 )
 
-cc_library(
+batched_library(
     name = "resources",
     srcs = [
         "resources.cc",
@@ -36,23 +43,31 @@ cc_library(
     ],
     hdrs = [
         "resources.h",
-        "version.h",
         "work.h",
     ],
-    deps = ["//server/tenancy"],
+    deps = [
+        ":version",
+        "//server/tenancy",
+    ],
 )
 
-cc_library(
+batched_library(
     name = "registry",
-    srcs = ["registry.cc"],
-    hdrs = ["registry.h"],
+    srcs = [
+        "registry.cc",
+        "replicas.cc",
+    ],
+    hdrs = [
+        "registry.h",
+        "replicas.h",
+    ],
     deps = [
         "//server/jobs",
         "//server/named",
     ],
 )
 
-cc_library(
+batched_library(
     name = "methods",
     srcs = [
         "call.cc",
@@ -88,12 +103,14 @@ cc_library(
     ],
 )
 
-cc_binary(
+batched_binary(
     name = "eddyd",
     srcs = [
         "devices.cc",
         "devices.h",
         "main.cc",
+        "membership.cc",
+        "membership.h",
         "private_socket.cc",
         "private_socket.h",
         "settings.cc",

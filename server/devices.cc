@@ -27,8 +27,10 @@ absl::StatusOr<Devices> OpenDevices(const DeviceSettings& settings, const Limits
   Devices devices = {.cpu = kernels::cpu::NewDevice(limits.threads, limits.memory_cache())};
   if (name == "cpu") return devices;
   EDDY_ASSIGN_OR_RETURN(const int ordinal, OrdinalOf(name));
+  const bool is_numbered = name.starts_with("cuda:");
   absl::StatusOr<kernels::cuda::OpenDevice> opened =
-      kernels::cuda::NewDevice({.ordinal = ordinal,
+      kernels::cuda::NewDevice({.ordinal = is_numbered ? ordinal : settings.turn,
+                                .wraps_ordinal = !is_numbered,
                                 .library_folders = settings.library_folders,
                                 .cache_folder = settings.kernel_cache,
                                 .allows_tf32 = settings.allows_tf32,
@@ -44,6 +46,7 @@ absl::StatusOr<Devices> OpenDevices(const DeviceSettings& settings, const Limits
   LOG(INFO) << "using " << opened->device->name() << " (" << opened->description << "), which has "
             << (opened->free_bytes >> 20) << " MiB free";
   devices.gpu = std::move(opened->device);
+  devices.new_collective = std::move(opened->new_collective);
   // The rest is for the libraries, for graphs, and for what rounding and the caches waste.
   devices.gpu_memory = opened->free_bytes / 8 * 7;
   return devices;

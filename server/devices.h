@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "kernels/collective.h"
 #include "kernels/device.h"
 #include "server/tenancy/limits.h"
 
@@ -19,6 +20,8 @@ struct DeviceSettings {
   std::vector<std::string> library_folders;
   std::string kernel_cache;
   bool allows_tf32 = false;
+  // Unless the name has a number, the servers on one machine take its GPUs in turn.
+  int turn = 0;
 };
 
 struct Devices {
@@ -29,6 +32,8 @@ struct Devices {
   std::unique_ptr<kernels::Device> gpu;
   // What callers may use of the GPU's memory, by default.
   int64_t gpu_memory = 0;
+  // For the GPU.
+  std::function<absl::StatusOr<std::unique_ptr<kernels::Collective>>()> new_collective;
 };
 
 // Logs what it chose and why, unless that was the CPU by name. `on_fatal` is as cuda::Options has it.

@@ -28,6 +28,15 @@ absl::Status GetServerInfo(Call& call, const v1::GetServerInfoRequest&, v1::Serv
   response.set_tenant(call.tenant().name);
   response.set_role(call.role());
   *response.mutable_quotas() = call.tenant().quotas();
+  if (const Group* group = call.registry().group()) {
+    response.mutable_group()->set_rank(group->rank());
+    const std::vector<int> ports = group->ports();
+    for (int rank = 0; rank < group->size(); ++rank) {
+      v1::Group::Member& member = *response.mutable_group()->add_members();
+      member.set_host(group->HostOf(rank));
+      member.set_port(ports.empty() ? 0 : ports[rank]);
+    }
+  }
   return absl::OkStatus();
 }
 

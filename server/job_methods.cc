@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "absl/time/clock.h"
 #include "server/job_access.h"
 #include "server/messages.h"
 #include "server/pages.h"
@@ -28,7 +29,11 @@ absl::StatusOr<std::string> Differences(Call& call, const v1::CreateJobRequest& 
     return "the names or types of the parameters differ";
   EDDY_RETURN_IF_ERROR(call.AcquireCoreToPrepare());
   EDDY_RETURN_IF_ERROR(Settings::From(request.spec()).status());
-  EDDY_ASSIGN_OR_RETURN(const SpecOutline outline, SpecOutline::Of(request.spec(), call.context()));
+  EDDY_ASSIGN_OR_RETURN(SpecOutline outline, SpecOutline::Of(request.spec(), call.context()));
+  // That of a feed may have been left to a group's size.
+  const int quorum = outline.spec.contributions_per_step();
+  if (std::max(quorum, 1) == course.settings().rounds.quorum || (quorum == 0 && course.has_feed()))
+    outline.spec.set_contributions_per_step(course.outline().spec.contributions_per_step());
   std::string differences = outline.DifferencesFrom(course.outline());
   call.ReleaseCore();
   return differences;
@@ -52,13 +57,37 @@ absl::StatusOr<std::shared_ptr<const Examples>> FindExamples(Call& call, bool is
 }
 
 absl::StatusOr<Job::Pointer> MakeJob(Call& call, const Key& key, const v1::CreateJobRequest& request) {
-  const v1::JobSpec& spec = request.spec();
+  // In a group, a step has a batch for each member unless the spec says otherwise. A later group may have another size.
+  std::optional<v1::JobSpec> completed;
+  if (const Group* group = call.registry().group();
+      group != nullptr && request.spec().has_feed() && request.spec().contributions_per_step() == 0)
+    completed.emplace(request.spec()).set_contributions_per_step(group->size());
+  const v1::JobSpec& spec = completed.has_value() ? *completed : request.spec();
   Job::Start start = {.is_paused = request.paused()};
   EDDY_ASSIGN_OR_RETURN(start.parameters, call.DecodeTensors(request.parameters(), "the parameter"));
   EDDY_ASSIGN_OR_RETURN(start.optimizer_state, call.DecodeTensors(request.optimizer_state(), "the optimiser's state"));
   EDDY_ASSIGN_OR_RETURN(start.data.training, FindExamples(call, spec.has_feed(), spec.feed().dataset()));
   EDDY_ASSIGN_OR_RETURN(start.data.evaluation, FindExamples(call, spec.has_evaluation(), spec.evaluation().dataset()));
-  return Job::Create(key, spec, std::move(start), call.registry().folder.get(), call);
+  return Job::Create(key, spec, std::move(start), call.registry().folder.get(), call.registry().carrier, call);
+}
+
+absl::Status RequireLeader(const Call& call, std::string_view action) {
+  const Group* group = call.registry().group();
+  if (group == nullptr || group->leads()) return absl::OkStatus();
+  const std::vector<int> ports = group->ports();
+  return Error(Reason::kNotLeader, "this server is ", group->NameOf(group->rank()),
+               " of a group, and only its leader can ", action, "; that is ", group->NameOf(0),
+               ports.empty() ? "" : absl::StrCat(", at port ", ports[0]));
+}
+
+// For a member that cannot create the job itself, while the leader's client may be about to.
+absl::StatusOr<Job::Pointer> AwaitReplica(Call& call, const Key& key) {
+  const absl::Time deadline = absl::Now() + call.registry().group()->timeout();
+  for (; absl::Now() < deadline; absl::SleepFor(absl::Milliseconds(20))) {
+    EDDY_RETURN_IF_ERROR(call.liveness()());
+    if (absl::StatusOr<Job::Pointer> job = call.registry().jobs.Find(key, call); job.ok()) return job;
+  }
+  return RequireLeader(call, "create the job " + Quoted(key.name));
 }
 
 // Does something to a job, and describes it afterwards.
@@ -66,6 +95,14 @@ absl::Status Act(Call& call, std::string_view name, v1::Job& response, absl::Fun
   EDDY_ASSIGN_OR_RETURN(const Job::Pointer job, FindJob(call, name));
   EDDY_RETURN_IF_ERROR(act(*job));
   return Describe(call, name, *job, /*with_definition=*/false, response);
+}
+
+// Once this returns, no member of a group shows the job as it was before.
+absl::Status Change(Call& call, std::string_view name, std::string_view action, v1::Job& response,
+                    absl::FunctionRef<absl::Status(Job&)> change) {
+  EDDY_RETURN_IF_ERROR(RequireLeader(call, action));
+  EDDY_RETURN_IF_ERROR(Act(call, name, response, change));
+  return call.registry().group() != nullptr ? call.registry().group()->Flush() : absl::OkStatus();
 }
 
 absl::Status ListSharedJobs(Call& call, const v1::ListJobsRequest& request, v1::ListJobsResponse& response) {
@@ -94,12 +131,17 @@ absl::Status CreateJob(Call& call, const v1::CreateJobRequest& request, v1::Job&
     is_new = true;
     return MakeJob(call, key, request);
   };
-  EDDY_ASSIGN_OR_RETURN(
-      const Job::Pointer job,
-      call.registry().jobs.Create(key, request.exist_ok() ? IfTaken::kKeep : IfTaken::kFail, call, make));
+  const Group* group = call.registry().group();
+  const bool follows = group != nullptr && !group->leads();
+  if (!request.exist_ok()) EDDY_RETURN_IF_ERROR(RequireLeader(call, "create a job"));
+  const IfTaken if_taken = request.exist_ok() ? IfTaken::kKeep : IfTaken::kFail;
+  EDDY_ASSIGN_OR_RETURN(const Job::Pointer job,
+                        follows ? AwaitReplica(call, key) : call.registry().jobs.Create(key, if_taken, call, make));
   EDDY_ASSIGN_OR_RETURN(const std::string differences, is_new ? "" : Differences(call, request, job->course()));
-  if (!differences.empty())
-    return Error(Reason::kNameTaken, "the job ", Quoted(key.name), " exists already, with another spec: ", differences);
+  if (!differences.empty()) {
+    return Error(Reason::kNameTaken, "the job ", Quoted(key.name), " exists already, with another spec",
+                 follows ? " than was given to " + group->NameOf(group->rank()) : "", ": ", differences);
+  }
   return Describe(call, request.name(), *job, /*with_definition=*/true, response);
 }
 
@@ -121,28 +163,33 @@ absl::Status ListJobs(Call& call, const v1::ListJobsRequest& request, v1::ListJo
 }
 
 absl::Status DeleteJob(Call& call, const v1::DeleteJobRequest& request, v1::DeleteJobResponse&) {
+  EDDY_RETURN_IF_ERROR(RequireLeader(call, "delete a job"));
   EDDY_ASSIGN_OR_RETURN(const Key key, KeyOfJob(call, request.name()));
   return call.registry().jobs.Delete(key, call);
 }
 
 absl::Status PauseJob(Call& call, const v1::ChangeJobRequest& request, v1::Job& response) {
-  return Act(call, request.name(), response, [&](Job& job) { return job.ChangeState(v1::Job::STATE_PAUSED, call); });
+  return Change(call, request.name(), "pause a job", response,
+                [&](Job& job) { return job.ChangeState(v1::Job::STATE_PAUSED, call); });
 }
 
 absl::Status ResumeJob(Call& call, const v1::ChangeJobRequest& request, v1::Job& response) {
-  return Act(call, request.name(), response, [&](Job& job) { return job.ChangeState(v1::Job::STATE_RUNNING, call); });
+  return Change(call, request.name(), "resume a job", response,
+                [&](Job& job) { return job.ChangeState(v1::Job::STATE_RUNNING, call); });
 }
 
 absl::Status CancelJob(Call& call, const v1::ChangeJobRequest& request, v1::Job& response) {
-  return Act(call, request.name(), response, [&](Job& job) { return job.ChangeState(v1::Job::STATE_CANCELLED, call); });
+  return Change(call, request.name(), "cancel a job", response,
+                [&](Job& job) { return job.ChangeState(v1::Job::STATE_CANCELLED, call); });
 }
 
 absl::Status CheckpointJob(Call& call, const v1::ChangeJobRequest& request, v1::Job& response) {
-  return Act(call, request.name(), response, [&](Job& job) { return job.Checkpoint(request.previous(), call); });
+  return Change(call, request.name(), "checkpoint a job", response,
+                [&](Job& job) { return job.Checkpoint(request.previous(), call); });
 }
 
 absl::Status ShareJob(Call& call, const v1::ShareJobRequest& request, v1::Job& response) {
-  return Act(call, request.name(), response, [&](Job& job) {
+  return Change(call, request.name(), "share a job", response, [&](Job& job) {
     EDDY_RETURN_IF_ERROR(CheckTenantName(request.tenant()));
     if (request.tenant() == call.tenant().name)
       return Error(Reason::kInvalidInput, "the job belongs to the tenant ", Quoted(request.tenant()), " already");

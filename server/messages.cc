@@ -28,6 +28,15 @@ google::rpc::Status EncodeStatus(const absl::Status& status) {
   return rich;
 }
 
+absl::Status DecodeStatus(const google::rpc::Status& message) {
+  absl::Status status(static_cast<absl::StatusCode>(message.code()), message.message());
+  google::rpc::ErrorInfo info;
+  if (message.details().empty() || !message.details(0).UnpackTo(&info)) return status;
+  status.SetPayload(absl::StrCat(kFactPrefix, "reason"), absl::Cord(info.reason()));
+  for (const auto& [key, value] : info.metadata()) status.SetPayload(absl::StrCat(kFactPrefix, key), absl::Cord(value));
+  return status;
+}
+
 google::protobuf::Timestamp EncodeTime(absl::Time time) {
   return google::protobuf::util::TimeUtil::MicrosecondsToTimestamp(absl::ToUnixMicros(time));
 }

@@ -14,6 +14,7 @@ namespace eddy::server {
 
 // With its reason and its other facts in an ErrorInfo.
 google::rpc::Status EncodeStatus(const absl::Status& status);
+absl::Status DecodeStatus(const google::rpc::Status& message);
 
 google::protobuf::Timestamp EncodeTime(absl::Time time);
 

@@ -10,19 +10,27 @@
 #include "server/jobs/job.h"
 #include "server/named/named_dataset.h"
 #include "server/named/named_program.h"
+#include "server/replicas.h"
 
 namespace eddy::server {
 
-// Thread-safe. It resumes the running jobs of listed tenants in the background, and saves all jobs when it is
-// destroyed.
+// Thread-safe. It saves all jobs when it is destroyed.
 class Registry {
  public:
-  // Without a path, nothing outlasts it. The resources must outlive it.
-  static absl::StatusOr<std::unique_ptr<Registry>> Open(const std::filesystem::path& path, Resources& resources);
+  // Without a path, nothing outlasts it. The carrier is null unless the server is in a group. It and the resources must
+  // outlive it.
+  static absl::StatusOr<std::unique_ptr<Registry>> Open(const std::filesystem::path& path, Carrier* carrier,
+                                                        Resources& resources);
   // No call may be under way.
   ~Registry();
 
-  // It may be null.
+  // Resumes the running jobs of listed tenants, in the background. All members of a group call it together, and it
+  // returns once they have those, and the paused ones too.
+  absl::Status Resume();
+
+  // Each of these may be null.
+  Group* group() const { return carrier != nullptr ? &carrier->group() : nullptr; }
+  Carrier* const carrier;
   const std::unique_ptr<StateFolder> folder;
   ExampleReader examples;
   Catalog<NamedProgram> programs;
@@ -30,9 +38,11 @@ class Registry {
   Catalog<Job> jobs;
 
  private:
-  explicit Registry(std::unique_ptr<StateFolder> opened);
-  void Resume(Resources& resources);
+  Registry(std::unique_ptr<StateFolder> opened, Carrier* carrier, Resources& resources);
+  void LoadUnfinishedJobs();
 
+  Resources& resources_;
+  std::unique_ptr<Replicas> replicas_;
   std::atomic<bool> is_closing_ = false;
   std::thread resumer_;
 };

@@ -54,6 +54,12 @@ ABSL_FLAG(std::string, kernel_cache, UsualKernelCache(),
 ABSL_FLAG(bool, allow_tf32, false,
           "Let a GPU round the factors of f32 products and convolutions to 11 bits, for speed.");
 
+ABSL_FLAG(std::string, group, "auto",
+          "mpi, to form a group with the servers that were launched with this one; none; or auto, which is mpi for one "
+          "of several that Open MPI's mpirun has started.");
+ABSL_FLAG(std::string, mpi_path, "", "Folders, with colons between them, to search first for Open MPI's library.");
+ABSL_FLAG(absl::Duration, group_timeout, absl::Minutes(1), "After how long a member that does not answer is lost.");
+
 ABSL_FLAG(int, threads, 0, "How many cores to compute on. 0 means all.");
 ABSL_FLAG(int64_t, memory_limit, 0,
           "The bytes that all tenants may use. 0 means two thirds of the machine's or the container's, and at most 7/8 "
@@ -165,6 +171,7 @@ absl::Status ReadListeners(ServerSettings& settings) {
 absl::Status ReadLimits(ServerSettings& settings) {
   Limits& limits = settings.limits;
   EDDY_ASSIGN_OR_RETURN(limits.threads, Within(FLAGS_threads, 0, 1024));
+  settings.are_threads_stated = limits.threads > 0;
   if (limits.threads == 0) limits.threads = AvailableCores();
   limits.memory = absl::GetFlag(FLAGS_memory_limit);
   limits.disk = absl::GetFlag(FLAGS_disk_limit);
@@ -195,6 +202,17 @@ absl::Status ReadOperation(ServerSettings& settings) {
   return absl::OkStatus();
 }
 
+absl::Status ReadGroup(ServerSettings& settings) {
+  EDDY_RETURN_IF_ERROR(OneOf(FLAGS_group, {"auto", "mpi", "none"}).status());
+  const std::string choice = absl::GetFlag(FLAGS_group), launched = FromEnvironment("OMPI_COMM_WORLD_SIZE");
+  const bool is_private = !settings.listen.has_value();
+  if (choice == "mpi" && is_private) return BadFlag("a private server cannot join a group");
+  settings.joins_group = choice == "mpi" || (choice == "auto" && !is_private && !launched.empty() && launched != "1");
+  settings.mpi_folders = absl::StrSplit(absl::GetFlag(FLAGS_mpi_path), ':', absl::SkipEmpty());
+  EDDY_ASSIGN_OR_RETURN(settings.group_timeout, Within(FLAGS_group_timeout, absl::Seconds(1), absl::Hours(24)));
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<ServerSettings> ReadSettings(int argc, char** argv) {
@@ -220,6 +238,7 @@ absl::StatusOr<ServerSettings> ReadSettings(int argc, char** argv) {
   EDDY_RETURN_IF_ERROR(ReadListeners(settings));
   EDDY_RETURN_IF_ERROR(ReadLimits(settings));
   EDDY_RETURN_IF_ERROR(ReadOperation(settings));
+  EDDY_RETURN_IF_ERROR(ReadGroup(settings));
   settings.device = {.name = absl::GetFlag(FLAGS_device),
                      .library_folders = absl::StrSplit(absl::GetFlag(FLAGS_cuda_path), ':', absl::SkipEmpty()),
                      .kernel_cache = absl::GetFlag(FLAGS_kernel_cache),

@@ -4,6 +4,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/base/log_severity.h"
 #include "absl/status/statusor.h"
@@ -33,7 +34,10 @@ struct ServerSettings {
   TlsFiles tls;
   std::string tenants, state_dir;
   Limits limits;
-  bool is_memory_limit_stated = false;
+  bool is_memory_limit_stated = false, are_threads_stated = false;
+  bool joins_group = false;
+  std::vector<std::string> mpi_folders;
+  absl::Duration group_timeout;
   DeviceSettings device;
   absl::Duration keepalive, drain_delay, shutdown_grace;
   bool exit_on_stdin_close = false;

@@ -60,7 +60,7 @@ lint() {
     --warnings=-native-cc-binary,-native-cc-library,-native-cc-test,-native-cc-info,-native-cc-common,-native-cc-toolchain
   "$toolchain/bin/buf" lint proto
   "$toolchain/bin/buf" format --diff --exit-code proto
-  "$toolchain/bin/shellcheck" --external-sources dev .ci/run tools/bin/* tools/*.sh tools/env/setup.sh
+  "$toolchain/bin/shellcheck" --external-sources dev .ci/run tools/bin/* tools/*.sh tools/env/setup.sh deploy/group/*.sbatch
   "$toolchain/bin/ruff" check --quiet
   "$toolchain/bin/ruff" format --quiet --check
   say "mypy"

@@ -79,6 +79,7 @@ run_tests() {
   need_tests
   need_cuda
   need_deploy
+  need_mpi
   build_server
   build_emulator
   cd "$root" || return

@@ -46,6 +46,7 @@ package eddy
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"eddy.example/eddy/eddypb"
@@ -92,6 +93,27 @@ type Info struct {
 	Role   Role
 	// Quotas are the tenant's.
 	Quotas Quotas
+	// Group is nil unless the server is a member of one.
+	Group *Group
+}
+
+// A Group is the servers that do their jobs together.
+type Group struct {
+	// Members are each HOST:PORT, with the name that its machine gives itself. The first is the leader.
+	Members []string
+	// Rank is the position among them of the server that was asked.
+	Rank int
+}
+
+func groupOf(message *eddypb.Group) *Group {
+	if message == nil {
+		return nil
+	}
+	group := &Group{Rank: int(message.Rank)}
+	for _, member := range message.Members {
+		group.Members = append(group.Members, fmt.Sprintf("%s:%d", member.Host, member.Port))
+	}
+	return group
 }
 
 // Info describes the server, after freeing the handles that wait for that.
@@ -114,6 +136,7 @@ func (c *connection) info(ctx context.Context) (Info, error) {
 	c.durable.Store(info.Durable)
 	return Info{
 		Version:     info.Version,
+		Group:       groupOf(info.Group),
 		IRVersion:   int(info.IrVersion),
 		Device:      info.Device,
 		Threads:     int(info.Threads),

@@ -58,6 +58,8 @@ var (
 	ErrStaleContribution = errors.New("eddy: the gradients are for weights that are too old")
 	ErrContributionsLost = errors.New("eddy: a crash has undone the last contribution")
 	ErrNoStateFolder     = errors.New("eddy: the server has no state folder")
+	ErrNotLeader         = errors.New("eddy: only the leader of a group of servers can do this")
+	ErrGroupBroken       = errors.New("eddy: the group of servers has stopped")
 	ErrMemoryLimit       = errors.New("eddy: the tenant's or the server's memory limit is reached")
 	ErrMemoryBudget      = errors.New("eddy: no schedule fits the memory budget")
 	ErrQuotaExceeded     = errors.New("eddy: a quota of disk, handles, jobs or calls is reached")
@@ -83,6 +85,8 @@ var sentinelByReason = map[string]error{
 	"STALE_CONTRIBUTION": ErrStaleContribution,
 	"CONTRIBUTIONS_LOST": ErrContributionsLost,
 	"NO_STATE_FOLDER":    ErrNoStateFolder,
+	"NOT_LEADER":         ErrNotLeader,
+	"GROUP_BROKEN":       ErrGroupBroken,
 	"MEMORY_LIMIT":       ErrMemoryLimit,
 	"MEMORY_BUDGET":      ErrMemoryBudget,
 	"QUOTA_EXCEEDED":     ErrQuotaExceeded,

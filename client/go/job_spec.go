@@ -1,7 +1,6 @@
 package eddy
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"math"
@@ -43,6 +42,7 @@ type JobSpec struct {
 	MemoryBudget *int64
 
 	// ContributionsPerStep is how many contributions, or batches of the feed, complete a round. By default it is 1.
+	// In a group, each member counts its own contributions, and a feed gives each one batch by default.
 	ContributionsPerStep int
 	// RoundTimeout, unless it is 0, also ends a round so long after its first contribution.
 	RoundTimeout time.Duration
@@ -148,7 +148,7 @@ func (spec JobSpec) encode(optimizer *eddypb.Optimizer, parameters []string) (*e
 		StepInput:            spec.StepInput,
 		Seed:                 spec.Seed,
 		MemoryBudget:         spec.MemoryBudget,
-		ContributionsPerStep: int32(cmp.Or(spec.ContributionsPerStep, 1)),
+		ContributionsPerStep: int32(spec.ContributionsPerStep),
 		MaxStaleness:         int32(spec.MaxStaleness),
 		Steps:                spec.Steps,
 		Checkpoints:          &eddypb.JobSpec_Checkpoints{EverySteps: spec.Checkpoints.EverySteps, Keep: int32(spec.Checkpoints.Keep)},

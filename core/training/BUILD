@@ -1,4 +1,6 @@
-cc_library(
+load("//tools/bazel:cc.bzl", "batched_library")
+
+batched_library(
     name = "training",
     srcs = [
         "averager.cc",
@@ -8,6 +10,7 @@ cc_library(
         "figures.cc",
         "model.cc",
         "optimizer.cc",
+        "parcel.cc",
         "program_writer.cc",
         "rule.cc",
         "schedule.cc",
@@ -21,6 +24,7 @@ cc_library(
         "figures.h",
         "model.h",
         "optimizer.h",
+        "parcel.h",
         "program_writer.h",
         "rule.h",
         "schedule.h",

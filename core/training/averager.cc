@@ -91,6 +91,16 @@ absl::StatusOr<Function> WriteDivide(const std::vector<Parameter>& parameters, r
   return std::move(writer).Load(context);
 }
 
+absl::StatusOr<Function> WriteMerge(const std::vector<Parameter>& parameters, runtime::Context& context) {
+  ProgramWriter writer;
+  std::vector<Rows> total = TermInputs(writer, parameters, "total/", /*is_wide=*/true);
+  for (Rows& rows : total) {
+    if (rows.indices != nullptr) rows = Merged(writer.builder(), rows);
+  }
+  TermOutputs(writer, total);
+  return std::move(writer).Load(context);
+}
+
 }  // namespace
 
 std::vector<Rows> TermInputs(ProgramWriter& writer, const std::vector<Parameter>& parameters, std::string_view prefix,
@@ -116,6 +126,9 @@ absl::StatusOr<Averager> Averager::Make(std::vector<Parameter> parameters, runti
   EDDY_ASSIGN_OR_RETURN(averager.greatest_, WriteGreatest(parameters, context));
   EDDY_ASSIGN_OR_RETURN(averager.add_, WriteAdd(parameters, context));
   EDDY_ASSIGN_OR_RETURN(averager.divide_, WriteDivide(parameters, context));
+  if (std::ranges::any_of(parameters, &Parameter::is_sparse)) {
+    EDDY_ASSIGN_OR_RETURN(averager.merge_, WriteMerge(parameters, context));
+  }
   averager.parameters_ = std::move(parameters);
   return averager;
 }
@@ -171,6 +184,21 @@ absl::StatusOr<engine::Values> Averager::Mean(Sum sum, runtime::Context& context
   }
   sum.values_.emplace_back(HostScalar(sum.weight_));
   return RunQuietly(*divide_, std::move(sum.values_), context);
+}
+
+absl::StatusOr<engine::Values> Averager::Total(Sum sum, runtime::Context& context) const {
+  EDDY_RETURN_IF_ERROR(Scale(sum, context));
+  return std::move(sum.values_);
+}
+
+absl::StatusOr<Averager::Sum> Averager::FromTotal(engine::Values total, double weight,
+                                                  runtime::Context& context) const {
+  Sum sum;
+  sum.weight_ = weight;
+  sum.values_ = std::move(total);
+  if (merge_ == nullptr) return sum;
+  EDDY_ASSIGN_OR_RETURN(sum.values_, RunQuietly(*merge_, std::move(sum.values_), context));
+  return sum;
 }
 
 }  // namespace eddy::training

@@ -18,6 +18,7 @@ class Averager {
   class Sum {
    public:
     bool empty() const { return weight_ == 0; }
+    double weight() const { return weight_; }
 
    private:
     friend class Averager;
@@ -37,6 +38,11 @@ class Averager {
   // For a sum that is not empty.
   absl::StatusOr<engine::Values> Mean(Sum sum, runtime::Context& context) const;
 
+  const std::vector<Parameter>& parameters() const { return parameters_; }
+  // Between a sum that is not empty and its tensors, which are a term in wide types. The rows of the second may repeat.
+  absl::StatusOr<engine::Values> Total(Sum sum, runtime::Context& context) const;
+  absl::StatusOr<Sum> FromTotal(engine::Values total, double weight, runtime::Context& context) const;
+
  private:
   absl::Status Scale(Sum& sum, runtime::Context& context) const;
   absl::StatusOr<engine::Values> AddTo(engine::Values total, engine::Values term, double weight,
@@ -44,6 +50,8 @@ class Averager {
 
   std::vector<Parameter> parameters_;
   Function admit_, greatest_, add_, divide_;
+  // Null unless some parameter is sparse.
+  Function merge_;
 };
 
 // Gives a program the inputs of one term. A dense parameter has no indices.

@@ -14,6 +14,16 @@ namespace eddy::training {
 // Weighted means. Each is over the terms that have it.
 class Figures {
  public:
+  struct Mean {
+    void Add(double term, double its_weight) {
+      sum += term * its_weight;
+      weight += its_weight;
+    }
+    double value() const { return sum / weight; }
+
+    double sum = 0, weight = 0;
+  };
+
   // Metrics past these are left out.
   static constexpr size_t kMostMetrics = 64, kLongestName = 256;
 
@@ -29,17 +39,10 @@ class Figures {
   // What the metrics take on the heap.
   int64_t bytes() const;
 
+  const Mean& loss_mean() const { return loss_; }
+  const std::map<std::string, Mean, std::less<>>& metric_means() const { return metrics_; }
+
  private:
-  struct Mean {
-    void Add(double term, double its_weight) {
-      sum += term * its_weight;
-      weight += its_weight;
-    }
-    double value() const { return sum / weight; }
-
-    double sum = 0, weight = 0;
-  };
-
   Mean loss_;
   std::map<std::string, Mean, std::less<>> metrics_;
 };

@@ -30,6 +30,8 @@ class Trainer {
 
   const Model& model() const { return model_; }
   const Optimizer& optimizer() const { return optimizer_; }
+  const Averager& gradients() const { return gradients_; }
+  const Averager& states() const { return states_; }
 
   // The state at step 0, from those parameters. Slots that are not given start as the optimiser says.
   absl::StatusOr<State> StateFrom(const NamedValues& parameters, const NamedValues& slots,

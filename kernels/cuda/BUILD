@@ -1,3 +1,5 @@
+load("//tools/bazel:cc.bzl", "batched_library")
+
 # The device code is compiled at run time, so it goes into the program as text.
 genrule(
     name = "code_files",
@@ -25,7 +27,7 @@ cc_library(
 )
 
 # The GPU, its compiler and its streams. It knows no op.
-cc_library(
+batched_library(
     name = "driver",
     srcs = [
         "batch.cc",
@@ -51,13 +53,20 @@ cc_library(
         "modules.h",
         "pinned_ring.h",
     ],
-    linkopts = ["-ldl"],
     textual_hdrs = ["code/arguments.cuh"],
     deps = [
         ":cubin_cache",
         "//kernels:device",
+        "//kernels:library_loader",
         "@cuda//:headers",
     ],
+)
+
+cc_library(
+    name = "nccl_api",
+    hdrs = ["nccl_api.h"],
+    visibility = ["//tests/cuda:__subpackages__"],
+    deps = ["@cuda//:headers"],
 )
 
 cc_library(
@@ -75,7 +84,7 @@ cc_library(
     ],
 )
 
-cc_library(
+batched_library(
     name = "device",
     srcs = [
         "attention.cc",
@@ -103,6 +112,8 @@ cc_library(
         "map.h",
         "matmul.cc",
         "matmul.h",
+        "nccl_collective.cc",
+        "nccl_collective.h",
         "pooling.cc",
         "pooling.h",
         "read_cache.cc",
@@ -117,6 +128,9 @@ cc_library(
     deps = [
         ":cudnn_attention",
         ":driver",
+        ":nccl_api",
+        "//kernels:collective",
+        "//kernels:library_loader",
     ],
 )
 

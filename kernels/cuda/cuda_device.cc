@@ -9,6 +9,7 @@
 #include "kernels/cuda/line_ops.h"
 #include "kernels/cuda/map.h"
 #include "kernels/cuda/matmul.h"
+#include "kernels/cuda/nccl_collective.h"
 #include "kernels/cuda/pooling.h"
 #include "kernels/cuda/reduction.h"
 
@@ -55,7 +56,7 @@ Factory FactoryFor(const ir::Op& op) {
 class CudaDevice final : public Device {
  public:
   CudaDevice(std::unique_ptr<Gpu> gpu, const Options& options, Device& host)
-      : name_(absl::StrCat("cuda:", options.ordinal)),
+      : name_(absl::StrCat("cuda:", gpu->ordinal())),
         host_(host),
         workshop_(std::move(gpu), options.cache_folder, options.threads, options.allows_tf32),
         attention_(*workshop_.gpu),
@@ -109,13 +110,13 @@ class CudaDevice final : public Device {
 
 absl::StatusOr<OpenDevice> NewDevice(const Options& options, Device& host) {
   EDDY_ASSIGN_OR_RETURN(const Libraries libraries, Libraries::Load(options.library_folders));
-  EDDY_ASSIGN_OR_RETURN(std::unique_ptr<Gpu> gpu, Gpu::Open(libraries, options.ordinal));
+  EDDY_ASSIGN_OR_RETURN(std::unique_ptr<Gpu> gpu, Gpu::Open(libraries, options.ordinal, options.wraps_ordinal));
   Gpu& opened = *gpu;
   auto device = std::make_unique<CudaDevice>(std::move(gpu), options, host);
   EDDY_RETURN_IF_ERROR(device->TryOut());
   opened.set_fatal_handler(options.on_fatal);
-  return OpenDevice{std::move(device), absl::StrCat(opened.name(), ", sm_", opened.architecture()),
-                    opened.free_bytes()};
+  return OpenDevice{std::move(device), absl::StrCat(opened.name(), ", sm_", opened.architecture()), opened.free_bytes(),
+                    [&opened, folders = options.library_folders] { return NewNcclCollective(opened, folders); }};
 }
 
 }  // namespace eddy::kernels::cuda

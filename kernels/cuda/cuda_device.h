@@ -10,12 +10,15 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "kernels/collective.h"
 #include "kernels/device.h"
 
 namespace eddy::kernels::cuda {
 
 struct Options {
   int ordinal = 0;
+  // Whether one past the last GPU is the first again.
+  bool wraps_ordinal = false;
   // Searched for NVIDIA's libraries before the system's folders.
   std::vector<std::string> library_folders;
   // For compiled kernels. If it is empty, none are kept.
@@ -34,6 +37,8 @@ struct OpenDevice {
   // As "NVIDIA H100 80GB HBM3, sm_90".
   std::string description;
   int64_t free_bytes;
+  // Loads NCCL. It may be called while the device lives.
+  std::function<absl::StatusOr<std::unique_ptr<Collective>>()> new_collective;
 };
 
 // Compiles and runs a kernel before it returns. The error names what is missing. `host` compiles the loops that have

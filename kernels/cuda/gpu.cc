@@ -44,9 +44,9 @@ bool IsFatal(CUresult result) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Gpu>> Gpu::Open(const Libraries& libraries, int ordinal) {
+absl::StatusOr<std::unique_ptr<Gpu>> Gpu::Open(const Libraries& libraries, int ordinal, bool wraps) {
   std::unique_ptr<Gpu> gpu(new Gpu(libraries));
-  EDDY_RETURN_IF_ERROR(gpu->Choose(ordinal));
+  EDDY_RETURN_IF_ERROR(gpu->Choose(ordinal, wraps));
   EDDY_RETURN_IF_ERROR(gpu->Start());
   return gpu;
 }
@@ -56,7 +56,7 @@ Gpu::~Gpu() {
   if (context_ != nullptr) api.cuDevicePrimaryCtxRelease(device_);
 }
 
-absl::Status Gpu::Choose(int ordinal) {
+absl::Status Gpu::Choose(int ordinal, bool wraps) {
   const CUresult started = api.cuInit(0);
   if (started == CUDA_ERROR_NO_DEVICE) return Unusable("the NVIDIA driver finds no GPU");
   if (started == CUDA_ERROR_STUB_LIBRARY) return Unusable("libcuda.so.1 is a stub, and not the NVIDIA driver");
@@ -68,6 +68,7 @@ absl::Status Gpu::Choose(int ordinal) {
                     kOldestDriver / 1000);
   }
   EDDY_RETURN_IF_ERROR(EDDY_CUDA(*this, cuDeviceGetCount, &count));
+  if (wraps && count > 0) ordinal %= count;
   if (ordinal >= count) return Unusable("there is no GPU ", ordinal, ": the driver finds ", count);
   EDDY_RETURN_IF_ERROR(EDDY_CUDA(*this, cuDeviceGet, &device_, ordinal_ = ordinal));
 

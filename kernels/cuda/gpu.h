@@ -19,7 +19,8 @@ class Gpu {
   // Is called once, on any thread, when an error has ruined the GPU for the rest of the process's life.
   using FatalHandler = std::function<void(const absl::Status&)>;
 
-  static absl::StatusOr<std::unique_ptr<Gpu>> Open(const Libraries& libraries, int ordinal);
+  // If it `wraps`, the ordinal is taken modulo the number of GPUs.
+  static absl::StatusOr<std::unique_ptr<Gpu>> Open(const Libraries& libraries, int ordinal, bool wraps);
   ~Gpu();
 
   // Before other threads use it.
@@ -27,6 +28,7 @@ class Gpu {
 
   const Libraries api;
 
+  int ordinal() const { return ordinal_; }
   const std::string& name() const { return name_; }
   // As 90 for sm_90.
   int architecture() const { return architecture_; }
@@ -49,7 +51,7 @@ class Gpu {
  private:
   explicit Gpu(const Libraries& libraries) : api(libraries) {}
 
-  absl::Status Choose(int ordinal);
+  absl::Status Choose(int ordinal, bool wraps);
   absl::Status Start();
   absl::Status Failure(CUresult result, std::string_view call) const;
 

@@ -1,4 +1,6 @@
-cc_library(
+load("//tools/bazel:cc.bzl", "batched_library")
+
+batched_library(
     name = "jobs",
     srcs = [
         "archive.cc",
@@ -8,9 +10,12 @@ cc_library(
         "job_checkpoints.cc",
         "job_contributions.cc",
         "job_steps.cc",
+        "job_team.cc",
         "ledger.cc",
+        "replica.cc",
         "rounds.cc",
         "settings.cc",
+        "team.cc",
     ],
     hdrs = [
         "archive.h",
@@ -19,8 +24,10 @@ cc_library(
         "job.h",
         "journal.h",
         "ledger.h",
+        "replica.h",
         "rounds.h",
         "settings.h",
+        "team.h",
     ],
     visibility = ["//server:__subpackages__"],
     deps = [
@@ -29,6 +36,7 @@ cc_library(
         "//proto:training",
         "//server:messages",
         "//server:resources",
+        "//server/group",
         "//server/named",
         "//server/state",
     ],

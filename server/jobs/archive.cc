@@ -15,7 +15,7 @@ using Role = training::Parameter::Role;
 // Logs, and roles of files.
 constexpr std::string_view kDefinition = "definition", kCheckpoints = "checkpoints", kContributions = "contributions",
                            kEvents = "events";
-constexpr std::string_view kFrozen = "frozen", kTraining = "training", kEvaluation = "evaluation";
+constexpr std::string_view kFrozen = "frozen", kTrainingData = "training", kEvaluationData = "evaluation";
 // The names of tensors start with one of these.
 constexpr std::string_view kParameter = "parameter/", kOptimizer = "optimizer/";
 
@@ -50,8 +50,8 @@ absl::StatusOr<std::unique_ptr<Archive>> Archive::Create(StateFolder& folder, co
     const int64_t id = archive->id_ = change.AddItem(kKind, key, "");
     change.Put(id, kDefinition, 0, spec.SerializeAsString());
     change.Attach(id, kFrozen, *frozen.pin);
-    if (course.data().training != nullptr) change.Attach(id, kTraining, *course.data().training->file);
-    if (course.data().evaluation != nullptr) change.Attach(id, kEvaluation, *course.data().evaluation->file);
+    if (course.data().training != nullptr) change.Attach(id, kTrainingData, *course.data().training->file);
+    if (course.data().evaluation != nullptr) change.Attach(id, kEvaluationData, *course.data().evaluation->file);
   }));
   return archive;
 }
@@ -134,20 +134,20 @@ absl::StatusOr<Archive::Restored> Archive::Restore(StateFolder& folder, ExampleR
                                                    Work& work) {
   Restored restored = {std::unique_ptr<Archive>(new Archive(folder, id))};
   Cut& cut = restored.cut;
-  EDDY_ASSIGN_OR_RETURN(const auto spec, folder.Record<v1::JobSpec>(id, kDefinition));
+  EDDY_ASSIGN_OR_RETURN(restored.spec, folder.Record<v1::JobSpec>(id, kDefinition));
   EDDY_ASSIGN_OR_RETURN(Tensors tensors, restored.archive->ReadNewestWhole(restored, work));
   EDDY_ASSIGN_OR_RETURN(const StateFolder::Pin frozen_file, folder.FileOf(id, kFrozen));
   EDDY_ASSIGN_OR_RETURN(Tensors frozen, folder.Read(frozen_file, work.context()));
   tensors.merge(frozen);
   JobData data;
-  EDDY_ASSIGN_OR_RETURN(data.training, examples.Read(id, kTraining, work));
-  EDDY_ASSIGN_OR_RETURN(data.evaluation, examples.Read(id, kEvaluation, work));
+  EDDY_ASSIGN_OR_RETURN(data.training, examples.Read(id, kTrainingData, work));
+  EDDY_ASSIGN_OR_RETURN(data.evaluation, examples.Read(id, kEvaluationData, work));
   EDDY_ASSIGN_OR_RETURN(cut.contributions, folder.Entries(id, kContributions));
   EDDY_ASSIGN_OR_RETURN(cut.events, folder.Entries(id, kEvents));
 
   EDDY_RETURN_IF_ERROR(work.AcquireCoreToPrepare());
   const training::NamedValues parameters = WithPrefix(tensors, kParameter);
-  EDDY_ASSIGN_OR_RETURN(restored.course, Course::Make(spec, parameters, std::move(data), work.context()));
+  EDDY_ASSIGN_OR_RETURN(restored.course, Course::Make(restored.spec, parameters, std::move(data), work.context()));
   EDDY_ASSIGN_OR_RETURN(
       cut.state, restored.course->trainer().StateFrom(parameters, WithPrefix(tensors, kOptimizer), work.context()));
   work.ReleaseCore();

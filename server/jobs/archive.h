@@ -25,6 +25,7 @@ class Archive {
 
   struct Restored {
     std::unique_ptr<Archive> archive;
+    v1::JobSpec spec;
     std::unique_ptr<Course> course;
     Cut cut;
     // The later checkpoints that could not be read, by step.

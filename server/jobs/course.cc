@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/numeric/int128.h"
 #include "core/ir/error.h"
 #include "core/wire/types.h"
 
@@ -15,6 +16,14 @@ enum KeyUse { kShuffle, kFeed, kClient, kEvaluation };
 
 absl::Status InData(const absl::Status& status, std::string_view name) {
   return WithContext(status, absl::StrCat("the data set ", Quoted(name)));
+}
+
+// The share's first number, and the one after its last.
+std::pair<int64_t, int64_t> RunOf(Course::Share share, int64_t first, int64_t end) {
+  const auto boundary = [&](int index) {
+    return first + static_cast<int64_t>(absl::int128(end - first) * index / share.count);
+  };
+  return {boundary(share.index), boundary(share.index + 1)};
 }
 
 }  // namespace
@@ -142,10 +151,11 @@ int64_t Course::KeyOf(int64_t step, int64_t distinction) const {
   return DeriveKey(DeriveKey(DeriveKey(outline_.spec.seed(), kClient), step), distinction);
 }
 
-absl::StatusOr<std::vector<absl::Status>> Course::AddBatches(const training::Weights& weights, training::Tally& tally,
-                                                             runtime::Context& context) {
+absl::StatusOr<std::vector<absl::Status>> Course::AddBatches(const training::Weights& weights, Share share,
+                                                             training::Tally& tally, runtime::Context& context) {
   std::vector<absl::Status> errors;
-  for (int64_t number = BatchesAfter(weights.step); number < BatchesAfter(weights.step + 1); ++number) {
+  const auto [first, end] = RunOf(share, BatchesAfter(weights.step), BatchesAfter(weights.step + 1));
+  for (int64_t number = first; number < end; ++number) {
     EDDY_ASSIGN_OR_RETURN(training::Feed::Batch batch, feed_->Get(number, context));
     const int64_t key = DeriveKey(DeriveKey(outline_.spec.seed(), kFeed), number);
     absl::StatusOr<training::Contribution> contribution =
@@ -164,9 +174,11 @@ absl::StatusOr<std::vector<absl::Status>> Course::AddBatches(const training::Wei
   return errors;
 }
 
-absl::StatusOr<training::Figures> Course::Evaluate(const training::Weights& weights, runtime::Context& context) {
+absl::StatusOr<training::Figures> Course::Evaluate(const training::Weights& weights, Share share,
+                                                   runtime::Context& context) {
   training::Figures total;
-  for (int64_t number = 0; number < evaluation_feed_->batches_per_epoch(); ++number) {
+  const auto [first, end] = RunOf(share, 0, evaluation_feed_->batches_per_epoch());
+  for (int64_t number = first; number < end; ++number) {
     EDDY_ASSIGN_OR_RETURN(training::Feed::Batch batch, evaluation_feed_->Get(number, context));
     const int64_t key = DeriveKey(DeriveKey(outline_.spec.seed(), kEvaluation), number);
     EDDY_ASSIGN_OR_RETURN(const training::Figures figures,

@@ -23,6 +23,11 @@ struct JobData {
 // core.
 class Course {
  public:
+  // One of so many equal runs of consecutive batches.
+  struct Share {
+    int index = 0, count = 1;
+  };
+
   // Only the types of the parameters matter.
   static absl::StatusOr<std::unique_ptr<Course>> Make(const v1::JobSpec& spec, const training::NamedValues& parameters,
                                                       JobData data, runtime::Context& context);
@@ -46,10 +51,11 @@ class Course {
   // The random key of a client's batch.
   int64_t KeyOf(int64_t step, int64_t distinction) const;
 
-  // Adds the feed's batches for the next step to the tally. Those that are bad are left out, and their errors returned.
-  absl::StatusOr<std::vector<absl::Status>> AddBatches(const training::Weights& weights, training::Tally& tally,
-                                                       runtime::Context& context);
-  absl::StatusOr<training::Figures> Evaluate(const training::Weights& weights, runtime::Context& context);
+  // Adds a share of the feed's batches for the next step to the tally. Those that are bad are left out, and their
+  // errors returned.
+  absl::StatusOr<std::vector<absl::Status>> AddBatches(const training::Weights& weights, Share share,
+                                                       training::Tally& tally, runtime::Context& context);
+  absl::StatusOr<training::Figures> Evaluate(const training::Weights& weights, Share share, runtime::Context& context);
 
  private:
   Course(SpecOutline outline, Settings settings, JobData data)

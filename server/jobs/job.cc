@@ -22,7 +22,7 @@ Job::Job(const Work& owners, std::unique_ptr<Course> course, v1::Job status, tra
               google::protobuf::util::TimeUtil::TimestampToMicroseconds(status_.create_time())) {}
 
 absl::StatusOr<Job::Pointer> Job::Create(const Key& key, const v1::JobSpec& spec, Start start, StateFolder* folder,
-                                         Work& work) {
+                                         Carrier* carrier, Work& work) {
   EDDY_RETURN_IF_ERROR(work.AcquireCoreToPrepare());
   EDDY_ASSIGN_OR_RETURN(auto course, Course::Make(spec, start.parameters, std::move(start.data), work.context()));
   EDDY_ASSIGN_OR_RETURN(training::State state,
@@ -39,6 +39,7 @@ absl::StatusOr<Job::Pointer> Job::Create(const Key& key, const v1::JobSpec& spec
   // They wait for the lock. Once the job is on disk, nothing may fail.
   EDDY_RETURN_IF_ERROR(job->StartThreads());
   job->SetState(start.is_paused ? v1::Job::STATE_PAUSED : v1::Job::STATE_RUNNING);
+  if (carrier != nullptr) EDDY_RETURN_IF_ERROR(job->Replicate(*carrier, spec, work));
   if (folder == nullptr) return job;
   EDDY_ASSIGN_OR_RETURN(Cut cut, job->MakeCut());
   EDDY_ASSIGN_OR_RETURN(auto archive, Archive::Create(*folder, key, spec, *job->course_, cut, work));
@@ -46,11 +47,12 @@ absl::StatusOr<Job::Pointer> Job::Create(const Key& key, const v1::JobSpec& spec
   job->archive_ = std::move(archive);
   job->status_ = cut.status;
   job->saved_ = {0, 0, cut.status.cursor()};
+  job->Announce();
   return job;
 }
 
-absl::StatusOr<Job::Pointer> Job::Load(StateFolder& folder, ExampleReader& examples, int64_t id, const Summary& summary,
-                                       Work& work) {
+absl::StatusOr<Job::Pointer> Job::Load(StateFolder& folder, ExampleReader& examples, Carrier* carrier, int64_t id,
+                                       const Summary& summary, Work& work) {
   EDDY_ASSIGN_OR_RETURN(Archive::Restored restored, Archive::Restore(folder, examples, id, work));
   Cut& cut = restored.cut;
   const Pointer job(new Job(work, std::move(restored.course), cut.status, std::move(cut.state)));
@@ -58,8 +60,7 @@ absl::StatusOr<Job::Pointer> Job::Load(StateFolder& folder, ExampleReader& examp
   job->archive_ = std::move(restored.archive);
   absl::MutexLock lock(job->mutex_);
   job->saved_ = {cut.status.step(), cut.status.contribution_count(), cut.status.cursor()};
-  EDDY_RETURN_IF_ERROR(job->ledger_.Restore(cut.contributions, cut.status.contribution_count()));
-  job->events_.Restore(cut.events, cut.status.cursor());
+  EDDY_RETURN_IF_ERROR(job->Remember(cut));
   for (const auto& [step, error] : restored.damaged) {
     LOG(ERROR) << "the job " << Quoted(summary.name()) << " goes back to step " << cut.status.step() << ": "
                << error.message();
@@ -80,7 +81,14 @@ absl::StatusOr<Job::Pointer> Job::Load(StateFolder& folder, ExampleReader& examp
   if (summary.state() != job->status_.state()) job->SetState(is_held ? summary.state() : v1::Job::STATE_RUNNING);
   job->is_over_ = job->has_ended();
   EDDY_RETURN_IF_ERROR(job->StartThreads());
+  if (carrier == nullptr || job->is_final()) return job;
+  EDDY_RETURN_IF_ERROR(job->Replicate(*carrier, restored.spec, work));
   return job;
+}
+
+absl::Status Job::Remember(const Cut& cut) {
+  events_.Restore(cut.events, cut.status.cursor());
+  return ledger_.Restore(cut.contributions, cut.status.contribution_count());
 }
 
 absl::Status Job::StartThreads() {
@@ -109,6 +117,7 @@ void Job::StopThreads() {
 
 void Job::Close() {
   is_deleted_ = true;
+  if (team_ != nullptr) team_->Dismiss();
   StopThreads();
 }
 
@@ -127,7 +136,7 @@ absl::Status Job::CheckWelcome(const Tenant& tenant, v1::Role role) const {
 
 absl::Status Job::Await(Work& work, absl::FunctionRef<bool()> is_done, v1::Role role) {
   EDDY_RETURN_IF_ERROR(work.Await(mutex_, changed_, [&]() EDDY_WITH_LOCK {
-    return is_stopping_ || !CheckWelcome(work.tenant(), role).ok() || is_done();
+    return is_stopping_ || !CheckWelcome(work.tenant(), role).ok() || (!is_voting_ && is_done());
   }));
   EDDY_RETURN_IF_ERROR(CheckWelcome(work.tenant(), role));
   return is_stopping_ ? Deleted(status_.name()) : absl::OkStatus();
@@ -167,6 +176,8 @@ void Job::SetState(v1::Job::State state, const absl::Status& error) {
     ledger_.CutBack(status_.contribution_count());
   }
   Log(std::move(event));
+  if (team_ != nullptr && team_->leads()) team_->EnterTerm(team_->term() + 1);
+  Announce();
 }
 
 absl::StatusOr<training::State> Job::Read(Work& work) {
@@ -193,8 +204,7 @@ absl::Status Job::ChangeState(v1::Job::State wanted, Work& work) {
   EDDY_RETURN_IF_ERROR(Await(work, [] { return true; }));
   const v1::Job::State state = status_.state();
   if (state != wanted) {
-    const bool is_final = state == v1::Job::STATE_SUCCEEDED || state == v1::Job::STATE_CANCELLED || !state_.ok();
-    if (is_final || (state == v1::Job::STATE_FAILED && wanted == v1::Job::STATE_PAUSED)) {
+    if (is_final() || !state_.ok() || (state == v1::Job::STATE_FAILED && wanted == v1::Job::STATE_PAUSED)) {
       return Refusal(wanted == v1::Job::STATE_PAUSED    ? "it cannot pause"
                      : wanted == v1::Job::STATE_RUNNING ? "it cannot resume"
                                                         : "it cannot be cancelled");
@@ -219,6 +229,7 @@ absl::Status Job::Share(const std::string& tenant, v1::Role role, Work& work) {
   v1::JobEvent event;
   event.mutable_sharing();
   Log(std::move(event));
+  Announce();
   if (id_ == 0) return absl::OkStatus();
   return WithContext(SaveGuests(), "the job's sharing has changed, but would go back in a crash");
 }

@@ -14,6 +14,7 @@
 #include "server/jobs/archive.h"
 #include "server/jobs/event_log.h"
 #include "server/jobs/ledger.h"
+#include "server/jobs/replica.h"
 #include "server/jobs/rounds.h"
 
 namespace eddy::server {
@@ -54,11 +55,13 @@ class Job {
     bool is_paused = false;
   };
 
-  // The folder may be null.
+  // The folder may be null. The carrier is null unless the server leads a group, whose members then get replicas.
   static absl::StatusOr<Pointer> Create(const Key& key, const v1::JobSpec& spec, Start start, StateFolder* folder,
-                                        Work& work);
-  static absl::StatusOr<Pointer> Load(StateFolder& folder, ExampleReader& examples, int64_t id, const Summary& summary,
-                                      Work& work);
+                                        Carrier* carrier, Work& work);
+  static absl::StatusOr<Pointer> Load(StateFolder& folder, ExampleReader& examples, Carrier* carrier, int64_t id,
+                                      const Summary& summary, Work& work);
+  // On one of those members. It forms the team, unless it fails before that.
+  static absl::StatusOr<Pointer> Join(std::shared_ptr<Team> team, Replica replica, Work& work);
   ~Job() { Close(); }
 
   int64_t id() const { return id_; }
@@ -94,12 +97,16 @@ class Job {
  private:
 #define EDDY_LOCKED ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_)
   Job(const Work& owners, std::unique_ptr<Course> course, v1::Job status, training::State state);
+  absl::Status Remember(const Cut& cut) EDDY_LOCKED;
   absl::Status StartThreads();
   void Interrupt();
   void StopThreads();
 
   bool is_running() const EDDY_LOCKED { return status_.state() == v1::Job::STATE_RUNNING; }
   bool has_ended() const EDDY_LOCKED { return !is_running() && status_.state() != v1::Job::STATE_PAUSED; }
+  bool is_final() const EDDY_LOCKED {
+    return status_.state() == v1::Job::STATE_SUCCEEDED || status_.state() == v1::Job::STATE_CANCELLED;
+  }
   // It fails if the job is closed, or if the work is that of a guest who no longer has the role.
   absl::Status Await(Work& work, absl::FunctionRef<bool()> is_done, v1::Role role = v1::ROLE_RUN) EDDY_LOCKED;
   absl::Status CheckWelcome(const Tenant& tenant, v1::Role role) const EDDY_LOCKED;
@@ -124,11 +131,30 @@ class Job {
   bool is_evaluation_due() const EDDY_LOCKED;
   Work NewWork();
   absl::Status Evaluate() EDDY_LOCKED;
+  void RecordEvaluation(const v1::EvaluationReport& report) EDDY_LOCKED;
   absl::Status Advance() EDDY_LOCKED;
-  absl::Status Commit(training::Update update, const training::Tally& tally, int64_t entries) EDDY_LOCKED;
+  absl::Status SumOpenRound() EDDY_LOCKED;
+  // Gives this server's part of a step. It is called without the lock.
+  using Summing = absl::FunctionRef<absl::StatusOr<Team::Part>(const training::Weights&, Work&)>;
+  absl::Status StepAlone(Summing sum) EDDY_LOCKED;
+  absl::Status Unshare() EDDY_LOCKED;
+  absl::Status Commit(training::Update update, const Team::Part& part, int64_t entries) EDDY_LOCKED;
   void Fail(const absl::Status& error) EDDY_LOCKED;
   void Finish() EDDY_LOCKED;
 
+  // job_team.cc
+  bool follows() const { return team_ != nullptr && !team_->leads(); }
+  Course::Share share() const { return team_ != nullptr ? team_->share() : Course::Share(); }
+  absl::Status Replicate(Carrier& carrier, const v1::JobSpec& spec, Work& work) EDDY_LOCKED;
+  absl::Status StepWithTeam(Summing sum) EDDY_LOCKED;
+  // Without a team these two do nothing.
+  void Announce() EDDY_LOCKED;
+  void AnnounceRound(int64_t step) EDDY_LOCKED;
+  void Hear(const talk::Order& order);
+  void Follow() EDDY_LOCKED;
+  void FollowCheckpoints(const v1::Job& leaders) EDDY_LOCKED;
+
+  // job_checkpoints.cc
   absl::StatusOr<Cut> MakeCut() const EDDY_LOCKED;
   // Without a state folder these do nothing. The first lets go of the lock while it writes.
   absl::Status SaveNow(const Liveness& liveness) EDDY_LOCKED;
@@ -147,6 +173,8 @@ class Job {
   // Null without a state folder.
   std::unique_ptr<Archive> archive_ ABSL_PT_GUARDED_BY(save_mutex_);
   int64_t id_ = 0;
+  // Null unless it is replicated. It is set before any thread of the job's gets the lock.
+  std::shared_ptr<Team> team_;
 
   absl::Mutex save_mutex_ ABSL_ACQUIRED_BEFORE(mutex_);
   mutable absl::Mutex mutex_;
@@ -172,6 +200,9 @@ class Job {
   int64_t failed_step_ ABSL_GUARDED_BY(mutex_) = 0;
   bool is_hopeless_ ABSL_GUARDED_BY(mutex_) = false;
   int64_t bad_batches_in_a_row_ ABSL_GUARDED_BY(mutex_) = 0;
+  // The other replicas may have done the step already, so calls and the leader's orders wait for its outcome.
+  bool is_voting_ ABSL_GUARDED_BY(mutex_) = false;
+  std::vector<talk::Order::Standing> unheeded_ ABSL_GUARDED_BY(mutex_);
   bool is_stopping_ ABSL_GUARDED_BY(mutex_) = false;
 
   // These are also read without the lock, by work that may have to stop. Such work sets the first if its tenant has

@@ -42,6 +42,7 @@ absl::Status Job::Save(Cut cut, const Liveness& liveness) {
     LOG_EVERY_N_SEC(ERROR, 10) << "the job " << Quoted(status_.name()) << ": " << status.message();
     *event.mutable_checkpoint()->mutable_error() = *status_.mutable_checkpoint_error() = EncodeStatus(status);
     Log(std::move(event));
+    Announce();
     return status;
   }
   const bool is_new = step > saved_.step;
@@ -50,6 +51,7 @@ absl::Status Job::Save(Cut cut, const Liveness& liveness) {
   if (!is_new && !had_failed) return status;
   status_.clear_checkpoint_error();
   Log(std::move(event));
+  Announce();
   return status;
 }
 

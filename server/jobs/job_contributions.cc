@@ -80,7 +80,7 @@ absl::StatusOr<training::Contribution> Job::Compute(const Offer& offer, Rounds::
   // Batches without ids differ only by when they come.
   Checksum distinction;
   distinction.AddText(offer.request_id);
-  if (offer.request_id.empty()) distinction.AddCount(++anonymous_);
+  if (offer.request_id.empty()) distinction.AddCount(++anonymous_ * share().count + share().index);
 
   for (int attempt = 1;; ++attempt, rounds_.Rejoin(ticket, absl::Now())) {
     EDDY_RETURN_IF_ERROR(Await(work, [&]() EDDY_WITH_LOCK {
@@ -140,6 +140,7 @@ absl::StatusOr<v1::Contribution> Job::Contribute(const Offer& offer, Work& work)
                         Record(offer.request_id, offer.checksum, contribution->figures.loss()));
   contribution->weight = offer.weight;
   if (!contribution->states.empty()) states_seen_at_ = ticket->step;
+  if (!offer.accumulates) AnnounceRound(entry.step());
   rounds_.Accept(offer.accumulates, offer.request_id, *std::move(contribution), absl::Now());
   return AsOfNow(entry);
 }
@@ -156,6 +157,7 @@ absl::StatusOr<v1::Contribution> Job::Step(const std::string& request_id, const 
     if (rounds_.is_open_round_empty())
       return Error(Reason::kJobState, "nothing has been contributed to step ", rounds_.open_step());
     EDDY_ASSIGN_OR_RETURN(entry, Record(request_id, kChecksum, std::nullopt));
+    AnnounceRound(entry->step());
     rounds_.CloseNow();
     changed_.SignalAll();
   }

@@ -14,29 +14,21 @@ void EncodeFigures(const training::Figures& figures, Report& report) {
   for (const auto& [name, value] : figures.metrics()) (*report.mutable_metrics())[name] = value;
 }
 
-struct Progress {
-  training::Tally tally;
-  std::vector<absl::Status> bad_batches;
-  // Unset if the round is still open.
-  std::optional<training::Update> update;
-};
-
-absl::StatusOr<Progress> WorkOn(Rounds::Round round, const training::State& state, Course& course, Work& work) {
+// Adds all that a round has to its tally: for an open one, only what accumulates.
+absl::StatusOr<Team::Part> SumUp(Rounds::Round round, const training::Weights& weights, Course& course,
+                                 Course::Share share, Work& work) {
   EDDY_RETURN_IF_ERROR(work.AcquireCore());
   runtime::Context& context = work.context();
-  Progress progress = {std::move(round.tally)};
+  Team::Part part = {std::move(round.tally)};
   for (training::Contribution& each : round.unsummed)
-    EDDY_RETURN_IF_ERROR(course.trainer().Add(progress.tally, std::move(each), context));
+    EDDY_RETURN_IF_ERROR(course.trainer().Add(part.tally, std::move(each), context));
   if (course.has_feed()) {
-    EDDY_ASSIGN_OR_RETURN(progress.bad_batches, course.AddBatches(state.weights, progress.tally, context));
-  } else if (!round.is_closed) {
-    return progress;
+    EDDY_ASSIGN_OR_RETURN(part.bad_batches, course.AddBatches(weights, share, part.tally, context));
   }
+  if (!round.is_closed) return part;
   std::ranges::stable_sort(round.held, {}, [](const auto& each) { return std::string_view(each.first); });
-  for (auto& [id, each] : round.held)
-    EDDY_RETURN_IF_ERROR(course.trainer().Add(progress.tally, std::move(each), context));
-  EDDY_ASSIGN_OR_RETURN(progress.update, course.trainer().Propose(state, progress.tally, context));
-  return progress;
+  for (auto& [id, each] : round.held) EDDY_RETURN_IF_ERROR(course.trainer().Add(part.tally, std::move(each), context));
+  return part;
 }
 
 }  // namespace
@@ -47,7 +39,7 @@ bool Job::is_evaluation_due() const {
 
 void Job::Train() {
   absl::MutexLock lock(mutex_);
-  while (!is_stopping_) {
+  while (!is_stopping_ && !is_final()) {
     if (!is_running() || !tenant_.is_active()) {
       // Nobody tells it when its tenant is listed again.
       changed_.WaitWithTimeout(&mutex_, is_running() ? absl::Milliseconds(250) : absl::InfiniteDuration());
@@ -55,12 +47,15 @@ void Job::Train() {
     }
     rounds_.CloseIfLate(absl::Now());
     is_interrupted_ = false;
-    const bool evaluates = is_evaluation_due();
-    if (!evaluates && course_->IsOver(status_.step())) {
+    const bool evaluates = is_evaluation_due(), is_done = !evaluates && course_->IsOver(status_.step());
+    if (is_done && !follows()) {
       Finish();
+    } else if (is_done || (team_ != nullptr && team_->is_over())) {
+      changed_.Wait(&mutex_);
     } else if (!evaluates && !course_->has_feed() && !rounds_.has_work()) {
       changed_.WaitWithDeadline(&mutex_, rounds_.deadline());
-    } else if (const absl::Status status = evaluates ? Evaluate() : Advance(); !status.ok() && !is_interrupted_) {
+    } else if (const absl::Status status = evaluates ? Evaluate() : Advance(); !status.ok()) {
+      if (is_interrupted_ || (team_ != nullptr && team_->IsCalledOff(status))) continue;
       // A round's gradients may themselves take the memory that its step needs.
       const bool is_repeat = std::exchange(failed_step_, status_.step() + 1) == status_.step() + 1;
       is_hopeless_ = IsFaultOfInputs(status) || (is_repeat && !course_->has_feed());
@@ -70,12 +65,14 @@ void Job::Train() {
       SaveSoon();
     }
   }
+  const Unlocked unlocked(mutex_);
+  if (team_ != nullptr) team_->Leave();
 }
 
 Work Job::NewWork() {
   const auto liveness = [this] {
     if (!tenant_.is_active()) is_interrupted_ = true;
-    return is_interrupted_ ? absl::AbortedError("the job has stopped") : absl::OkStatus();
+    return is_interrupted_ ? Team::GivingUp() : absl::OkStatus();
   };
   return {resources_, tenant_, liveness, kernels::Tier::kCompiled};
 }
@@ -84,59 +81,97 @@ absl::Status Job::Evaluate() {
   absl::StatusOr<training::Figures> figures;
   {
     const training::Weights weights = state_->weights;
+    const int64_t term = team_ != nullptr ? team_->term() : 0;
     const Unlocked unlocked(mutex_);
-    Work work = NewWork();
-    EDDY_RETURN_IF_ERROR(work.AcquireCore());
-    figures = course_->Evaluate(weights, work.context());
+    {
+      Work work = NewWork();
+      EDDY_RETURN_IF_ERROR(work.AcquireCore());
+      figures = course_->Evaluate(weights, share(), work.context());
+    }
+    if (is_interrupted_) return absl::OkStatus();
+    if (team_ != nullptr) figures = team_->PoolFigures(term, figures);
   }
-  if (is_interrupted_) return absl::OkStatus();
-  v1::JobEvent event;
-  v1::EvaluationReport& report = *event.mutable_evaluation();
+  // After a meeting, what one member records all must.
+  if (team_ != nullptr ? !figures.ok() && team_->IsCalledOff(figures.status()) : is_interrupted_.load())
+    return absl::OkStatus();
+  v1::EvaluationReport report;
   report.set_step(status_.step());
   if (figures.ok()) {
     EncodeFigures(*figures, report);
   } else {
     *report.mutable_error() = EncodeStatus(figures.status());
   }
-  *status_.mutable_last_evaluation() = report;
-  Log(std::move(event));
+  if (is_evaluation_due() && !is_final()) RecordEvaluation(report);
   return absl::OkStatus();
 }
 
+void Job::RecordEvaluation(const v1::EvaluationReport& report) {
+  v1::JobEvent event;
+  *event.mutable_evaluation() = *status_.mutable_last_evaluation() = report;
+  Log(std::move(event));
+}
+
 absl::Status Job::Advance() {
-  if (is_hopeless_ && failed_step_ == status_.step() + 1) {
-    if (!course_->has_feed() && !rounds_.oldest().is_closed) rounds_.Close();
-    return Commit({}, {}, rounds_.oldest().entries);
+  const bool skips = is_hopeless_ && failed_step_ == status_.step() + 1;
+  if (!course_->has_feed() && !rounds_.oldest().is_closed) {
+    if (!skips) return SumOpenRound();
+    rounds_.Close();
   }
   Rounds::Round round = rounds_.oldest();
-  const int64_t entries = round.entries, summed = std::ssize(round.unsummed);
-  Progress progress;
+  const auto sum = [&](const training::Weights& weights, Work& work) {
+    return skips ? Team::Part() : SumUp(std::move(round), weights, *course_, share(), work);
+  };
+  return team_ != nullptr ? StepWithTeam(sum) : StepAlone(sum);
+}
+
+absl::Status Job::SumOpenRound() {
+  Rounds::Round round = rounds_.oldest();
+  const int64_t summed = std::ssize(round.unsummed);
+  absl::StatusOr<Team::Part> part;
   {
-    // This copy must be gone before the state is updated in place.
-    const training::State state = *state_;
     const Unlocked unlocked(mutex_);
     Work work = NewWork();
-    EDDY_ASSIGN_OR_RETURN(progress, WorkOn(std::move(round), state, *course_, work));
+    part = SumUp(std::move(round), {}, *course_, share(), work);
   }
   if (is_interrupted_) return absl::OkStatus();
-  if (progress.update.has_value()) {
-    for (const absl::Status& error : progress.bad_batches) LogRejection("", error);
-    EDDY_RETURN_IF_ERROR(Commit(*std::move(progress.update), progress.tally, entries));
-    bad_batches_in_a_row_ = progress.tally.count > 0 ? 0 : bad_batches_in_a_row_ + std::ssize(progress.bad_batches);
-    if (!progress.bad_batches.empty() && bad_batches_in_a_row_ >= course_->most_bad_in_a_row()) {
-      Fail(WithContext(progress.bad_batches.back(),
-                       absl::StrCat(std::exchange(bad_batches_in_a_row_, 0), " batches in a row have failed, last")));
-    }
-    return absl::OkStatus();
-  }
+  // The others hear of an error when they come to the step.
+  if (!part.ok()) return team_ == nullptr ? part.status() : StepWithTeam([&](auto&&...) { return part; });
   Rounds::Round& open = rounds_.oldest();
-  open.tally = std::move(progress.tally);
+  open.tally = std::move(part->tally);
   open.unsummed.erase(open.unsummed.begin(), open.unsummed.begin() + summed);
   changed_.SignalAll();
   return absl::OkStatus();
 }
 
-absl::Status Job::Commit(training::Update update, const training::Tally& tally, int64_t entries) {
+absl::Status Job::StepAlone(Summing sum) {
+  const int64_t entries = rounds_.oldest().entries;
+  Team::Part part;
+  training::Update update;
+  {
+    // This copy must be gone before the state is updated in place.
+    const training::State state = *state_;
+    const Unlocked unlocked(mutex_);
+    Work work = NewWork();
+    EDDY_ASSIGN_OR_RETURN(part, sum(state.weights, work));
+    if (part.tally.count > 0) {
+      EDDY_ASSIGN_OR_RETURN(update, course_->trainer().Propose(state, part.tally, work.context()));
+    }
+  }
+  if (is_interrupted_) return absl::OkStatus();
+  EDDY_RETURN_IF_ERROR(Unshare());
+  return Commit(std::move(update), part, entries);
+}
+
+// Neither this nor Commit waits for a core, whose holders may be waiting for the lock.
+absl::Status Job::Unshare() {
+  kernels::RunControl uninterrupted;
+  runtime::Context context(resources_.device, resources_.host_memory, tenant_.memory, uninterrupted);
+  return course_->trainer().optimizer().Unshare(*state_, context);
+}
+
+absl::Status Job::Commit(training::Update update, const Team::Part& part, int64_t entries) {
+  for (const absl::Status& error : part.bad_batches) LogRejection("", error);
+  const training::Tally& tally = part.tally;
   v1::JobEvent event;
   v1::StepReport& report = *event.mutable_report();
   report.set_step(status_.step() + 1);
@@ -148,13 +183,8 @@ absl::Status Job::Commit(training::Update update, const training::Tally& tally, 
   report.set_skipped(update.results.empty());
   report.set_epoch(course_->EpochsAfter(report.step()));
 
-  // This never waits for a core, whose holders may be waiting for the lock.
   kernels::RunControl uninterrupted;
   const training::Optimizer& optimizer = course_->trainer().optimizer();
-  {
-    runtime::Context charged(resources_.device, resources_.host_memory, tenant_.memory, uninterrupted);
-    EDDY_RETURN_IF_ERROR(optimizer.Unshare(*state_, charged));
-  }
   runtime::Context context(resources_.device, resources_.host_memory, tenant_.overdraft, uninterrupted);
   if (const absl::Status status = optimizer.Apply(std::move(update), *state_, context); !status.ok()) {
     state_ = WithContext(status, "the job's weights are lost, but for its checkpoints");
@@ -166,10 +196,16 @@ absl::Status Job::Commit(training::Update update, const training::Tally& tally, 
   status_.set_contribution_count(status_.contribution_count() + entries);
   *status_.mutable_last_step() = report;
   Log(std::move(event));
+  bad_batches_in_a_row_ = tally.count > 0 ? 0 : bad_batches_in_a_row_ + std::ssize(part.bad_batches);
+  if (!part.bad_batches.empty() && bad_batches_in_a_row_ >= course_->most_bad_in_a_row()) {
+    Fail(WithContext(part.bad_batches.back(),
+                     absl::StrCat(std::exchange(bad_batches_in_a_row_, 0), " batches in a row have failed, last")));
+  }
   return absl::OkStatus();
 }
 
 void Job::Fail(const absl::Status& error) {
+  if (follows()) return;
   SetState(v1::Job::STATE_FAILED, error);
   SaveSoon();
 }

@@ -34,13 +34,22 @@ class Journal {
   }
 
   // `more_bytes` are charged with it.
-  absl::Status Append(int64_t position, const std::string& bytes, size_t more_bytes = 0) {
+  absl::StatusOr<Entry> NewEntry(int64_t position, const std::string& bytes, size_t more_bytes = 0) const {
     EDDY_ASSIGN_OR_RETURN(kernels::Reservation reservation,
                           kernels::Reservation::Make(account_, sizeof(Entry) + bytes.size() + more_bytes));
-    entries_.push_back({{position, bytes}, std::move(reservation)});
+    return Entry{{position, bytes}, std::move(reservation)};
+  }
+  void Append(Entry entry) { entries_.push_back(std::move(entry)); }
+  absl::Status Append(int64_t position, const std::string& bytes) {
+    EDDY_ASSIGN_OR_RETURN(Entry entry, NewEntry(position, bytes));
+    Append(std::move(entry));
     return absl::OkStatus();
   }
-  void DropNewest() { entries_.pop_back(); }
+  Entry TakeNewest() {
+    Entry newest = std::move(entries_.back());
+    entries_.pop_back();
+    return newest;
+  }
   void DropOldest() { entries_.pop_front(); }
 
  private:

@@ -22,21 +22,53 @@ absl::Status Ledger::Restore(const std::vector<StateFolder::Entry>& entries, int
   return absl::OkStatus();
 }
 
-absl::Status Ledger::Add(const v1::Contribution& contribution) {
+absl::StatusOr<Journal::Entry> Ledger::NewEntry(const v1::Contribution& contribution) const {
   const std::string& id = contribution.request_id();
-  EDDY_RETURN_IF_ERROR(journal_.Append(count_ + 1, contribution.SerializeAsString(), 2 * sizeof(id) + id.size()));
-  ++count_;
-  if (!id.empty()) by_id_[id] = count_;
+  return journal_.NewEntry(0, contribution.SerializeAsString(), 2 * sizeof(id) + id.size());
+}
+
+void Ledger::Append(Journal::Entry entry) {
+  entry.position = ++count_;
+  if (const std::string id = Parsed(entry).request_id(); !id.empty()) by_id_[id] = count_;
+  journal_.Append(std::move(entry));
   if (std::ssize(journal_.entries()) > kWindow) {
     by_id_.erase(Parsed(journal_.entries().front()).request_id());
     journal_.DropOldest();
   }
+}
+
+absl::Status Ledger::Add(const v1::Contribution& contribution) {
+  EDDY_ASSIGN_OR_RETURN(Journal::Entry entry, NewEntry(contribution));
+  Append(std::move(entry));
   return absl::OkStatus();
 }
 
-void Ledger::CutBack(int64_t count) {
-  for (count_ = count; !journal_.entries().empty() && journal_.entries().back().position > count; journal_.DropNewest())
-    by_id_.erase(Parsed(journal_.entries().back()).request_id());
+absl::StatusOr<Journal::Entries> Ledger::Prepare(const std::vector<std::string>& entries) const {
+  Journal::Entries prepared;
+  for (const std::string& bytes : entries) {
+    EDDY_ASSIGN_OR_RETURN(const auto contribution, ParseRecord<v1::Contribution>(bytes, "a contribution"));
+    EDDY_ASSIGN_OR_RETURN(Journal::Entry entry, NewEntry(contribution));
+    prepared.push_back(std::move(entry));
+  }
+  return prepared;
+}
+
+void Ledger::Insert(int64_t count, Journal::Entries entries) {
+  // Some of the later ones may be forgotten already, and still have their numbers.
+  const int64_t total = count_ + std::ssize(entries);
+  Journal::Entries later = TakeAfter(count);
+  for (Journal::Entry& each : entries) Append(std::move(each));
+  count_ = total - std::ssize(later);
+  for (Journal::Entry& each : later) Append(std::move(each));
+}
+
+Journal::Entries Ledger::TakeAfter(int64_t count) {
+  Journal::Entries taken;
+  for (count_ = count; !journal_.entries().empty() && journal_.entries().back().position > count;) {
+    taken.push_front(journal_.TakeNewest());
+    by_id_.erase(Parsed(taken.front()).request_id());
+  }
+  return taken;
 }
 
 bool Ledger::Lacks(const v1::Contribution& contribution) const {

@@ -22,8 +22,11 @@ class Ledger {
   // The last entry that there was has the number `count`.
   absl::Status Restore(const std::vector<StateFolder::Entry>& entries, int64_t count);
   absl::Status Add(const v1::Contribution& contribution);
+  // Adding another ledger's entries after the first so many, in two parts, of which the second cannot fail.
+  absl::StatusOr<Journal::Entries> Prepare(const std::vector<std::string>& entries) const;
+  void Insert(int64_t count, Journal::Entries entries);
   // Forgets those after the first so many.
-  void CutBack(int64_t count);
+  void CutBack(int64_t count) { TakeAfter(count); }
 
   std::optional<v1::Contribution> Find(std::string_view request_id) const;
   // Whether it is not here, although it is too recent to have been forgotten.
@@ -32,6 +35,10 @@ class Ledger {
   const Journal& journal() const { return journal_; }
 
  private:
+  absl::StatusOr<Journal::Entry> NewEntry(const v1::Contribution& contribution) const;
+  void Append(Journal::Entry entry);
+  Journal::Entries TakeAfter(int64_t count);
+
   Journal journal_;
   int64_t count_ = 0;
   absl::flat_hash_map<std::string, int64_t> by_id_;

@@ -31,7 +31,7 @@ void Rounds::Accept(bool accumulates, std::string request_id, training::Contribu
   Round& open = rounds_.back();
   ++open.entries;
   if (accumulates) return open.unsummed.push_back(std::move(contribution));
-  if (open.held.empty()) deadline_ = now + policy_.timeout;
+  BeginTimeout(open_step(), now);
   open.held.emplace_back(std::move(request_id), std::move(contribution));
   if (std::ssize(open.held) >= policy_.quorum) Close();
 }
@@ -41,14 +41,23 @@ void Rounds::CloseNow() {
   Close();
 }
 
+absl::Time Rounds::deadline() const {
+  const auto found = deadlines_.find(open_step());
+  return found == deadlines_.end() ? absl::InfiniteFuture() : found->second;
+}
+
 void Rounds::CloseIfLate(absl::Time now) {
-  if (now >= deadline_) Close();
+  if (now >= deadline()) Close();
+}
+
+void Rounds::BeginTimeout(int64_t step, absl::Time now) {
+  if (step >= open_step()) deadlines_.try_emplace(step, now + policy_.timeout);
 }
 
 void Rounds::Close() {
+  deadlines_.erase(open_step());
   rounds_.back().is_closed = true;
   rounds_.emplace_back();
-  deadline_ = absl::InfiniteFuture();
 }
 
 void Rounds::Advance(absl::Time now) {
@@ -59,7 +68,7 @@ void Rounds::Advance(absl::Time now) {
 
 void Rounds::Clear() {
   rounds_.assign(1, {});
-  deadline_ = absl::InfiniteFuture();
+  deadlines_.clear();
 }
 
 }  // namespace eddy::server

@@ -4,6 +4,7 @@
 
 #include <deque>
 #include <list>
+#include <map>
 #include <string>
 #include <utility>
 #include <vector>
@@ -69,8 +70,10 @@ class Rounds {
   // On request, which is an entry of the round's.
   void CloseNow();
   // When the open round is to end.
-  absl::Time deadline() const { return deadline_; }
+  absl::Time deadline() const;
   void CloseIfLate(absl::Time now);
+  // For the round of this step, which may be yet to open, as if it had its first contribution now.
+  void BeginTimeout(int64_t step, absl::Time now);
 
   Round& oldest() { return rounds_.front(); }
   bool has_work() const { return rounds_.front().is_closed || !rounds_.front().unsummed.empty(); }
@@ -85,7 +88,8 @@ class Rounds {
   const RoundPolicy policy_;
   int64_t steps_done_;
   std::deque<Round> rounds_{1};
-  absl::Time deadline_ = absl::InfiniteFuture();
+  // By step, for the rounds that are not closed.
+  std::map<int64_t, absl::Time> deadlines_;
   absl::Time last_step_time_ = absl::InfinitePast();
   std::list<Place> line_;
 };

@@ -3,11 +3,13 @@
 import contextlib
 import json
 import re
+import shlex
 import subprocess
 
 import numpy as np
 from tests.docs.grammar import compile_grammar
 from tests.harness.checkout import ROOT
+from tests.harness.mpirun import Group, Launcher
 from tests.release.container import tool
 from tests.release.services import write_secrets
 from tests.tenancy.shared_server import SharedServer, tenant_entry, token_of
@@ -87,6 +89,18 @@ def go(page):
         assert page.output_of("go", "run", ".") == "ann"
 
 
+def groups(page):
+    command = page.take("sh", "mpirun").text
+    with contextlib.closing(Launcher()) as launcher:
+        # The machine may have one core, and the usual ports may be taken.
+        variables = {"PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe", "EDDY_LISTEN": "127.0.0.1:0"}
+        variables |= {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self,sm"}
+        with contextlib.closing(Group(launcher, shlex.split(command), 2, variables)) as group:
+            page.stand_ins["127.0.0.1:50151"] = group.connect().addresses[0]
+            page.run_python()
+            group.stop()
+
+
 def ir(page):
     whole = page.take("eddy", "while").text
     pulled = f"eddy 1 (%x: f64[], %dy: f64[]) {{\n{page.take('eddy', 'pullback').text} yield %y, %dx }}"
@@ -129,4 +143,4 @@ def security(page):
     assert server.returncode == 0
 
 
-RECIPES = {f"docs/{recipe.__name__}.md": recipe for recipe in [api, deploy, go, ir, security]}
+RECIPES = {f"docs/{recipe.__name__}.md": recipe for recipe in [api, deploy, go, groups, ir, security]}

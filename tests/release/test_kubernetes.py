@@ -6,6 +6,7 @@ import secrets
 import subprocess
 
 import pytest
+import yaml
 from tests.harness.checkout import ROOT
 from tests.harness.manual import code_block
 from tests.harness.waiting import eventually
@@ -91,6 +92,29 @@ def test_it_would_not_take_a_mistake(cluster, right, wrong, cause):
     text = cluster.kubectl("kustomize", FOLDER / "base").replace(right, wrong)
     refused = cluster.run(cluster.new_namespace(), "apply", "--validate=strict", "--filename=-", input=text)
     assert (refused.returncode, cause in refused.stderr) == (1, True)
+
+
+def test_it_takes_the_pods_and_the_other_objects_of_a_group(cluster):
+    job, *others = yaml.safe_load_all((ROOT / "deploy/group/mpijob.yaml").read_text())
+    pods = {role.lower(): each["template"] for role, each in job["spec"]["mpiReplicaSpecs"].items()}
+    templates = [
+        {"apiVersion": "v1", "kind": "PodTemplate", "metadata": {"name": role}, "template": pod}
+        for role, pod in pods.items()
+    ]
+    text = yaml.safe_dump_all([*templates, *others])
+    cluster.kubectl(cluster.new_namespace(), "apply", "--validate=strict", "--filename=-", input=text)
+
+    def chosen(labels):
+        return {role for role, pod in pods.items() if labels.items() <= pod["metadata"]["labels"].items()}
+
+    _, service, policy = others
+    assert chosen(service["spec"]["selector"]) == {"launcher"}
+    assert chosen(policy["spec"]["podSelector"]["matchLabels"]) == {"launcher", "worker"}
+    (launcher,), (worker,) = (pod["spec"]["containers"] for pod in pods.values())
+    assert launcher["image"] == worker["image"] == f"localhost/eddy:{eddy.__version__}-group"
+    flags = launcher["command"][launcher["command"].index("/opt/eddy/bin/eddyd") + 1 :]
+    assert output_of("eddyd", *flags, "--version").startswith("eddyd ")
+    assert subprocess.run(["eddyd", "--no_such_flag", "--version"], capture_output=True).returncode != 0
 
 
 def project(files, folder):

@@ -96,6 +96,21 @@ def _cudnn_frontend_impl(ctx):
 
 _cudnn_frontend = repository_rule(implementation = _cudnn_frontend_impl, environ = ["EDDY_CUDNN_FRONTEND"])
 
+_MPI_BUILD = """
+cc_library(
+    name = "headers",
+    hdrs = glob(["include/mpi*.h", "include/openmpi/mpiext/*.h"]),
+    includes = ["include"],
+    visibility = ["@//server/group:__pkg__"],
+)
+"""
+
+def _mpi_impl(ctx):
+    ctx.symlink(ctx.os.environ.get("EDDY_MPI_HEADERS") + "/include", "include")
+    ctx.file("BUILD", _MPI_BUILD)
+
+_mpi = repository_rule(implementation = _mpi_impl, environ = ["EDDY_MPI_HEADERS"])
+
 def _stand_in_impl(ctx):
     ctx.file(ctx.attr.package + "BUILD")
     ctx.file(ctx.attr.package + ctx.attr.file, ctx.attr.content)
@@ -110,10 +125,11 @@ def _forward_to_native(rules):
 
 # buildifier: disable=unnamed-macro
 def eddy_repositories():
-    """Declares the repositories of the toolchain and of CUDA, and stand-ins for the three that Bazel would otherwise fetch."""
+    """Declares the repositories of the toolchain, CUDA and MPI, and stand-ins for the three that Bazel would otherwise fetch."""
     _conda(name = "conda")
     _cuda(name = "cuda")
     _cudnn_frontend(name = "cudnn_frontend")
+    _mpi(name = "mpi")
     _stand_in(
         name = "rules_cc",
         package = "cc/",

@@ -3,13 +3,13 @@
 # $root, $cache, say and fail.
 # shellcheck disable=SC2154
 
-# Prints the pins of the environment NAME. CUDA's headers are 3 MB, where the libraries that they depend on are 800.
+# Prints the pins of the environment NAME. A build needs only the headers of the libraries that are loaded at run time.
 pins_of() {
-  if [[ $1 == cuda-headers ]]; then
-    grep -E '^[^=]*(-dev|cccl)' "$root/tools/env/cuda.pins"
-  else
-    cat "$root/tools/env/$1.pins"
-  fi
+  case $1 in
+    cuda-headers) grep -E '^[^=]*(-dev|cccl)' "$root/tools/env/cuda.pins" ;;
+    mpi-headers) grep '^openmpi=' "$root/tools/env/mpi.pins" ;;
+    *) cat "$root/tools/env/$1.pins" ;;
+  esac
 }
 
 # Prints where the environment NAME lives. The folder is keyed by the pins, so that clones share it.

@@ -12,7 +12,7 @@ VOLUME = "/var/lib/eddy"
 # The last three are for NVIDIA's libraries.
 _GLIBC = ["ld-linux-x86-64.so.2", "libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1"]
 # By the names under which they are loaded. cuDNN loads its parts, and NVRTC its built-ins.
-_NVIDIA = ["libnvrtc.so.13", "libnvrtc-builtins.so.13.?", "libcublasLt.so.13", "libcudnn*.so.9"]
+_NVIDIA = ["libnvrtc.so.13", "libnvrtc-builtins.so.13.?", "libcublasLt.so.13", "libcudnn*.so.9", "libnccl.so.2"]
 
 
 def _copy_libraries(libraries: list[Path], prefix: Path, folder: Path, licences: Path) -> None:

@@ -73,7 +73,7 @@ func (x ExportProgramRequest_Format) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ExportProgramRequest_Format.Descriptor instead.
 func (ExportProgramRequest_Format) EnumDescriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{10, 0}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{11, 0}
 }
 
 type SavedValue_Role int32
@@ -125,7 +125,7 @@ func (x SavedValue_Role) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use SavedValue_Role.Descriptor instead.
 func (SavedValue_Role) EnumDescriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{23, 0}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{24, 0}
 }
 
 // Which code runs. The results have the same bits, except for those of a NaN.
@@ -178,7 +178,7 @@ func (x CallOptions_Tier) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CallOptions_Tier.Descriptor instead.
 func (CallOptions_Tier) EnumDescriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{24, 0}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{25, 0}
 }
 
 type GetServerInfoRequest struct {
@@ -237,7 +237,9 @@ type ServerInfo struct {
 	Tenant string `protobuf:"bytes,10,opt,name=tenant,proto3" json:"tenant,omitempty"`
 	Role   Role   `protobuf:"varint,11,opt,name=role,proto3,enum=eddy.v1.Role" json:"role,omitempty"`
 	// One that is not set has no limit.
-	Quotas        *Quotas `protobuf:"bytes,12,opt,name=quotas,proto3" json:"quotas,omitempty"`
+	Quotas *Quotas `protobuf:"bytes,12,opt,name=quotas,proto3" json:"quotas,omitempty"`
+	// Not set unless the server is a member of one.
+	Group         *Group `protobuf:"bytes,13,opt,name=group,proto3" json:"group,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -356,6 +358,68 @@ func (x *ServerInfo) GetQuotas() *Quotas {
 	return nil
 }
 
+func (x *ServerInfo) GetGroup() *Group {
+	if x != nil {
+		return x.Group
+	}
+	return nil
+}
+
+// Servers that do their jobs together. docs/groups.md explains them.
+type Group struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The first is the leader.
+	Members []*Group_Member `protobuf:"bytes,1,rep,name=members,proto3" json:"members,omitempty"`
+	// This server's position among them.
+	Rank          int32 `protobuf:"varint,2,opt,name=rank,proto3" json:"rank,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Group) Reset() {
+	*x = Group{}
+	mi := &file_eddy_v1_service_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Group) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Group) ProtoMessage() {}
+
+func (x *Group) ProtoReflect() protoreflect.Message {
+	mi := &file_eddy_v1_service_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Group.ProtoReflect.Descriptor instead.
+func (*Group) Descriptor() ([]byte, []int) {
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Group) GetMembers() []*Group_Member {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+func (x *Group) GetRank() int32 {
+	if x != nil {
+		return x.Rank
+	}
+	return 0
+}
+
 // An input or an output.
 type NamedType struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -367,7 +431,7 @@ type NamedType struct {
 
 func (x *NamedType) Reset() {
 	*x = NamedType{}
-	mi := &file_eddy_v1_service_proto_msgTypes[2]
+	mi := &file_eddy_v1_service_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -379,7 +443,7 @@ func (x *NamedType) String() string {
 func (*NamedType) ProtoMessage() {}
 
 func (x *NamedType) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[2]
+	mi := &file_eddy_v1_service_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -392,7 +456,7 @@ func (x *NamedType) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NamedType.ProtoReflect.Descriptor instead.
 func (*NamedType) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{2}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *NamedType) GetName() string {
@@ -429,7 +493,7 @@ type LoadProgramRequest struct {
 
 func (x *LoadProgramRequest) Reset() {
 	*x = LoadProgramRequest{}
-	mi := &file_eddy_v1_service_proto_msgTypes[3]
+	mi := &file_eddy_v1_service_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -441,7 +505,7 @@ func (x *LoadProgramRequest) String() string {
 func (*LoadProgramRequest) ProtoMessage() {}
 
 func (x *LoadProgramRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[3]
+	mi := &file_eddy_v1_service_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -454,7 +518,7 @@ func (x *LoadProgramRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LoadProgramRequest.ProtoReflect.Descriptor instead.
 func (*LoadProgramRequest) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{3}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *LoadProgramRequest) GetSource() isLoadProgramRequest_Source {
@@ -541,7 +605,7 @@ type LoadedProgram struct {
 
 func (x *LoadedProgram) Reset() {
 	*x = LoadedProgram{}
-	mi := &file_eddy_v1_service_proto_msgTypes[4]
+	mi := &file_eddy_v1_service_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -553,7 +617,7 @@ func (x *LoadedProgram) String() string {
 func (*LoadedProgram) ProtoMessage() {}
 
 func (x *LoadedProgram) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[4]
+	mi := &file_eddy_v1_service_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -566,7 +630,7 @@ func (x *LoadedProgram) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LoadedProgram.ProtoReflect.Descriptor instead.
 func (*LoadedProgram) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{4}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *LoadedProgram) GetHandle() string {
@@ -620,7 +684,7 @@ type GetProgramRequest struct {
 
 func (x *GetProgramRequest) Reset() {
 	*x = GetProgramRequest{}
-	mi := &file_eddy_v1_service_proto_msgTypes[5]
+	mi := &file_eddy_v1_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -632,7 +696,7 @@ func (x *GetProgramRequest) String() string {
 func (*GetProgramRequest) ProtoMessage() {}
 
 func (x *GetProgramRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[5]
+	mi := &file_eddy_v1_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -645,7 +709,7 @@ func (x *GetProgramRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetProgramRequest.ProtoReflect.Descriptor instead.
 func (*GetProgramRequest) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{5}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *GetProgramRequest) GetProgram() string {
@@ -666,7 +730,7 @@ type ListProgramsRequest struct {
 
 func (x *ListProgramsRequest) Reset() {
 	*x = ListProgramsRequest{}
-	mi := &file_eddy_v1_service_proto_msgTypes[6]
+	mi := &file_eddy_v1_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -678,7 +742,7 @@ func (x *ListProgramsRequest) String() string {
 func (*ListProgramsRequest) ProtoMessage() {}
 
 func (x *ListProgramsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[6]
+	mi := &file_eddy_v1_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -691,7 +755,7 @@ func (x *ListProgramsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProgramsRequest.ProtoReflect.Descriptor instead.
 func (*ListProgramsRequest) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{6}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ListProgramsRequest) GetPageSize() int32 {
@@ -720,7 +784,7 @@ type ListProgramsResponse struct {
 
 func (x *ListProgramsResponse) Reset() {
 	*x = ListProgramsResponse{}
-	mi := &file_eddy_v1_service_proto_msgTypes[7]
+	mi := &file_eddy_v1_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -732,7 +796,7 @@ func (x *ListProgramsResponse) String() string {
 func (*ListProgramsResponse) ProtoMessage() {}
 
 func (x *ListProgramsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[7]
+	mi := &file_eddy_v1_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -745,7 +809,7 @@ func (x *ListProgramsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProgramsResponse.ProtoReflect.Descriptor instead.
 func (*ListProgramsResponse) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{7}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ListProgramsResponse) GetPrograms() []*LoadedProgram {
@@ -772,7 +836,7 @@ type DeleteProgramRequest struct {
 
 func (x *DeleteProgramRequest) Reset() {
 	*x = DeleteProgramRequest{}
-	mi := &file_eddy_v1_service_proto_msgTypes[8]
+	mi := &file_eddy_v1_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -784,7 +848,7 @@ func (x *DeleteProgramRequest) String() string {
 func (*DeleteProgramRequest) ProtoMessage() {}
 
 func (x *DeleteProgramRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[8]
+	mi := &file_eddy_v1_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -797,7 +861,7 @@ func (x *DeleteProgramRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteProgramRequest.ProtoReflect.Descriptor instead.
 func (*DeleteProgramRequest) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{8}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *DeleteProgramRequest) GetProgram() string {
@@ -822,7 +886,7 @@ type DeleteProgramResponse struct {
 
 func (x *DeleteProgramResponse) Reset() {
 	*x = DeleteProgramResponse{}
-	mi := &file_eddy_v1_service_proto_msgTypes[9]
+	mi := &file_eddy_v1_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -834,7 +898,7 @@ func (x *DeleteProgramResponse) String() string {
 func (*DeleteProgramResponse) ProtoMessage() {}
 
 func (x *DeleteProgramResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[9]
+	mi := &file_eddy_v1_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -847,7 +911,7 @@ func (x *DeleteProgramResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteProgramResponse.ProtoReflect.Descriptor instead.
 func (*DeleteProgramResponse) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{9}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{10}
 }
 
 type ExportProgramRequest struct {
@@ -865,7 +929,7 @@ type ExportProgramRequest struct {
 
 func (x *ExportProgramRequest) Reset() {
 	*x = ExportProgramRequest{}
-	mi := &file_eddy_v1_service_proto_msgTypes[10]
+	mi := &file_eddy_v1_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -877,7 +941,7 @@ func (x *ExportProgramRequest) String() string {
 func (*ExportProgramRequest) ProtoMessage() {}
 
 func (x *ExportProgramRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[10]
+	mi := &file_eddy_v1_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -890,7 +954,7 @@ func (x *ExportProgramRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportProgramRequest.ProtoReflect.Descriptor instead.
 func (*ExportProgramRequest) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{10}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ExportProgramRequest) GetSource() isExportProgramRequest_Source {
@@ -972,7 +1036,7 @@ type ExportProgramResponse struct {
 
 func (x *ExportProgramResponse) Reset() {
 	*x = ExportProgramResponse{}
-	mi := &file_eddy_v1_service_proto_msgTypes[11]
+	mi := &file_eddy_v1_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -984,7 +1048,7 @@ func (x *ExportProgramResponse) String() string {
 func (*ExportProgramResponse) ProtoMessage() {}
 
 func (x *ExportProgramResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[11]
+	mi := &file_eddy_v1_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -997,7 +1061,7 @@ func (x *ExportProgramResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportProgramResponse.ProtoReflect.Descriptor instead.
 func (*ExportProgramResponse) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{11}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ExportProgramResponse) GetChunk() isExportProgramResponse_Chunk {
@@ -1056,7 +1120,7 @@ type SaveProgramRequest struct {
 
 func (x *SaveProgramRequest) Reset() {
 	*x = SaveProgramRequest{}
-	mi := &file_eddy_v1_service_proto_msgTypes[12]
+	mi := &file_eddy_v1_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1068,7 +1132,7 @@ func (x *SaveProgramRequest) String() string {
 func (*SaveProgramRequest) ProtoMessage() {}
 
 func (x *SaveProgramRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[12]
+	mi := &file_eddy_v1_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1081,7 +1145,7 @@ func (x *SaveProgramRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveProgramRequest.ProtoReflect.Descriptor instead.
 func (*SaveProgramRequest) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{12}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SaveProgramRequest) GetProgram() string {
@@ -1122,7 +1186,7 @@ type SavedProgram struct {
 
 func (x *SavedProgram) Reset() {
 	*x = SavedProgram{}
-	mi := &file_eddy_v1_service_proto_msgTypes[13]
+	mi := &file_eddy_v1_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1134,7 +1198,7 @@ func (x *SavedProgram) String() string {
 func (*SavedProgram) ProtoMessage() {}
 
 func (x *SavedProgram) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[13]
+	mi := &file_eddy_v1_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1147,7 +1211,7 @@ func (x *SavedProgram) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SavedProgram.ProtoReflect.Descriptor instead.
 func (*SavedProgram) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{13}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SavedProgram) GetName() string {
@@ -1174,7 +1238,7 @@ type OpenSavedProgramRequest struct {
 
 func (x *OpenSavedProgramRequest) Reset() {
 	*x = OpenSavedProgramRequest{}
-	mi := &file_eddy_v1_service_proto_msgTypes[14]
+	mi := &file_eddy_v1_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1186,7 +1250,7 @@ func (x *OpenSavedProgramRequest) String() string {
 func (*OpenSavedProgramRequest) ProtoMessage() {}
 
 func (x *OpenSavedProgramRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[14]
+	mi := &file_eddy_v1_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1199,7 +1263,7 @@ func (x *OpenSavedProgramRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenSavedProgramRequest.ProtoReflect.Descriptor instead.
 func (*OpenSavedProgramRequest) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{14}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *OpenSavedProgramRequest) GetName() string {
@@ -1227,7 +1291,7 @@ type ListSavedProgramsRequest struct {
 
 func (x *ListSavedProgramsRequest) Reset() {
 	*x = ListSavedProgramsRequest{}
-	mi := &file_eddy_v1_service_proto_msgTypes[15]
+	mi := &file_eddy_v1_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1239,7 +1303,7 @@ func (x *ListSavedProgramsRequest) String() string {
 func (*ListSavedProgramsRequest) ProtoMessage() {}
 
 func (x *ListSavedProgramsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[15]
+	mi := &file_eddy_v1_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1252,7 +1316,7 @@ func (x *ListSavedProgramsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSavedProgramsRequest.ProtoReflect.Descriptor instead.
 func (*ListSavedProgramsRequest) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{15}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListSavedProgramsRequest) GetPageSize() int32 {
@@ -1281,7 +1345,7 @@ type ListSavedProgramsResponse struct {
 
 func (x *ListSavedProgramsResponse) Reset() {
 	*x = ListSavedProgramsResponse{}
-	mi := &file_eddy_v1_service_proto_msgTypes[16]
+	mi := &file_eddy_v1_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1293,7 +1357,7 @@ func (x *ListSavedProgramsResponse) String() string {
 func (*ListSavedProgramsResponse) ProtoMessage() {}
 
 func (x *ListSavedProgramsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[16]
+	mi := &file_eddy_v1_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1306,7 +1370,7 @@ func (x *ListSavedProgramsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSavedProgramsResponse.ProtoReflect.Descriptor instead.
 func (*ListSavedProgramsResponse) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{16}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListSavedProgramsResponse) GetPrograms() []*SavedProgram {
@@ -1333,7 +1397,7 @@ type DeleteSavedProgramRequest struct {
 
 func (x *DeleteSavedProgramRequest) Reset() {
 	*x = DeleteSavedProgramRequest{}
-	mi := &file_eddy_v1_service_proto_msgTypes[17]
+	mi := &file_eddy_v1_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1345,7 +1409,7 @@ func (x *DeleteSavedProgramRequest) String() string {
 func (*DeleteSavedProgramRequest) ProtoMessage() {}
 
 func (x *DeleteSavedProgramRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[17]
+	mi := &file_eddy_v1_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1358,7 +1422,7 @@ func (x *DeleteSavedProgramRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSavedProgramRequest.ProtoReflect.Descriptor instead.
 func (*DeleteSavedProgramRequest) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{17}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *DeleteSavedProgramRequest) GetName() string {
@@ -1383,7 +1447,7 @@ type DeleteSavedProgramResponse struct {
 
 func (x *DeleteSavedProgramResponse) Reset() {
 	*x = DeleteSavedProgramResponse{}
-	mi := &file_eddy_v1_service_proto_msgTypes[18]
+	mi := &file_eddy_v1_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1395,7 +1459,7 @@ func (x *DeleteSavedProgramResponse) String() string {
 func (*DeleteSavedProgramResponse) ProtoMessage() {}
 
 func (x *DeleteSavedProgramResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[18]
+	mi := &file_eddy_v1_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1408,7 +1472,7 @@ func (x *DeleteSavedProgramResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSavedProgramResponse.ProtoReflect.Descriptor instead.
 func (*DeleteSavedProgramResponse) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{18}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{19}
 }
 
 type SplitProgramRequest struct {
@@ -1428,7 +1492,7 @@ type SplitProgramRequest struct {
 
 func (x *SplitProgramRequest) Reset() {
 	*x = SplitProgramRequest{}
-	mi := &file_eddy_v1_service_proto_msgTypes[19]
+	mi := &file_eddy_v1_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1440,7 +1504,7 @@ func (x *SplitProgramRequest) String() string {
 func (*SplitProgramRequest) ProtoMessage() {}
 
 func (x *SplitProgramRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[19]
+	mi := &file_eddy_v1_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1453,7 +1517,7 @@ func (x *SplitProgramRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SplitProgramRequest.ProtoReflect.Descriptor instead.
 func (*SplitProgramRequest) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{19}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *SplitProgramRequest) GetProgram() string {
@@ -1518,7 +1582,7 @@ type Split struct {
 
 func (x *Split) Reset() {
 	*x = Split{}
-	mi := &file_eddy_v1_service_proto_msgTypes[20]
+	mi := &file_eddy_v1_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1530,7 +1594,7 @@ func (x *Split) String() string {
 func (*Split) ProtoMessage() {}
 
 func (x *Split) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[20]
+	mi := &file_eddy_v1_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1543,7 +1607,7 @@ func (x *Split) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Split.ProtoReflect.Descriptor instead.
 func (*Split) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{20}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Split) GetHandle() string {
@@ -1605,7 +1669,7 @@ type ListSavedValuesRequest struct {
 
 func (x *ListSavedValuesRequest) Reset() {
 	*x = ListSavedValuesRequest{}
-	mi := &file_eddy_v1_service_proto_msgTypes[21]
+	mi := &file_eddy_v1_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1617,7 +1681,7 @@ func (x *ListSavedValuesRequest) String() string {
 func (*ListSavedValuesRequest) ProtoMessage() {}
 
 func (x *ListSavedValuesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[21]
+	mi := &file_eddy_v1_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1630,7 +1694,7 @@ func (x *ListSavedValuesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSavedValuesRequest.ProtoReflect.Descriptor instead.
 func (*ListSavedValuesRequest) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{21}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ListSavedValuesRequest) GetSplit() string {
@@ -1658,7 +1722,7 @@ type ListSavedValuesResponse struct {
 
 func (x *ListSavedValuesResponse) Reset() {
 	*x = ListSavedValuesResponse{}
-	mi := &file_eddy_v1_service_proto_msgTypes[22]
+	mi := &file_eddy_v1_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1670,7 +1734,7 @@ func (x *ListSavedValuesResponse) String() string {
 func (*ListSavedValuesResponse) ProtoMessage() {}
 
 func (x *ListSavedValuesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[22]
+	mi := &file_eddy_v1_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1683,7 +1747,7 @@ func (x *ListSavedValuesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSavedValuesResponse.ProtoReflect.Descriptor instead.
 func (*ListSavedValuesResponse) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{22}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ListSavedValuesResponse) GetSavedValues() []*SavedValue {
@@ -1720,7 +1784,7 @@ type SavedValue struct {
 
 func (x *SavedValue) Reset() {
 	*x = SavedValue{}
-	mi := &file_eddy_v1_service_proto_msgTypes[23]
+	mi := &file_eddy_v1_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1732,7 +1796,7 @@ func (x *SavedValue) String() string {
 func (*SavedValue) ProtoMessage() {}
 
 func (x *SavedValue) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[23]
+	mi := &file_eddy_v1_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1745,7 +1809,7 @@ func (x *SavedValue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SavedValue.ProtoReflect.Descriptor instead.
 func (*SavedValue) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{23}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *SavedValue) GetName() string {
@@ -1819,7 +1883,7 @@ type CallOptions struct {
 
 func (x *CallOptions) Reset() {
 	*x = CallOptions{}
-	mi := &file_eddy_v1_service_proto_msgTypes[24]
+	mi := &file_eddy_v1_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1831,7 +1895,7 @@ func (x *CallOptions) String() string {
 func (*CallOptions) ProtoMessage() {}
 
 func (x *CallOptions) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[24]
+	mi := &file_eddy_v1_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1844,7 +1908,7 @@ func (x *CallOptions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallOptions.ProtoReflect.Descriptor instead.
 func (*CallOptions) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{24}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *CallOptions) GetRequestId() string {
@@ -1911,7 +1975,7 @@ type WeightSource struct {
 
 func (x *WeightSource) Reset() {
 	*x = WeightSource{}
-	mi := &file_eddy_v1_service_proto_msgTypes[25]
+	mi := &file_eddy_v1_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1923,7 +1987,7 @@ func (x *WeightSource) String() string {
 func (*WeightSource) ProtoMessage() {}
 
 func (x *WeightSource) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[25]
+	mi := &file_eddy_v1_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1936,7 +2000,7 @@ func (x *WeightSource) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WeightSource.ProtoReflect.Descriptor instead.
 func (*WeightSource) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{25}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *WeightSource) GetKind() isWeightSource_Kind {
@@ -1994,7 +2058,7 @@ type RunRequest struct {
 
 func (x *RunRequest) Reset() {
 	*x = RunRequest{}
-	mi := &file_eddy_v1_service_proto_msgTypes[26]
+	mi := &file_eddy_v1_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2006,7 +2070,7 @@ func (x *RunRequest) String() string {
 func (*RunRequest) ProtoMessage() {}
 
 func (x *RunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[26]
+	mi := &file_eddy_v1_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2019,7 +2083,7 @@ func (x *RunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunRequest.ProtoReflect.Descriptor instead.
 func (*RunRequest) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{26}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *RunRequest) GetProgram() string {
@@ -2062,7 +2126,7 @@ type ForwardRequest struct {
 
 func (x *ForwardRequest) Reset() {
 	*x = ForwardRequest{}
-	mi := &file_eddy_v1_service_proto_msgTypes[27]
+	mi := &file_eddy_v1_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2074,7 +2138,7 @@ func (x *ForwardRequest) String() string {
 func (*ForwardRequest) ProtoMessage() {}
 
 func (x *ForwardRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[27]
+	mi := &file_eddy_v1_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2087,7 +2151,7 @@ func (x *ForwardRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForwardRequest.ProtoReflect.Descriptor instead.
 func (*ForwardRequest) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{27}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ForwardRequest) GetSplit() string {
@@ -2133,7 +2197,7 @@ type BackwardRequest struct {
 
 func (x *BackwardRequest) Reset() {
 	*x = BackwardRequest{}
-	mi := &file_eddy_v1_service_proto_msgTypes[28]
+	mi := &file_eddy_v1_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2145,7 +2209,7 @@ func (x *BackwardRequest) String() string {
 func (*BackwardRequest) ProtoMessage() {}
 
 func (x *BackwardRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[28]
+	mi := &file_eddy_v1_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2158,7 +2222,7 @@ func (x *BackwardRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackwardRequest.ProtoReflect.Descriptor instead.
 func (*BackwardRequest) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{28}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *BackwardRequest) GetSaved() string {
@@ -2203,7 +2267,7 @@ type ValueAndGradRequest struct {
 
 func (x *ValueAndGradRequest) Reset() {
 	*x = ValueAndGradRequest{}
-	mi := &file_eddy_v1_service_proto_msgTypes[29]
+	mi := &file_eddy_v1_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2215,7 +2279,7 @@ func (x *ValueAndGradRequest) String() string {
 func (*ValueAndGradRequest) ProtoMessage() {}
 
 func (x *ValueAndGradRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[29]
+	mi := &file_eddy_v1_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2228,7 +2292,7 @@ func (x *ValueAndGradRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ValueAndGradRequest.ProtoReflect.Descriptor instead.
 func (*ValueAndGradRequest) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{29}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ValueAndGradRequest) GetSplit() string {
@@ -2278,7 +2342,7 @@ type SavedState struct {
 
 func (x *SavedState) Reset() {
 	*x = SavedState{}
-	mi := &file_eddy_v1_service_proto_msgTypes[30]
+	mi := &file_eddy_v1_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2290,7 +2354,7 @@ func (x *SavedState) String() string {
 func (*SavedState) ProtoMessage() {}
 
 func (x *SavedState) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[30]
+	mi := &file_eddy_v1_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2303,7 +2367,7 @@ func (x *SavedState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SavedState.ProtoReflect.Descriptor instead.
 func (*SavedState) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{30}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *SavedState) GetHandle() string {
@@ -2341,7 +2405,7 @@ type Results struct {
 
 func (x *Results) Reset() {
 	*x = Results{}
-	mi := &file_eddy_v1_service_proto_msgTypes[31]
+	mi := &file_eddy_v1_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2353,7 +2417,7 @@ func (x *Results) String() string {
 func (*Results) ProtoMessage() {}
 
 func (x *Results) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[31]
+	mi := &file_eddy_v1_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2366,7 +2430,7 @@ func (x *Results) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Results.ProtoReflect.Descriptor instead.
 func (*Results) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{31}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Results) GetOutputs() []*Value {
@@ -2426,7 +2490,7 @@ type Profile struct {
 
 func (x *Profile) Reset() {
 	*x = Profile{}
-	mi := &file_eddy_v1_service_proto_msgTypes[32]
+	mi := &file_eddy_v1_service_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2438,7 +2502,7 @@ func (x *Profile) String() string {
 func (*Profile) ProtoMessage() {}
 
 func (x *Profile) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[32]
+	mi := &file_eddy_v1_service_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2451,7 +2515,7 @@ func (x *Profile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Profile.ProtoReflect.Descriptor instead.
 func (*Profile) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{32}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Profile) GetRows() []*Profile_Row {
@@ -2493,7 +2557,7 @@ type Emit struct {
 
 func (x *Emit) Reset() {
 	*x = Emit{}
-	mi := &file_eddy_v1_service_proto_msgTypes[33]
+	mi := &file_eddy_v1_service_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2505,7 +2569,7 @@ func (x *Emit) String() string {
 func (*Emit) ProtoMessage() {}
 
 func (x *Emit) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[33]
+	mi := &file_eddy_v1_service_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2518,7 +2582,7 @@ func (x *Emit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Emit.ProtoReflect.Descriptor instead.
 func (*Emit) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{33}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Emit) GetName() string {
@@ -2549,7 +2613,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_eddy_v1_service_proto_msgTypes[34]
+	mi := &file_eddy_v1_service_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2561,7 +2625,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[34]
+	mi := &file_eddy_v1_service_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2574,7 +2638,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{34}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Event) GetKind() isEvent_Kind {
@@ -2630,7 +2694,7 @@ type UploadRequest struct {
 
 func (x *UploadRequest) Reset() {
 	*x = UploadRequest{}
-	mi := &file_eddy_v1_service_proto_msgTypes[35]
+	mi := &file_eddy_v1_service_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2642,7 +2706,7 @@ func (x *UploadRequest) String() string {
 func (*UploadRequest) ProtoMessage() {}
 
 func (x *UploadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[35]
+	mi := &file_eddy_v1_service_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2655,7 +2719,7 @@ func (x *UploadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UploadRequest.ProtoReflect.Descriptor instead.
 func (*UploadRequest) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{35}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *UploadRequest) GetPieces() []*Piece {
@@ -2688,7 +2752,7 @@ type DownloadRequest struct {
 
 func (x *DownloadRequest) Reset() {
 	*x = DownloadRequest{}
-	mi := &file_eddy_v1_service_proto_msgTypes[36]
+	mi := &file_eddy_v1_service_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2700,7 +2764,7 @@ func (x *DownloadRequest) String() string {
 func (*DownloadRequest) ProtoMessage() {}
 
 func (x *DownloadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[36]
+	mi := &file_eddy_v1_service_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2713,7 +2777,7 @@ func (x *DownloadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DownloadRequest.ProtoReflect.Descriptor instead.
 func (*DownloadRequest) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{36}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *DownloadRequest) GetHandle() string {
@@ -2732,7 +2796,7 @@ type DownloadResponse struct {
 
 func (x *DownloadResponse) Reset() {
 	*x = DownloadResponse{}
-	mi := &file_eddy_v1_service_proto_msgTypes[37]
+	mi := &file_eddy_v1_service_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2744,7 +2808,7 @@ func (x *DownloadResponse) String() string {
 func (*DownloadResponse) ProtoMessage() {}
 
 func (x *DownloadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[37]
+	mi := &file_eddy_v1_service_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2757,7 +2821,7 @@ func (x *DownloadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DownloadResponse.ProtoReflect.Descriptor instead.
 func (*DownloadResponse) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{37}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *DownloadResponse) GetPieces() []*Piece {
@@ -2776,7 +2840,7 @@ type RenewLeasesRequest struct {
 
 func (x *RenewLeasesRequest) Reset() {
 	*x = RenewLeasesRequest{}
-	mi := &file_eddy_v1_service_proto_msgTypes[38]
+	mi := &file_eddy_v1_service_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2788,7 +2852,7 @@ func (x *RenewLeasesRequest) String() string {
 func (*RenewLeasesRequest) ProtoMessage() {}
 
 func (x *RenewLeasesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[38]
+	mi := &file_eddy_v1_service_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2801,7 +2865,7 @@ func (x *RenewLeasesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewLeasesRequest.ProtoReflect.Descriptor instead.
 func (*RenewLeasesRequest) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{38}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *RenewLeasesRequest) GetHandles() []string {
@@ -2822,7 +2886,7 @@ type RenewLeasesResponse struct {
 
 func (x *RenewLeasesResponse) Reset() {
 	*x = RenewLeasesResponse{}
-	mi := &file_eddy_v1_service_proto_msgTypes[39]
+	mi := &file_eddy_v1_service_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2834,7 +2898,7 @@ func (x *RenewLeasesResponse) String() string {
 func (*RenewLeasesResponse) ProtoMessage() {}
 
 func (x *RenewLeasesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[39]
+	mi := &file_eddy_v1_service_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2847,7 +2911,7 @@ func (x *RenewLeasesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewLeasesResponse.ProtoReflect.Descriptor instead.
 func (*RenewLeasesResponse) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{39}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *RenewLeasesResponse) GetLease() *durationpb.Duration {
@@ -2874,7 +2938,7 @@ type ReleaseRequest struct {
 
 func (x *ReleaseRequest) Reset() {
 	*x = ReleaseRequest{}
-	mi := &file_eddy_v1_service_proto_msgTypes[40]
+	mi := &file_eddy_v1_service_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2886,7 +2950,7 @@ func (x *ReleaseRequest) String() string {
 func (*ReleaseRequest) ProtoMessage() {}
 
 func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[40]
+	mi := &file_eddy_v1_service_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2899,7 +2963,7 @@ func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseRequest) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{40}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *ReleaseRequest) GetHandles() []string {
@@ -2924,7 +2988,7 @@ type ReleaseResponse struct {
 
 func (x *ReleaseResponse) Reset() {
 	*x = ReleaseResponse{}
-	mi := &file_eddy_v1_service_proto_msgTypes[41]
+	mi := &file_eddy_v1_service_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2936,7 +3000,7 @@ func (x *ReleaseResponse) String() string {
 func (*ReleaseResponse) ProtoMessage() {}
 
 func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[41]
+	mi := &file_eddy_v1_service_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2949,7 +3013,60 @@ func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseResponse) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{41}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{42}
+}
+
+type Group_Member struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The name that its machine gives itself.
+	Host          string `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
+	Port          int32  `protobuf:"varint,2,opt,name=port,proto3" json:"port,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Group_Member) Reset() {
+	*x = Group_Member{}
+	mi := &file_eddy_v1_service_proto_msgTypes[43]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Group_Member) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Group_Member) ProtoMessage() {}
+
+func (x *Group_Member) ProtoReflect() protoreflect.Message {
+	mi := &file_eddy_v1_service_proto_msgTypes[43]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Group_Member.ProtoReflect.Descriptor instead.
+func (*Group_Member) Descriptor() ([]byte, []int) {
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{2, 0}
+}
+
+func (x *Group_Member) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *Group_Member) GetPort() int32 {
+	if x != nil {
+		return x.Port
+	}
+	return 0
 }
 
 // One op as it was planned. Its figures leave out those of the ops in its regions, except for what a compiled loop
@@ -2974,7 +3091,7 @@ type Profile_Row struct {
 
 func (x *Profile_Row) Reset() {
 	*x = Profile_Row{}
-	mi := &file_eddy_v1_service_proto_msgTypes[46]
+	mi := &file_eddy_v1_service_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2986,7 +3103,7 @@ func (x *Profile_Row) String() string {
 func (*Profile_Row) ProtoMessage() {}
 
 func (x *Profile_Row) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[46]
+	mi := &file_eddy_v1_service_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2999,7 +3116,7 @@ func (x *Profile_Row) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Profile_Row.ProtoReflect.Descriptor instead.
 func (*Profile_Row) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{32, 0}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{33, 0}
 }
 
 func (x *Profile_Row) GetPhase() string {
@@ -3071,7 +3188,7 @@ type Profile_Span struct {
 
 func (x *Profile_Span) Reset() {
 	*x = Profile_Span{}
-	mi := &file_eddy_v1_service_proto_msgTypes[47]
+	mi := &file_eddy_v1_service_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3083,7 +3200,7 @@ func (x *Profile_Span) String() string {
 func (*Profile_Span) ProtoMessage() {}
 
 func (x *Profile_Span) ProtoReflect() protoreflect.Message {
-	mi := &file_eddy_v1_service_proto_msgTypes[47]
+	mi := &file_eddy_v1_service_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3096,7 +3213,7 @@ func (x *Profile_Span) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Profile_Span.ProtoReflect.Descriptor instead.
 func (*Profile_Span) Descriptor() ([]byte, []int) {
-	return file_eddy_v1_service_proto_rawDescGZIP(), []int{32, 1}
+	return file_eddy_v1_service_proto_rawDescGZIP(), []int{33, 1}
 }
 
 func (x *Profile_Span) GetRow() int32 {
@@ -3125,7 +3242,7 @@ var File_eddy_v1_service_proto protoreflect.FileDescriptor
 const file_eddy_v1_service_proto_rawDesc = "" +
 	"\n" +
 	"\x15eddy/v1/service.proto\x12\aeddy.v1\x1a\x15eddy/v1/program.proto\x1a\x15eddy/v1/tenants.proto\x1a\x14eddy/v1/tensor.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x16\n" +
-	"\x14GetServerInfoRequest\"\x8d\x03\n" +
+	"\x14GetServerInfoRequest\"\xb3\x03\n" +
 	"\n" +
 	"ServerInfo\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x1d\n" +
@@ -3142,7 +3259,14 @@ const file_eddy_v1_service_proto_rawDesc = "" +
 	"\x06tenant\x18\n" +
 	" \x01(\tR\x06tenant\x12!\n" +
 	"\x04role\x18\v \x01(\x0e2\r.eddy.v1.RoleR\x04role\x12'\n" +
-	"\x06quotas\x18\f \x01(\v2\x0f.eddy.v1.QuotasR\x06quotas\"B\n" +
+	"\x06quotas\x18\f \x01(\v2\x0f.eddy.v1.QuotasR\x06quotas\x12$\n" +
+	"\x05group\x18\r \x01(\v2\x0e.eddy.v1.GroupR\x05group\"~\n" +
+	"\x05Group\x12/\n" +
+	"\amembers\x18\x01 \x03(\v2\x15.eddy.v1.Group.MemberR\amembers\x12\x12\n" +
+	"\x04rank\x18\x02 \x01(\x05R\x04rank\x1a0\n" +
+	"\x06Member\x12\x12\n" +
+	"\x04host\x18\x01 \x01(\tR\x04host\x12\x12\n" +
+	"\x04port\x18\x02 \x01(\x05R\x04port\"B\n" +
 	"\tNamedType\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12!\n" +
 	"\x04type\x18\x02 \x01(\v2\r.eddy.v1.TypeR\x04type\"\xda\x02\n" +
@@ -3411,169 +3535,173 @@ func file_eddy_v1_service_proto_rawDescGZIP() []byte {
 }
 
 var file_eddy_v1_service_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_eddy_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 48)
+var file_eddy_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 50)
 var file_eddy_v1_service_proto_goTypes = []any{
 	(ExportProgramRequest_Format)(0),   // 0: eddy.v1.ExportProgramRequest.Format
 	(SavedValue_Role)(0),               // 1: eddy.v1.SavedValue.Role
 	(CallOptions_Tier)(0),              // 2: eddy.v1.CallOptions.Tier
 	(*GetServerInfoRequest)(nil),       // 3: eddy.v1.GetServerInfoRequest
 	(*ServerInfo)(nil),                 // 4: eddy.v1.ServerInfo
-	(*NamedType)(nil),                  // 5: eddy.v1.NamedType
-	(*LoadProgramRequest)(nil),         // 6: eddy.v1.LoadProgramRequest
-	(*LoadedProgram)(nil),              // 7: eddy.v1.LoadedProgram
-	(*GetProgramRequest)(nil),          // 8: eddy.v1.GetProgramRequest
-	(*ListProgramsRequest)(nil),        // 9: eddy.v1.ListProgramsRequest
-	(*ListProgramsResponse)(nil),       // 10: eddy.v1.ListProgramsResponse
-	(*DeleteProgramRequest)(nil),       // 11: eddy.v1.DeleteProgramRequest
-	(*DeleteProgramResponse)(nil),      // 12: eddy.v1.DeleteProgramResponse
-	(*ExportProgramRequest)(nil),       // 13: eddy.v1.ExportProgramRequest
-	(*ExportProgramResponse)(nil),      // 14: eddy.v1.ExportProgramResponse
-	(*SaveProgramRequest)(nil),         // 15: eddy.v1.SaveProgramRequest
-	(*SavedProgram)(nil),               // 16: eddy.v1.SavedProgram
-	(*OpenSavedProgramRequest)(nil),    // 17: eddy.v1.OpenSavedProgramRequest
-	(*ListSavedProgramsRequest)(nil),   // 18: eddy.v1.ListSavedProgramsRequest
-	(*ListSavedProgramsResponse)(nil),  // 19: eddy.v1.ListSavedProgramsResponse
-	(*DeleteSavedProgramRequest)(nil),  // 20: eddy.v1.DeleteSavedProgramRequest
-	(*DeleteSavedProgramResponse)(nil), // 21: eddy.v1.DeleteSavedProgramResponse
-	(*SplitProgramRequest)(nil),        // 22: eddy.v1.SplitProgramRequest
-	(*Split)(nil),                      // 23: eddy.v1.Split
-	(*ListSavedValuesRequest)(nil),     // 24: eddy.v1.ListSavedValuesRequest
-	(*ListSavedValuesResponse)(nil),    // 25: eddy.v1.ListSavedValuesResponse
-	(*SavedValue)(nil),                 // 26: eddy.v1.SavedValue
-	(*CallOptions)(nil),                // 27: eddy.v1.CallOptions
-	(*WeightSource)(nil),               // 28: eddy.v1.WeightSource
-	(*RunRequest)(nil),                 // 29: eddy.v1.RunRequest
-	(*ForwardRequest)(nil),             // 30: eddy.v1.ForwardRequest
-	(*BackwardRequest)(nil),            // 31: eddy.v1.BackwardRequest
-	(*ValueAndGradRequest)(nil),        // 32: eddy.v1.ValueAndGradRequest
-	(*SavedState)(nil),                 // 33: eddy.v1.SavedState
-	(*Results)(nil),                    // 34: eddy.v1.Results
-	(*Profile)(nil),                    // 35: eddy.v1.Profile
-	(*Emit)(nil),                       // 36: eddy.v1.Emit
-	(*Event)(nil),                      // 37: eddy.v1.Event
-	(*UploadRequest)(nil),              // 38: eddy.v1.UploadRequest
-	(*DownloadRequest)(nil),            // 39: eddy.v1.DownloadRequest
-	(*DownloadResponse)(nil),           // 40: eddy.v1.DownloadResponse
-	(*RenewLeasesRequest)(nil),         // 41: eddy.v1.RenewLeasesRequest
-	(*RenewLeasesResponse)(nil),        // 42: eddy.v1.RenewLeasesResponse
-	(*ReleaseRequest)(nil),             // 43: eddy.v1.ReleaseRequest
-	(*ReleaseResponse)(nil),            // 44: eddy.v1.ReleaseResponse
-	nil,                                // 45: eddy.v1.LoadProgramRequest.ParametersEntry
-	nil,                                // 46: eddy.v1.RunRequest.InputsEntry
-	nil,                                // 47: eddy.v1.ForwardRequest.InputsEntry
-	nil,                                // 48: eddy.v1.ValueAndGradRequest.InputsEntry
-	(*Profile_Row)(nil),                // 49: eddy.v1.Profile.Row
-	(*Profile_Span)(nil),               // 50: eddy.v1.Profile.Span
-	(*durationpb.Duration)(nil),        // 51: google.protobuf.Duration
-	(Role)(0),                          // 52: eddy.v1.Role
-	(*Quotas)(nil),                     // 53: eddy.v1.Quotas
-	(*Type)(nil),                       // 54: eddy.v1.Type
-	(*Program)(nil),                    // 55: eddy.v1.Program
-	(*timestamppb.Timestamp)(nil),      // 56: google.protobuf.Timestamp
-	(*Value)(nil),                      // 57: eddy.v1.Value
-	(*Piece)(nil),                      // 58: eddy.v1.Piece
-	(*RemoteValue)(nil),                // 59: eddy.v1.RemoteValue
+	(*Group)(nil),                      // 5: eddy.v1.Group
+	(*NamedType)(nil),                  // 6: eddy.v1.NamedType
+	(*LoadProgramRequest)(nil),         // 7: eddy.v1.LoadProgramRequest
+	(*LoadedProgram)(nil),              // 8: eddy.v1.LoadedProgram
+	(*GetProgramRequest)(nil),          // 9: eddy.v1.GetProgramRequest
+	(*ListProgramsRequest)(nil),        // 10: eddy.v1.ListProgramsRequest
+	(*ListProgramsResponse)(nil),       // 11: eddy.v1.ListProgramsResponse
+	(*DeleteProgramRequest)(nil),       // 12: eddy.v1.DeleteProgramRequest
+	(*DeleteProgramResponse)(nil),      // 13: eddy.v1.DeleteProgramResponse
+	(*ExportProgramRequest)(nil),       // 14: eddy.v1.ExportProgramRequest
+	(*ExportProgramResponse)(nil),      // 15: eddy.v1.ExportProgramResponse
+	(*SaveProgramRequest)(nil),         // 16: eddy.v1.SaveProgramRequest
+	(*SavedProgram)(nil),               // 17: eddy.v1.SavedProgram
+	(*OpenSavedProgramRequest)(nil),    // 18: eddy.v1.OpenSavedProgramRequest
+	(*ListSavedProgramsRequest)(nil),   // 19: eddy.v1.ListSavedProgramsRequest
+	(*ListSavedProgramsResponse)(nil),  // 20: eddy.v1.ListSavedProgramsResponse
+	(*DeleteSavedProgramRequest)(nil),  // 21: eddy.v1.DeleteSavedProgramRequest
+	(*DeleteSavedProgramResponse)(nil), // 22: eddy.v1.DeleteSavedProgramResponse
+	(*SplitProgramRequest)(nil),        // 23: eddy.v1.SplitProgramRequest
+	(*Split)(nil),                      // 24: eddy.v1.Split
+	(*ListSavedValuesRequest)(nil),     // 25: eddy.v1.ListSavedValuesRequest
+	(*ListSavedValuesResponse)(nil),    // 26: eddy.v1.ListSavedValuesResponse
+	(*SavedValue)(nil),                 // 27: eddy.v1.SavedValue
+	(*CallOptions)(nil),                // 28: eddy.v1.CallOptions
+	(*WeightSource)(nil),               // 29: eddy.v1.WeightSource
+	(*RunRequest)(nil),                 // 30: eddy.v1.RunRequest
+	(*ForwardRequest)(nil),             // 31: eddy.v1.ForwardRequest
+	(*BackwardRequest)(nil),            // 32: eddy.v1.BackwardRequest
+	(*ValueAndGradRequest)(nil),        // 33: eddy.v1.ValueAndGradRequest
+	(*SavedState)(nil),                 // 34: eddy.v1.SavedState
+	(*Results)(nil),                    // 35: eddy.v1.Results
+	(*Profile)(nil),                    // 36: eddy.v1.Profile
+	(*Emit)(nil),                       // 37: eddy.v1.Emit
+	(*Event)(nil),                      // 38: eddy.v1.Event
+	(*UploadRequest)(nil),              // 39: eddy.v1.UploadRequest
+	(*DownloadRequest)(nil),            // 40: eddy.v1.DownloadRequest
+	(*DownloadResponse)(nil),           // 41: eddy.v1.DownloadResponse
+	(*RenewLeasesRequest)(nil),         // 42: eddy.v1.RenewLeasesRequest
+	(*RenewLeasesResponse)(nil),        // 43: eddy.v1.RenewLeasesResponse
+	(*ReleaseRequest)(nil),             // 44: eddy.v1.ReleaseRequest
+	(*ReleaseResponse)(nil),            // 45: eddy.v1.ReleaseResponse
+	(*Group_Member)(nil),               // 46: eddy.v1.Group.Member
+	nil,                                // 47: eddy.v1.LoadProgramRequest.ParametersEntry
+	nil,                                // 48: eddy.v1.RunRequest.InputsEntry
+	nil,                                // 49: eddy.v1.ForwardRequest.InputsEntry
+	nil,                                // 50: eddy.v1.ValueAndGradRequest.InputsEntry
+	(*Profile_Row)(nil),                // 51: eddy.v1.Profile.Row
+	(*Profile_Span)(nil),               // 52: eddy.v1.Profile.Span
+	(*durationpb.Duration)(nil),        // 53: google.protobuf.Duration
+	(Role)(0),                          // 54: eddy.v1.Role
+	(*Quotas)(nil),                     // 55: eddy.v1.Quotas
+	(*Type)(nil),                       // 56: eddy.v1.Type
+	(*Program)(nil),                    // 57: eddy.v1.Program
+	(*timestamppb.Timestamp)(nil),      // 58: google.protobuf.Timestamp
+	(*Value)(nil),                      // 59: eddy.v1.Value
+	(*Piece)(nil),                      // 60: eddy.v1.Piece
+	(*RemoteValue)(nil),                // 61: eddy.v1.RemoteValue
 }
 var file_eddy_v1_service_proto_depIdxs = []int32{
-	51, // 0: eddy.v1.ServerInfo.lease:type_name -> google.protobuf.Duration
-	52, // 1: eddy.v1.ServerInfo.role:type_name -> eddy.v1.Role
-	53, // 2: eddy.v1.ServerInfo.quotas:type_name -> eddy.v1.Quotas
-	54, // 3: eddy.v1.NamedType.type:type_name -> eddy.v1.Type
-	55, // 4: eddy.v1.LoadProgramRequest.program:type_name -> eddy.v1.Program
-	45, // 5: eddy.v1.LoadProgramRequest.parameters:type_name -> eddy.v1.LoadProgramRequest.ParametersEntry
-	5,  // 6: eddy.v1.LoadedProgram.inputs:type_name -> eddy.v1.NamedType
-	5,  // 7: eddy.v1.LoadedProgram.outputs:type_name -> eddy.v1.NamedType
-	7,  // 8: eddy.v1.ListProgramsResponse.programs:type_name -> eddy.v1.LoadedProgram
-	0,  // 9: eddy.v1.ExportProgramRequest.format:type_name -> eddy.v1.ExportProgramRequest.Format
-	56, // 10: eddy.v1.SavedProgram.save_time:type_name -> google.protobuf.Timestamp
-	16, // 11: eddy.v1.ListSavedProgramsResponse.programs:type_name -> eddy.v1.SavedProgram
-	26, // 12: eddy.v1.Split.saved_values:type_name -> eddy.v1.SavedValue
-	26, // 13: eddy.v1.ListSavedValuesResponse.saved_values:type_name -> eddy.v1.SavedValue
-	54, // 14: eddy.v1.SavedValue.type:type_name -> eddy.v1.Type
-	1,  // 15: eddy.v1.SavedValue.role:type_name -> eddy.v1.SavedValue.Role
-	2,  // 16: eddy.v1.CallOptions.tier:type_name -> eddy.v1.CallOptions.Tier
-	46, // 17: eddy.v1.RunRequest.inputs:type_name -> eddy.v1.RunRequest.InputsEntry
-	27, // 18: eddy.v1.RunRequest.options:type_name -> eddy.v1.CallOptions
-	28, // 19: eddy.v1.RunRequest.weights:type_name -> eddy.v1.WeightSource
-	47, // 20: eddy.v1.ForwardRequest.inputs:type_name -> eddy.v1.ForwardRequest.InputsEntry
-	27, // 21: eddy.v1.ForwardRequest.options:type_name -> eddy.v1.CallOptions
-	28, // 22: eddy.v1.ForwardRequest.weights:type_name -> eddy.v1.WeightSource
-	57, // 23: eddy.v1.BackwardRequest.cotangents:type_name -> eddy.v1.Value
-	27, // 24: eddy.v1.BackwardRequest.options:type_name -> eddy.v1.CallOptions
-	48, // 25: eddy.v1.ValueAndGradRequest.inputs:type_name -> eddy.v1.ValueAndGradRequest.InputsEntry
-	57, // 26: eddy.v1.ValueAndGradRequest.cotangents:type_name -> eddy.v1.Value
-	27, // 27: eddy.v1.ValueAndGradRequest.options:type_name -> eddy.v1.CallOptions
-	28, // 28: eddy.v1.ValueAndGradRequest.weights:type_name -> eddy.v1.WeightSource
-	57, // 29: eddy.v1.Results.outputs:type_name -> eddy.v1.Value
-	57, // 30: eddy.v1.Results.gradients:type_name -> eddy.v1.Value
-	33, // 31: eddy.v1.Results.saved:type_name -> eddy.v1.SavedState
-	57, // 32: eddy.v1.Results.gradient_indices:type_name -> eddy.v1.Value
-	35, // 33: eddy.v1.Results.profile:type_name -> eddy.v1.Profile
-	49, // 34: eddy.v1.Profile.rows:type_name -> eddy.v1.Profile.Row
-	50, // 35: eddy.v1.Profile.spans:type_name -> eddy.v1.Profile.Span
-	57, // 36: eddy.v1.Emit.value:type_name -> eddy.v1.Value
-	36, // 37: eddy.v1.Event.emit:type_name -> eddy.v1.Emit
-	34, // 38: eddy.v1.Event.results:type_name -> eddy.v1.Results
-	58, // 39: eddy.v1.UploadRequest.pieces:type_name -> eddy.v1.Piece
-	58, // 40: eddy.v1.DownloadResponse.pieces:type_name -> eddy.v1.Piece
-	51, // 41: eddy.v1.RenewLeasesResponse.lease:type_name -> google.protobuf.Duration
-	57, // 42: eddy.v1.LoadProgramRequest.ParametersEntry.value:type_name -> eddy.v1.Value
-	57, // 43: eddy.v1.RunRequest.InputsEntry.value:type_name -> eddy.v1.Value
-	57, // 44: eddy.v1.ForwardRequest.InputsEntry.value:type_name -> eddy.v1.Value
-	57, // 45: eddy.v1.ValueAndGradRequest.InputsEntry.value:type_name -> eddy.v1.Value
-	3,  // 46: eddy.v1.EddyService.GetServerInfo:input_type -> eddy.v1.GetServerInfoRequest
-	6,  // 47: eddy.v1.EddyService.LoadProgram:input_type -> eddy.v1.LoadProgramRequest
-	8,  // 48: eddy.v1.EddyService.GetProgram:input_type -> eddy.v1.GetProgramRequest
-	9,  // 49: eddy.v1.EddyService.ListPrograms:input_type -> eddy.v1.ListProgramsRequest
-	11, // 50: eddy.v1.EddyService.DeleteProgram:input_type -> eddy.v1.DeleteProgramRequest
-	13, // 51: eddy.v1.EddyService.ExportProgram:input_type -> eddy.v1.ExportProgramRequest
-	15, // 52: eddy.v1.EddyService.SaveProgram:input_type -> eddy.v1.SaveProgramRequest
-	17, // 53: eddy.v1.EddyService.OpenSavedProgram:input_type -> eddy.v1.OpenSavedProgramRequest
-	18, // 54: eddy.v1.EddyService.ListSavedPrograms:input_type -> eddy.v1.ListSavedProgramsRequest
-	20, // 55: eddy.v1.EddyService.DeleteSavedProgram:input_type -> eddy.v1.DeleteSavedProgramRequest
-	22, // 56: eddy.v1.EddyService.SplitProgram:input_type -> eddy.v1.SplitProgramRequest
-	24, // 57: eddy.v1.EddyService.ListSavedValues:input_type -> eddy.v1.ListSavedValuesRequest
-	29, // 58: eddy.v1.EddyService.Run:input_type -> eddy.v1.RunRequest
-	29, // 59: eddy.v1.EddyService.StreamRun:input_type -> eddy.v1.RunRequest
-	30, // 60: eddy.v1.EddyService.Forward:input_type -> eddy.v1.ForwardRequest
-	30, // 61: eddy.v1.EddyService.StreamForward:input_type -> eddy.v1.ForwardRequest
-	31, // 62: eddy.v1.EddyService.Backward:input_type -> eddy.v1.BackwardRequest
-	31, // 63: eddy.v1.EddyService.StreamBackward:input_type -> eddy.v1.BackwardRequest
-	32, // 64: eddy.v1.EddyService.ValueAndGrad:input_type -> eddy.v1.ValueAndGradRequest
-	32, // 65: eddy.v1.EddyService.StreamValueAndGrad:input_type -> eddy.v1.ValueAndGradRequest
-	38, // 66: eddy.v1.EddyService.Upload:input_type -> eddy.v1.UploadRequest
-	39, // 67: eddy.v1.EddyService.Download:input_type -> eddy.v1.DownloadRequest
-	41, // 68: eddy.v1.EddyService.RenewLeases:input_type -> eddy.v1.RenewLeasesRequest
-	43, // 69: eddy.v1.EddyService.Release:input_type -> eddy.v1.ReleaseRequest
-	4,  // 70: eddy.v1.EddyService.GetServerInfo:output_type -> eddy.v1.ServerInfo
-	7,  // 71: eddy.v1.EddyService.LoadProgram:output_type -> eddy.v1.LoadedProgram
-	7,  // 72: eddy.v1.EddyService.GetProgram:output_type -> eddy.v1.LoadedProgram
-	10, // 73: eddy.v1.EddyService.ListPrograms:output_type -> eddy.v1.ListProgramsResponse
-	12, // 74: eddy.v1.EddyService.DeleteProgram:output_type -> eddy.v1.DeleteProgramResponse
-	14, // 75: eddy.v1.EddyService.ExportProgram:output_type -> eddy.v1.ExportProgramResponse
-	16, // 76: eddy.v1.EddyService.SaveProgram:output_type -> eddy.v1.SavedProgram
-	7,  // 77: eddy.v1.EddyService.OpenSavedProgram:output_type -> eddy.v1.LoadedProgram
-	19, // 78: eddy.v1.EddyService.ListSavedPrograms:output_type -> eddy.v1.ListSavedProgramsResponse
-	21, // 79: eddy.v1.EddyService.DeleteSavedProgram:output_type -> eddy.v1.DeleteSavedProgramResponse
-	23, // 80: eddy.v1.EddyService.SplitProgram:output_type -> eddy.v1.Split
-	25, // 81: eddy.v1.EddyService.ListSavedValues:output_type -> eddy.v1.ListSavedValuesResponse
-	34, // 82: eddy.v1.EddyService.Run:output_type -> eddy.v1.Results
-	37, // 83: eddy.v1.EddyService.StreamRun:output_type -> eddy.v1.Event
-	34, // 84: eddy.v1.EddyService.Forward:output_type -> eddy.v1.Results
-	37, // 85: eddy.v1.EddyService.StreamForward:output_type -> eddy.v1.Event
-	34, // 86: eddy.v1.EddyService.Backward:output_type -> eddy.v1.Results
-	37, // 87: eddy.v1.EddyService.StreamBackward:output_type -> eddy.v1.Event
-	34, // 88: eddy.v1.EddyService.ValueAndGrad:output_type -> eddy.v1.Results
-	37, // 89: eddy.v1.EddyService.StreamValueAndGrad:output_type -> eddy.v1.Event
-	59, // 90: eddy.v1.EddyService.Upload:output_type -> eddy.v1.RemoteValue
-	40, // 91: eddy.v1.EddyService.Download:output_type -> eddy.v1.DownloadResponse
-	42, // 92: eddy.v1.EddyService.RenewLeases:output_type -> eddy.v1.RenewLeasesResponse
-	44, // 93: eddy.v1.EddyService.Release:output_type -> eddy.v1.ReleaseResponse
-	70, // [70:94] is the sub-list for method output_type
-	46, // [46:70] is the sub-list for method input_type
-	46, // [46:46] is the sub-list for extension type_name
-	46, // [46:46] is the sub-list for extension extendee
-	0,  // [0:46] is the sub-list for field type_name
+	53, // 0: eddy.v1.ServerInfo.lease:type_name -> google.protobuf.Duration
+	54, // 1: eddy.v1.ServerInfo.role:type_name -> eddy.v1.Role
+	55, // 2: eddy.v1.ServerInfo.quotas:type_name -> eddy.v1.Quotas
+	5,  // 3: eddy.v1.ServerInfo.group:type_name -> eddy.v1.Group
+	46, // 4: eddy.v1.Group.members:type_name -> eddy.v1.Group.Member
+	56, // 5: eddy.v1.NamedType.type:type_name -> eddy.v1.Type
+	57, // 6: eddy.v1.LoadProgramRequest.program:type_name -> eddy.v1.Program
+	47, // 7: eddy.v1.LoadProgramRequest.parameters:type_name -> eddy.v1.LoadProgramRequest.ParametersEntry
+	6,  // 8: eddy.v1.LoadedProgram.inputs:type_name -> eddy.v1.NamedType
+	6,  // 9: eddy.v1.LoadedProgram.outputs:type_name -> eddy.v1.NamedType
+	8,  // 10: eddy.v1.ListProgramsResponse.programs:type_name -> eddy.v1.LoadedProgram
+	0,  // 11: eddy.v1.ExportProgramRequest.format:type_name -> eddy.v1.ExportProgramRequest.Format
+	58, // 12: eddy.v1.SavedProgram.save_time:type_name -> google.protobuf.Timestamp
+	17, // 13: eddy.v1.ListSavedProgramsResponse.programs:type_name -> eddy.v1.SavedProgram
+	27, // 14: eddy.v1.Split.saved_values:type_name -> eddy.v1.SavedValue
+	27, // 15: eddy.v1.ListSavedValuesResponse.saved_values:type_name -> eddy.v1.SavedValue
+	56, // 16: eddy.v1.SavedValue.type:type_name -> eddy.v1.Type
+	1,  // 17: eddy.v1.SavedValue.role:type_name -> eddy.v1.SavedValue.Role
+	2,  // 18: eddy.v1.CallOptions.tier:type_name -> eddy.v1.CallOptions.Tier
+	48, // 19: eddy.v1.RunRequest.inputs:type_name -> eddy.v1.RunRequest.InputsEntry
+	28, // 20: eddy.v1.RunRequest.options:type_name -> eddy.v1.CallOptions
+	29, // 21: eddy.v1.RunRequest.weights:type_name -> eddy.v1.WeightSource
+	49, // 22: eddy.v1.ForwardRequest.inputs:type_name -> eddy.v1.ForwardRequest.InputsEntry
+	28, // 23: eddy.v1.ForwardRequest.options:type_name -> eddy.v1.CallOptions
+	29, // 24: eddy.v1.ForwardRequest.weights:type_name -> eddy.v1.WeightSource
+	59, // 25: eddy.v1.BackwardRequest.cotangents:type_name -> eddy.v1.Value
+	28, // 26: eddy.v1.BackwardRequest.options:type_name -> eddy.v1.CallOptions
+	50, // 27: eddy.v1.ValueAndGradRequest.inputs:type_name -> eddy.v1.ValueAndGradRequest.InputsEntry
+	59, // 28: eddy.v1.ValueAndGradRequest.cotangents:type_name -> eddy.v1.Value
+	28, // 29: eddy.v1.ValueAndGradRequest.options:type_name -> eddy.v1.CallOptions
+	29, // 30: eddy.v1.ValueAndGradRequest.weights:type_name -> eddy.v1.WeightSource
+	59, // 31: eddy.v1.Results.outputs:type_name -> eddy.v1.Value
+	59, // 32: eddy.v1.Results.gradients:type_name -> eddy.v1.Value
+	34, // 33: eddy.v1.Results.saved:type_name -> eddy.v1.SavedState
+	59, // 34: eddy.v1.Results.gradient_indices:type_name -> eddy.v1.Value
+	36, // 35: eddy.v1.Results.profile:type_name -> eddy.v1.Profile
+	51, // 36: eddy.v1.Profile.rows:type_name -> eddy.v1.Profile.Row
+	52, // 37: eddy.v1.Profile.spans:type_name -> eddy.v1.Profile.Span
+	59, // 38: eddy.v1.Emit.value:type_name -> eddy.v1.Value
+	37, // 39: eddy.v1.Event.emit:type_name -> eddy.v1.Emit
+	35, // 40: eddy.v1.Event.results:type_name -> eddy.v1.Results
+	60, // 41: eddy.v1.UploadRequest.pieces:type_name -> eddy.v1.Piece
+	60, // 42: eddy.v1.DownloadResponse.pieces:type_name -> eddy.v1.Piece
+	53, // 43: eddy.v1.RenewLeasesResponse.lease:type_name -> google.protobuf.Duration
+	59, // 44: eddy.v1.LoadProgramRequest.ParametersEntry.value:type_name -> eddy.v1.Value
+	59, // 45: eddy.v1.RunRequest.InputsEntry.value:type_name -> eddy.v1.Value
+	59, // 46: eddy.v1.ForwardRequest.InputsEntry.value:type_name -> eddy.v1.Value
+	59, // 47: eddy.v1.ValueAndGradRequest.InputsEntry.value:type_name -> eddy.v1.Value
+	3,  // 48: eddy.v1.EddyService.GetServerInfo:input_type -> eddy.v1.GetServerInfoRequest
+	7,  // 49: eddy.v1.EddyService.LoadProgram:input_type -> eddy.v1.LoadProgramRequest
+	9,  // 50: eddy.v1.EddyService.GetProgram:input_type -> eddy.v1.GetProgramRequest
+	10, // 51: eddy.v1.EddyService.ListPrograms:input_type -> eddy.v1.ListProgramsRequest
+	12, // 52: eddy.v1.EddyService.DeleteProgram:input_type -> eddy.v1.DeleteProgramRequest
+	14, // 53: eddy.v1.EddyService.ExportProgram:input_type -> eddy.v1.ExportProgramRequest
+	16, // 54: eddy.v1.EddyService.SaveProgram:input_type -> eddy.v1.SaveProgramRequest
+	18, // 55: eddy.v1.EddyService.OpenSavedProgram:input_type -> eddy.v1.OpenSavedProgramRequest
+	19, // 56: eddy.v1.EddyService.ListSavedPrograms:input_type -> eddy.v1.ListSavedProgramsRequest
+	21, // 57: eddy.v1.EddyService.DeleteSavedProgram:input_type -> eddy.v1.DeleteSavedProgramRequest
+	23, // 58: eddy.v1.EddyService.SplitProgram:input_type -> eddy.v1.SplitProgramRequest
+	25, // 59: eddy.v1.EddyService.ListSavedValues:input_type -> eddy.v1.ListSavedValuesRequest
+	30, // 60: eddy.v1.EddyService.Run:input_type -> eddy.v1.RunRequest
+	30, // 61: eddy.v1.EddyService.StreamRun:input_type -> eddy.v1.RunRequest
+	31, // 62: eddy.v1.EddyService.Forward:input_type -> eddy.v1.ForwardRequest
+	31, // 63: eddy.v1.EddyService.StreamForward:input_type -> eddy.v1.ForwardRequest
+	32, // 64: eddy.v1.EddyService.Backward:input_type -> eddy.v1.BackwardRequest
+	32, // 65: eddy.v1.EddyService.StreamBackward:input_type -> eddy.v1.BackwardRequest
+	33, // 66: eddy.v1.EddyService.ValueAndGrad:input_type -> eddy.v1.ValueAndGradRequest
+	33, // 67: eddy.v1.EddyService.StreamValueAndGrad:input_type -> eddy.v1.ValueAndGradRequest
+	39, // 68: eddy.v1.EddyService.Upload:input_type -> eddy.v1.UploadRequest
+	40, // 69: eddy.v1.EddyService.Download:input_type -> eddy.v1.DownloadRequest
+	42, // 70: eddy.v1.EddyService.RenewLeases:input_type -> eddy.v1.RenewLeasesRequest
+	44, // 71: eddy.v1.EddyService.Release:input_type -> eddy.v1.ReleaseRequest
+	4,  // 72: eddy.v1.EddyService.GetServerInfo:output_type -> eddy.v1.ServerInfo
+	8,  // 73: eddy.v1.EddyService.LoadProgram:output_type -> eddy.v1.LoadedProgram
+	8,  // 74: eddy.v1.EddyService.GetProgram:output_type -> eddy.v1.LoadedProgram
+	11, // 75: eddy.v1.EddyService.ListPrograms:output_type -> eddy.v1.ListProgramsResponse
+	13, // 76: eddy.v1.EddyService.DeleteProgram:output_type -> eddy.v1.DeleteProgramResponse
+	15, // 77: eddy.v1.EddyService.ExportProgram:output_type -> eddy.v1.ExportProgramResponse
+	17, // 78: eddy.v1.EddyService.SaveProgram:output_type -> eddy.v1.SavedProgram
+	8,  // 79: eddy.v1.EddyService.OpenSavedProgram:output_type -> eddy.v1.LoadedProgram
+	20, // 80: eddy.v1.EddyService.ListSavedPrograms:output_type -> eddy.v1.ListSavedProgramsResponse
+	22, // 81: eddy.v1.EddyService.DeleteSavedProgram:output_type -> eddy.v1.DeleteSavedProgramResponse
+	24, // 82: eddy.v1.EddyService.SplitProgram:output_type -> eddy.v1.Split
+	26, // 83: eddy.v1.EddyService.ListSavedValues:output_type -> eddy.v1.ListSavedValuesResponse
+	35, // 84: eddy.v1.EddyService.Run:output_type -> eddy.v1.Results
+	38, // 85: eddy.v1.EddyService.StreamRun:output_type -> eddy.v1.Event
+	35, // 86: eddy.v1.EddyService.Forward:output_type -> eddy.v1.Results
+	38, // 87: eddy.v1.EddyService.StreamForward:output_type -> eddy.v1.Event
+	35, // 88: eddy.v1.EddyService.Backward:output_type -> eddy.v1.Results
+	38, // 89: eddy.v1.EddyService.StreamBackward:output_type -> eddy.v1.Event
+	35, // 90: eddy.v1.EddyService.ValueAndGrad:output_type -> eddy.v1.Results
+	38, // 91: eddy.v1.EddyService.StreamValueAndGrad:output_type -> eddy.v1.Event
+	61, // 92: eddy.v1.EddyService.Upload:output_type -> eddy.v1.RemoteValue
+	41, // 93: eddy.v1.EddyService.Download:output_type -> eddy.v1.DownloadResponse
+	43, // 94: eddy.v1.EddyService.RenewLeases:output_type -> eddy.v1.RenewLeasesResponse
+	45, // 95: eddy.v1.EddyService.Release:output_type -> eddy.v1.ReleaseResponse
+	72, // [72:96] is the sub-list for method output_type
+	48, // [48:72] is the sub-list for method input_type
+	48, // [48:48] is the sub-list for extension type_name
+	48, // [48:48] is the sub-list for extension extendee
+	0,  // [0:48] is the sub-list for field type_name
 }
 
 func init() { file_eddy_v1_service_proto_init() }
@@ -3584,27 +3712,27 @@ func file_eddy_v1_service_proto_init() {
 	file_eddy_v1_program_proto_init()
 	file_eddy_v1_tenants_proto_init()
 	file_eddy_v1_tensor_proto_init()
-	file_eddy_v1_service_proto_msgTypes[3].OneofWrappers = []any{
+	file_eddy_v1_service_proto_msgTypes[4].OneofWrappers = []any{
 		(*LoadProgramRequest_Program)(nil),
 		(*LoadProgramRequest_Text)(nil),
 	}
-	file_eddy_v1_service_proto_msgTypes[10].OneofWrappers = []any{
+	file_eddy_v1_service_proto_msgTypes[11].OneofWrappers = []any{
 		(*ExportProgramRequest_Program)(nil),
 		(*ExportProgramRequest_ForwardOf)(nil),
 		(*ExportProgramRequest_BackwardOf)(nil),
 	}
-	file_eddy_v1_service_proto_msgTypes[11].OneofWrappers = []any{
+	file_eddy_v1_service_proto_msgTypes[12].OneofWrappers = []any{
 		(*ExportProgramResponse_Text)(nil),
 		(*ExportProgramResponse_Data)(nil),
 	}
-	file_eddy_v1_service_proto_msgTypes[19].OneofWrappers = []any{}
 	file_eddy_v1_service_proto_msgTypes[20].OneofWrappers = []any{}
-	file_eddy_v1_service_proto_msgTypes[25].OneofWrappers = []any{
+	file_eddy_v1_service_proto_msgTypes[21].OneofWrappers = []any{}
+	file_eddy_v1_service_proto_msgTypes[26].OneofWrappers = []any{
 		(*WeightSource_Job)(nil),
 		(*WeightSource_Snapshot)(nil),
 	}
-	file_eddy_v1_service_proto_msgTypes[31].OneofWrappers = []any{}
-	file_eddy_v1_service_proto_msgTypes[34].OneofWrappers = []any{
+	file_eddy_v1_service_proto_msgTypes[32].OneofWrappers = []any{}
+	file_eddy_v1_service_proto_msgTypes[35].OneofWrappers = []any{
 		(*Event_Emit)(nil),
 		(*Event_Results)(nil),
 	}
@@ -3614,7 +3742,7 @@ func file_eddy_v1_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eddy_v1_service_proto_rawDesc), len(file_eddy_v1_service_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   48,
+			NumMessages:   50,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

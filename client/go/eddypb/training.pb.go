@@ -105,6 +105,9 @@ type JobSpec struct {
 	// As for a split.
 	MemoryBudget *int64 `protobuf:"varint,9,opt,name=memory_budget,json=memoryBudget,proto3,oneof" json:"memory_budget,omitempty"`
 	// The contributions, or the feed's batches, that complete a round. By default 1.
+	//
+	// In a group, the members share out the feed's batches, of which there is by default one for each. Contributions are
+	// counted by each member for itself.
 	ContributionsPerStep int32 `protobuf:"varint,10,opt,name=contributions_per_step,json=contributionsPerStep,proto3" json:"contributions_per_step,omitempty"`
 	// A round also ends so long after its first contribution, and no contribution holds up another for longer.
 	RoundTimeout *durationpb.Duration `protobuf:"bytes,11,opt,name=round_timeout,json=roundTimeout,proto3" json:"round_timeout,omitempty"`

@@ -31,7 +31,7 @@ from eddy._client.jobs.weights import Answer, ForwardAnswer, GradientAnswer, Sna
 from eddy._client.loaded_program import LoadedProgram, SavedProgram
 from eddy._client.profile import Profile, ProfileRow
 from eddy._client.remote import RemoteArray, RemoteTensor
-from eddy._client.server_info import Quotas, ServerInfo
+from eddy._client.server_info import GroupInfo, Quotas, ServerInfo
 from eddy._client.sparse_rows import SparseRows
 from eddy._client.split import Saved, SavedValue, Split
 from eddy._client.stream import Stream
@@ -98,32 +98,32 @@ __all__ = [
     "TLS", "AbortedError", "AlreadyExistsError", "Answer", "ArraySpec", "CancelledError", "CheckpointEvent", "Client",
     "Contribution", "DType", "DataLossError", "Dataset", "DeadlineExceededError", "Error", "Evaluation",
     "EvaluationEvent", "EvaluationReport", "FailedPreconditionError", "ForwardAnswer", "Function", "GapEvent",
-    "GradientAnswer", "GradientMismatchError", "InternalError", "InvalidArgumentError", "Job", "JobEvent", "JobStatus",
-    "LoadedProgram", "NotFoundError", "OutOfRangeError", "PermissionDeniedError", "Pipeline", "Profile", "ProfileRow",
-    "Program", "Quotas", "Ragged", "RejectionEvent", "RemoteArray", "RemoteTensor", "ResourceExhaustedError",
-    "RestoreEvent", "Saved", "SavedProgram", "SavedValue", "ServerInfo", "SharingEvent", "Snapshot", "SparseRows",
-    "Spec", "Split", "StateEvent", "StepEvent", "StepReport", "Stream", "Tensor", "TensorArray", "TensorLike",
-    "TraceError", "UnauthenticatedError", "UnavailableError", "UnimplementedError", "UnsupportedOpsError", "Watch",
-    "__version__", "abs", "acos", "acosh", "add", "all", "any", "arange", "argmax", "argmin", "argsort", "asarray",
-    "asin", "asinh", "astype", "atan", "atan2", "atanh", "attention", "avg_pool1d", "avg_pool2d", "bfloat16",
-    "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool",
-    "broadcast_arrays", "broadcast_to", "can_cast", "ceil", "check", "check_grad", "checkpoint", "clip", "concat",
-    "cond", "connect", "conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d", "copysign", "cos", "cosh",
-    "count_nonzero", "cumulative_prod", "cumulative_sum", "custom_vjp", "default_client", "diff", "divide", "dropout",
-    "dynamic_slice", "dynamic_update_slice", "e", "emit", "empty", "empty_like", "equal", "erf", "exp", "expand_dims",
-    "expm1", "eye", "finfo", "flip", "float16", "float32", "float64", "floor", "floor_divide", "fori_loop", "full",
-    "full_like", "function", "grad", "greater", "greater_equal", "hvp", "hypot", "iinfo", "inf", "int8", "int32",
-    "int64", "isdtype", "isfinite", "isinf", "isnan", "jacobian", "jvp", "less", "less_equal", "linspace", "log",
-    "log1p", "log2", "log10", "log_softmax", "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor",
-    "logsumexp", "matmul", "matrix_transpose", "max", "max_pool1d", "max_pool2d", "maximum", "mean", "meshgrid", "min",
-    "minimum", "moveaxis", "multiply", "nan", "negative", "newaxis", "nn", "nonzero", "not_equal", "ones", "ones_like",
-    "optim", "pad", "permute_dims", "pi", "positive", "pow", "prod", "ragged", "random", "reciprocal", "relu",
-    "remainder", "repeat", "reshape", "result_type", "roll", "round", "scan", "searchsorted", "segment_ids",
-    "segment_max", "segment_mean", "segment_sum", "sigmoid", "sign", "signbit", "sin", "sinh", "softmax", "sort",
-    "sqrt", "square", "squeeze", "stack", "std", "stop_gradient", "subtract", "sum", "switch", "take",
-    "take_along_axis", "tan", "tanh", "tensordot", "tile", "top_k", "trace", "tril", "triu", "trunc", "uint8",
-    "unique_all", "unique_counts", "unique_inverse", "unique_values", "unstack", "value_and_grad", "var", "vecdot",
-    "vjp", "where", "while_loop", "zeros", "zeros_like",
+    "GradientAnswer", "GradientMismatchError", "GroupInfo", "InternalError", "InvalidArgumentError", "Job", "JobEvent",
+    "JobStatus", "LoadedProgram", "NotFoundError", "OutOfRangeError", "PermissionDeniedError", "Pipeline", "Profile",
+    "ProfileRow", "Program", "Quotas", "Ragged", "RejectionEvent", "RemoteArray", "RemoteTensor",
+    "ResourceExhaustedError", "RestoreEvent", "Saved", "SavedProgram", "SavedValue", "ServerInfo", "SharingEvent",
+    "Snapshot", "SparseRows", "Spec", "Split", "StateEvent", "StepEvent", "StepReport", "Stream", "Tensor",
+    "TensorArray", "TensorLike", "TraceError", "UnauthenticatedError", "UnavailableError", "UnimplementedError",
+    "UnsupportedOpsError", "Watch", "__version__", "abs", "acos", "acosh", "add", "all", "any", "arange", "argmax",
+    "argmin", "argsort", "asarray", "asin", "asinh", "astype", "atan", "atan2", "atanh", "attention", "avg_pool1d",
+    "avg_pool2d", "bfloat16", "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_or",
+    "bitwise_right_shift", "bitwise_xor", "bool", "broadcast_arrays", "broadcast_to", "can_cast", "ceil", "check",
+    "check_grad", "checkpoint", "clip", "concat", "cond", "connect", "conv1d", "conv2d", "conv_transpose1d",
+    "conv_transpose2d", "copysign", "cos", "cosh", "count_nonzero", "cumulative_prod", "cumulative_sum", "custom_vjp",
+    "default_client", "diff", "divide", "dropout", "dynamic_slice", "dynamic_update_slice", "e", "emit", "empty",
+    "empty_like", "equal", "erf", "exp", "expand_dims", "expm1", "eye", "finfo", "flip", "float16", "float32",
+    "float64", "floor", "floor_divide", "fori_loop", "full", "full_like", "function", "grad", "greater",
+    "greater_equal", "hvp", "hypot", "iinfo", "inf", "int8", "int32", "int64", "isdtype", "isfinite", "isinf", "isnan",
+    "jacobian", "jvp", "less", "less_equal", "linspace", "log", "log1p", "log2", "log10", "log_softmax", "logaddexp",
+    "logical_and", "logical_not", "logical_or", "logical_xor", "logsumexp", "matmul", "matrix_transpose", "max",
+    "max_pool1d", "max_pool2d", "maximum", "mean", "meshgrid", "min", "minimum", "moveaxis", "multiply", "nan",
+    "negative", "newaxis", "nn", "nonzero", "not_equal", "ones", "ones_like", "optim", "pad", "permute_dims", "pi",
+    "positive", "pow", "prod", "ragged", "random", "reciprocal", "relu", "remainder", "repeat", "reshape",
+    "result_type", "roll", "round", "scan", "searchsorted", "segment_ids", "segment_max", "segment_mean", "segment_sum",
+    "sigmoid", "sign", "signbit", "sin", "sinh", "softmax", "sort", "sqrt", "square", "squeeze", "stack", "std",
+    "stop_gradient", "subtract", "sum", "switch", "take", "take_along_axis", "tan", "tanh", "tensordot", "tile",
+    "top_k", "trace", "tril", "triu", "trunc", "uint8", "unique_all", "unique_counts", "unique_inverse",
+    "unique_values", "unstack", "value_and_grad", "var", "vecdot", "vjp", "where", "while_loop", "zeros", "zeros_like",
 ]
 
 

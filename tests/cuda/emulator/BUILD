@@ -1,8 +1,9 @@
 load("@conda//:prefix.bzl", "PREFIX")
+load("//tools/bazel:cc.bzl", "batched_library", "batched_test")
 
 package(default_testonly = True)
 
-cc_library(
+batched_library(
     name = "implementation",
     srcs = glob(
         ["*.cc"],
@@ -15,9 +16,17 @@ cc_library(
         ["*.h"],
         exclude = ["*_test.h"],
     ),
+    # Each has the same short names for its own library's errors.
+    alone = [
+        "cublaslt.cc",
+        "cudnn_backend.cc",
+        "cudnn_convolution.cc",
+        "cudnn_pooling.cc",
+    ],
     data = ["libinstrument.so"],
     linkopts = ["-ldl"],
     deps = [
+        "//kernels/cuda:nccl_api",
         "@conda//:absl",
         "@cuda//:headers",
     ],
@@ -62,6 +71,7 @@ COPIES = {
     "lib/libcudnn.so.9": "libforwarder.so",
     "lib/libemulator.so": "libemulator.so",
     "lib/libinstrument.so": "libinstrument.so",
+    "lib/libnccl.so.2": "libforwarder.so",
     "lib/libnvrtc.so.13": "libforwarder.so",
 }
 
@@ -73,7 +83,7 @@ genrule(
     visibility = ["//visibility:public"],
 )
 
-cc_test(
+batched_test(
     name = "emulator_test",
     size = "small",
     srcs = glob([

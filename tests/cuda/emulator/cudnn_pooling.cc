@@ -56,7 +56,7 @@ cudnnStatus_t Describe(const Call& call, cudnnHandle_t handle, cudnnPoolingDescr
   return has_empty_windows ? CUDNN_STATUS_NOT_SUPPORTED : CUDNN_STATUS_SUCCESS;
 }
 
-double Pool(const Pooling& pooling, const void* x, int64_t index) {
+double PoolWindow(const Pooling& pooling, const void* x, int64_t index) {
   const std::vector<int64_t> window = pooling.Window(index);
   double result = pooling.is_max() ? -INFINITY : 0;
   for (const int64_t at : window) {
@@ -124,7 +124,7 @@ cudnnStatus_t cudnnPoolingForward(cudnnHandle_t handle, cudnnPoolingDescriptor_t
   if (alpha_pointer == nullptr || beta_pointer == nullptr) return Reject(kBad, "alpha or beta is null");
   const double alpha = LoadScale(pooling.x, alpha_pointer), beta = LoadScale(pooling.x, beta_pointer);
   return EnqueueCudnn(handle, {{"x", x, pooling.x}}, {{"y", y, pooling.y}}, [=] {
-    for (int64_t i = 0; i < pooling.y.count(); ++i) Blend(pooling.y.type, y, i, alpha, Pool(pooling, x, i), beta);
+    for (int64_t i = 0; i < pooling.y.count(); ++i) Blend(pooling.y.type, y, i, alpha, PoolWindow(pooling, x, i), beta);
   });
 }
 

@@ -1,4 +1,4 @@
 {
-  global: cu*; nvrtc*;
+  global: cu*; nccl*; nvrtc*;
   local: *;
 };

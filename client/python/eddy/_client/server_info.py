@@ -31,6 +31,19 @@ class Quotas:
 
 
 @dataclass(frozen=True)
+class GroupInfo:
+    """The servers that do their jobs together with this one.
+
+    Attributes:
+        members: Each as `HOST:PORT`, with the name that its machine gives itself. The first is the leader.
+        rank: This server's position among them.
+    """
+
+    members: tuple[str, ...]
+    rank: int
+
+
+@dataclass(frozen=True)
 class ServerInfo:
     """A server, and the caller's use of it.
 
@@ -47,6 +60,7 @@ class ServerInfo:
         tenant: The caller's. On a server that asks for no credentials it is "default".
         role: The caller's: "watch", "run" or "admin"; or for one from a later version, "unknown".
         quotas: The tenant's.
+        group: None unless the server is a member of one.
     """
 
     version: str
@@ -61,6 +75,7 @@ class ServerInfo:
     tenant: str
     role: Role
     quotas: Quotas
+    group: GroupInfo | None = None
 
 
 def _read_quotas(message: tenants_pb2.Quotas) -> Quotas:
@@ -73,6 +88,10 @@ def _read_quotas(message: tenants_pb2.Quotas) -> Quotas:
         calls=stated.get("calls"),
         run_seconds=message.run_time.ToNanoseconds() / 1e9 if "run_time" in stated else None,
     )
+
+
+def _read_group(message: service_pb2.Group) -> GroupInfo:
+    return GroupInfo(tuple(f"{member.host}:{member.port}" for member in message.members), message.rank)
 
 
 def fetch_info(transport: Transport, deadline: Deadline) -> ServerInfo:
@@ -90,4 +109,5 @@ def fetch_info(transport: Transport, deadline: Deadline) -> ServerInfo:
         tenant=info.tenant,
         role=read_role(info.role),
         quotas=_read_quotas(info.quotas),
+        group=_read_group(info.group) if info.HasField("group") else None,
     )

@@ -22,7 +22,7 @@ _STOP_SECONDS = 10
 _DURABLE_STOP_SECONDS = 600
 _LOG_TAIL_BYTES = 4000
 # Where the wheels for CUDA 13 put their libraries, within the namespace package `nvidia`.
-_WHEEL_FOLDERS = ("cu13/lib", "cudnn/lib")
+_WHEEL_FOLDERS = ("cu13/lib", "cudnn/lib", "nccl/lib")
 
 
 def find_server() -> str:
@@ -41,8 +41,8 @@ def _cuda_wheel_folders() -> list[str]:
     """Empty unless CUDA 13 is among them, since the cuDNN for CUDA 12 has the same folder and the same names."""
     spec = importlib.util.find_spec("nvidia")
     roots = list(spec.submodule_search_locations or []) if spec else []
-    cuda, cudnn = ([str(path) for root in roots if (path := Path(root, name)).is_dir()] for name in _WHEEL_FOLDERS)
-    return cuda + cudnn if cuda else []
+    cuda, *others = ([str(path) for root in roots if (path := Path(root, name)).is_dir()] for name in _WHEEL_FOLDERS)
+    return [path for found in (cuda, *others) for path in found] if cuda else []
 
 
 def server_environment() -> dict[str, str]:

@@ -20,7 +20,7 @@ class GetServerInfoRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class ServerInfo(_message.Message):
-    __slots__ = ("version", "ir_version", "device", "threads", "lease", "memory_used", "memory_limit", "handle_count", "durable", "tenant", "role", "quotas")
+    __slots__ = ("version", "ir_version", "device", "threads", "lease", "memory_used", "memory_limit", "handle_count", "durable", "tenant", "role", "quotas", "group")
     VERSION_FIELD_NUMBER: _ClassVar[int]
     IR_VERSION_FIELD_NUMBER: _ClassVar[int]
     DEVICE_FIELD_NUMBER: _ClassVar[int]
@@ -33,6 +33,7 @@ class ServerInfo(_message.Message):
     TENANT_FIELD_NUMBER: _ClassVar[int]
     ROLE_FIELD_NUMBER: _ClassVar[int]
     QUOTAS_FIELD_NUMBER: _ClassVar[int]
+    GROUP_FIELD_NUMBER: _ClassVar[int]
     version: str
     ir_version: int
     device: str
@@ -45,7 +46,23 @@ class ServerInfo(_message.Message):
     tenant: str
     role: _tenants_pb2.Role
     quotas: _tenants_pb2.Quotas
-    def __init__(self, version: _Optional[str] = ..., ir_version: _Optional[int] = ..., device: _Optional[str] = ..., threads: _Optional[int] = ..., lease: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., memory_used: _Optional[int] = ..., memory_limit: _Optional[int] = ..., handle_count: _Optional[int] = ..., durable: _Optional[bool] = ..., tenant: _Optional[str] = ..., role: _Optional[_Union[_tenants_pb2.Role, str]] = ..., quotas: _Optional[_Union[_tenants_pb2.Quotas, _Mapping]] = ...) -> None: ...
+    group: Group
+    def __init__(self, version: _Optional[str] = ..., ir_version: _Optional[int] = ..., device: _Optional[str] = ..., threads: _Optional[int] = ..., lease: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., memory_used: _Optional[int] = ..., memory_limit: _Optional[int] = ..., handle_count: _Optional[int] = ..., durable: _Optional[bool] = ..., tenant: _Optional[str] = ..., role: _Optional[_Union[_tenants_pb2.Role, str]] = ..., quotas: _Optional[_Union[_tenants_pb2.Quotas, _Mapping]] = ..., group: _Optional[_Union[Group, _Mapping]] = ...) -> None: ...
+
+class Group(_message.Message):
+    __slots__ = ("members", "rank")
+    class Member(_message.Message):
+        __slots__ = ("host", "port")
+        HOST_FIELD_NUMBER: _ClassVar[int]
+        PORT_FIELD_NUMBER: _ClassVar[int]
+        host: str
+        port: int
+        def __init__(self, host: _Optional[str] = ..., port: _Optional[int] = ...) -> None: ...
+    MEMBERS_FIELD_NUMBER: _ClassVar[int]
+    RANK_FIELD_NUMBER: _ClassVar[int]
+    members: _containers.RepeatedCompositeFieldContainer[Group.Member]
+    rank: int
+    def __init__(self, members: _Optional[_Iterable[_Union[Group.Member, _Mapping]]] = ..., rank: _Optional[int] = ...) -> None: ...
 
 class NamedType(_message.Message):
     __slots__ = ("name", "type")

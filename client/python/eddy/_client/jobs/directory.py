@@ -34,7 +34,7 @@ class Directory:
         parameters: Mapping[str, Any] | None = None,
         optimizer: Optimizer | None = None,
         *,
-        contributions_per_step: int = 1,
+        contributions_per_step: int | None = None,
         round_timeout: float | None = None,
         max_staleness: int = 0,
         steps: int | None = None,
@@ -67,7 +67,8 @@ class Directory:
             program: Output 0 is the loss: the mean over a batch. Other scalars that it returns or emits are metrics.
             parameters: The first weights, beside and over `program.parameters`, in dicts that may be nested.
             optimizer: One from `eddy.optim`. It is required.
-            contributions_per_step: The contributions, or the data set's batches, that complete a round.
+            contributions_per_step: The contributions, or the data set's batches, that complete a round. By default 1.
+                In a group, each member counts its own contributions, and a data set gives each one batch by default.
             round_timeout: A round also ends so many seconds after its first contribution, and no contribution holds up
                 another for longer.
             max_staleness: By how many steps the weights of a gradient may be out of date when it is applied.
