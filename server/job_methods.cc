@@ -30,9 +30,10 @@ absl::StatusOr<std::string> Differences(Call& call, const v1::CreateJobRequest& 
   EDDY_RETURN_IF_ERROR(call.AcquireCoreToPrepare());
   EDDY_RETURN_IF_ERROR(Settings::From(request.spec()).status());
   EDDY_ASSIGN_OR_RETURN(SpecOutline outline, SpecOutline::Of(request.spec(), call.context()));
-  // That of a feed may have been left to a group's size.
+  // That of a feed may have been left to the size of an earlier group.
   const int quorum = outline.spec.contributions_per_step();
-  if (std::max(quorum, 1) == course.settings().rounds.quorum || (quorum == 0 && course.has_feed()))
+  if (std::max(quorum, 1) == course.settings().rounds.quorum ||
+      (quorum == 0 && course.has_feed() && call.registry().group() != nullptr))
     outline.spec.set_contributions_per_step(course.outline().spec.contributions_per_step());
   std::string differences = outline.DifferencesFrom(course.outline());
   call.ReleaseCore();
@@ -97,7 +98,7 @@ absl::Status Act(Call& call, std::string_view name, v1::Job& response, absl::Fun
   return Describe(call, name, *job, /*with_definition=*/false, response);
 }
 
-// Once this returns, no member of a group shows the job as it was before.
+// Once this returns, every member of a group has the change, though one that is voting on a step shows it after that.
 absl::Status Change(Call& call, std::string_view name, std::string_view action, v1::Job& response,
                     absl::FunctionRef<absl::Status(Job&)> change) {
   EDDY_RETURN_IF_ERROR(RequireLeader(call, action));

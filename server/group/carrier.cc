@@ -74,14 +74,15 @@ absl::Status Carrier::Broadcast(Channel& channel, Tensor& tensor, absl::Status& 
 
 absl::Status Carrier::Sum(Channel& channel, const absl::Status& ready, absl::Span<const Tensor> vectors,
                           runtime::Context& context) {
+  EDDY_RETURN_IF_ERROR(channel.Agree(ready));
   // All jobs share the collective, so all members must use it in one order: that in which the leader takes its turns.
   if (collective_ != nullptr && group_.leads()) {
     absl::MutexLock lock(turn_);
-    EDDY_RETURN_IF_ERROR(channel.Agree(ready));
+    EDDY_RETURN_IF_ERROR(channel.Agree(absl::OkStatus()));
     return SumOnDevice(vectors);
   }
-  EDDY_RETURN_IF_ERROR(channel.Agree(ready));
   if (collective_ != nullptr) {
+    EDDY_RETURN_IF_ERROR(channel.Agree(absl::OkStatus()));
     absl::MutexLock lock(turn_);
     return SumOnDevice(vectors);
   }

@@ -1,6 +1,10 @@
 #include "server/group/mpi_library.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <cstdlib>
+#include <filesystem>
 #include <numeric>
 #include <thread>
 
@@ -12,7 +16,16 @@
 namespace eddy::server {
 namespace {
 
-absl::StatusOr<MpiLibrary::Api> LoadMpi(absl::Span<const std::string> folders) {
+// Where the library of the Open MPI that has launched this process would be. Not every launcher has its children look
+// there.
+std::string LaunchersFolder() {
+  std::error_code error;
+  const std::filesystem::path parent = std::filesystem::read_symlink(absl::StrCat("/proc/", getppid(), "/exe"), error);
+  return error ? "" : parent.parent_path().parent_path() / "lib";
+}
+
+absl::StatusOr<MpiLibrary::Api> LoadMpi(std::vector<std::string> folders) {
+  if (std::string folder = LaunchersFolder(); !folder.empty()) folders.push_back(std::move(folder));
   MpiLibrary::Api api;
   kernels::LibraryLoader loader(folders);
   // Its plug-ins look for its symbols among the process's.
@@ -44,7 +57,7 @@ MPI_Datatype MpiLibrary::Api::TypeOf(ir::DType dtype) const {
 
 absl::StatusOr<std::unique_ptr<MpiLibrary>> MpiLibrary::Start(absl::Span<const std::string> folders) {
   auto mpi = std::make_unique<MpiLibrary>();
-  EDDY_ASSIGN_OR_RETURN(mpi->api_, LoadMpi(folders));
+  EDDY_ASSIGN_OR_RETURN(mpi->api_, LoadMpi({folders.begin(), folders.end()}));
   int level = MPI_THREAD_SINGLE;
   if (mpi->api_.MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &level) != MPI_SUCCESS)
     return absl::FailedPreconditionError("Open MPI does not start");
@@ -53,6 +66,12 @@ absl::StatusOr<std::unique_ptr<MpiLibrary>> MpiLibrary::Start(absl::Span<const s
       mpi->Call([](const Api& api) { return api.MPI_Comm_set_errhandler(api.world, api.errors_return); }));
   EDDY_RETURN_IF_ERROR(mpi->Call([&](const Api& api) { return api.MPI_Comm_rank(api.world, &mpi->rank_); }));
   EDDY_RETURN_IF_ERROR(mpi->Call([&](const Api& api) { return api.MPI_Comm_size(api.world, &mpi->size_); }));
+  // A library that cannot talk to the launcher takes each process for a group of its own.
+  if (const char* launched = std::getenv("OMPI_COMM_WORLD_SIZE"); launched && launched != absl::StrCat(mpi->size_)) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("mpirun has started ", Printable(launched), " processes, but its library finds ", mpi->size_,
+                     "; give --mpi_path the folder of the libmpi that goes with this mpirun"));
+  }
   return mpi;
 }
 
@@ -73,33 +92,61 @@ absl::Status MpiLibrary::Call(absl::FunctionRef<int(const Api&)> call) {
   return Check(call(api_));
 }
 
-absl::Status MpiLibrary::Await(MPI_Request& request, Wait wait) {
+absl::Status MpiLibrary::Await(MPI_Request request, Wait wait) {
   // A wait that is not busy ends late by a sixteenth of its length, within these bounds.
   constexpr absl::Duration kShortestNap = absl::Microseconds(20), kLongestNap = absl::Milliseconds(5);
+  // The more there are that wait, the sooner each stops polling, since a poll costs time for them all.
+  constexpr absl::Duration kPollingInAll = absl::Seconds(4);
+  Waiter waiter;
+  absl::MutexLock lock(mutex_);
+  EDDY_RETURN_IF_ERROR(fault_);
+  waiters_.push_back(&waiter);
+  requests_.push_back(request);
   absl::Duration waited;
-  for (absl::Time before = absl::Now();;) {
+  for (absl::Time before = absl::Now(); !waiter.is_done;) {
+    EDDY_RETURN_IF_ERROR(fault_);
     const absl::Time now = absl::Now();
+    if (last_poll_ <= before || last_poll_ > now) EDDY_RETURN_IF_ERROR(Poll(now));
     // Time for which this process was suspended, perhaps with all the others, does not count.
     waited += std::clamp(now - std::exchange(before, now), absl::ZeroDuration(), absl::Milliseconds(500));
-    {
-      absl::MutexLock lock(mutex_);
-      EDDY_RETURN_IF_ERROR(fault_);
-      int is_done = 0;
-      EDDY_RETURN_IF_ERROR(Check(api_.MPI_Test(&request, &is_done, MPI_STATUS_IGNORE)));
-      if (is_done != 0) return absl::OkStatus();
-      // MPI fails only those who wait for the lost member itself.
-      if (now >= next_count_) {
-        next_count_ = now + absl::Milliseconds(100);
-        EDDY_RETURN_IF_ERROR(CheckNoneLost());
-      }
-      if (waited > wait.patience)
-        return SetFault(absl::StrCat("a member has not answered for ", absl::FormatDuration(wait.patience)));
+    if (waiter.is_done) break;
+    if (waited > wait.patience)
+      return SetFault(absl::StrCat("a member has not answered for ", absl::FormatDuration(wait.patience)));
+    if (wait.is_busy) {
+      mutex_.unlock();
+      std::this_thread::yield();
+      mutex_.lock();
+    } else if (wait.patience == absl::InfiniteDuration() && waited * std::ssize(waiters_) > kPollingInAll) {
+      waiter.wake.Wait(&mutex_);
+    } else {
+      waiter.wake.WaitWithTimeout(&mutex_, std::clamp(waited / 16, kShortestNap, kLongestNap));
     }
-    wait.is_busy ? std::this_thread::yield() : absl::SleepFor(std::clamp(waited / 16, kShortestNap, kLongestNap));
   }
+  return absl::OkStatus();
+}
+
+absl::Status MpiLibrary::Poll(absl::Time now) {
+  last_poll_ = now;
+  std::vector<int> done(requests_.size());
+  int count = 0;
+  EDDY_RETURN_IF_ERROR(Check(api_.MPI_Testsome(static_cast<int>(requests_.size()), requests_.data(), &count,
+                                               done.data(), MPI_STATUSES_IGNORE)));
+  done.resize(std::max(count, 0));
+  std::ranges::sort(done, std::greater());
+  for (const int i : done) {
+    waiters_[i]->is_done = true;
+    waiters_[i]->wake.Signal();
+    waiters_.erase(waiters_.begin() + i);
+    requests_.erase(requests_.begin() + i);
+  }
+  // MPI fails only those who wait for the lost member itself.
+  if (count > 0 || now < next_count_) return absl::OkStatus();
+  next_count_ = now + absl::Milliseconds(100);
+  return CheckNoneLost();
 }
 
 absl::Status MpiLibrary::fault() const {
+  if (!has_fault_) return absl::OkStatus();
   absl::MutexLock lock(mutex_);
   return fault_;
 }
@@ -111,6 +158,8 @@ absl::Status MpiLibrary::Break(std::string_view cause) {
 
 absl::Status MpiLibrary::SetFault(std::string_view cause) {
   if (fault_.ok()) fault_ = Error(Reason::kGroupBroken, "the group has stopped: ", cause);
+  has_fault_ = true;
+  for (Waiter* each : std::exchange(waiters_, {})) each->wake.Signal();
   return fault_;
 }
 

@@ -4,6 +4,7 @@
 
 #include <mpi.h>
 
+#include <atomic>
 #include <memory>
 #include <string>
 #include <vector>
@@ -20,7 +21,7 @@
   X(MPI_Init_thread) X(MPI_Finalize) X(MPI_Error_string) X(MPI_Comm_set_errhandler) X(MPI_Comm_rank)                \
   X(MPI_Comm_size) X(MPI_Comm_idup) X(MPI_Comm_free) X(MPI_Comm_group) X(MPI_Group_size)                            \
   X(MPI_Group_translate_ranks) X(MPI_Group_free) X(MPI_Iallgather) X(MPI_Iallgatherv) X(MPI_Iallreduce)             \
-  X(MPI_Ibcast) X(MPI_Test)
+  X(MPI_Ibcast) X(MPI_Testsome)
 // clang-format on
 
 namespace eddy::server {
@@ -49,6 +50,7 @@ class MpiLibrary {
   struct Wait {
     // For when all members are known to be at it: bytes move only while it is polled.
     bool is_busy = false;
+    // A long wait with no limit leaves the polling to those that have one, of which there must always be some.
     absl::Duration patience = absl::InfiniteDuration();
   };
 
@@ -66,13 +68,19 @@ class MpiLibrary {
 
   // Every error of these two is the fault.
   absl::Status Call(absl::FunctionRef<int(const Api&)> call);
-  absl::Status Await(MPI_Request& request, Wait wait);
+  absl::Status Await(MPI_Request request, Wait wait);
 
   absl::Status fault() const;
   // Returns the fault, which this is only if it is the first.
   absl::Status Break(std::string_view cause);
 
  private:
+  struct Waiter {
+    absl::CondVar wake;
+    bool is_done = false;
+  };
+
+  absl::Status Poll(absl::Time now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status Check(int code) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status CheckNoneLost() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status SetFault(std::string_view cause) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -82,7 +90,11 @@ class MpiLibrary {
   std::vector<std::string> hosts_;
   mutable absl::Mutex mutex_;
   absl::Status fault_ ABSL_GUARDED_BY(mutex_);
-  absl::Time next_count_ ABSL_GUARDED_BY(mutex_);
+  std::atomic<bool> has_fault_ = false;
+  // Each waiter's request is at its position.
+  std::vector<Waiter*> waiters_ ABSL_GUARDED_BY(mutex_);
+  std::vector<MPI_Request> requests_ ABSL_GUARDED_BY(mutex_);
+  absl::Time last_poll_ ABSL_GUARDED_BY(mutex_), next_count_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace eddy::server

@@ -36,19 +36,23 @@ absl::StatusOr<Job::Pointer> Job::Create(const Key& key, const v1::JobSpec& spec
   *status.mutable_create_time() = EncodeTime(absl::Now());
   const Pointer job(new Job(work, std::move(course), std::move(status), std::move(state)));
   absl::MutexLock lock(job->mutex_);
-  // They wait for the lock. Once the job is on disk, nothing may fail.
+  // They wait for the lock.
   EDDY_RETURN_IF_ERROR(job->StartThreads());
   job->SetState(start.is_paused ? v1::Job::STATE_PAUSED : v1::Job::STATE_RUNNING);
-  if (carrier != nullptr) EDDY_RETURN_IF_ERROR(job->Replicate(*carrier, spec, work));
-  if (folder == nullptr) return job;
-  EDDY_ASSIGN_OR_RETURN(Cut cut, job->MakeCut());
-  EDDY_ASSIGN_OR_RETURN(auto archive, Archive::Create(*folder, key, spec, *job->course_, cut, work));
-  job->id_ = archive->id();
-  job->archive_ = std::move(archive);
-  job->status_ = cut.status;
-  job->saved_ = {0, 0, cut.status.cursor()};
-  job->Announce();
-  return job;
+  if (folder != nullptr) {
+    EDDY_ASSIGN_OR_RETURN(Cut cut, job->MakeCut());
+    EDDY_ASSIGN_OR_RETURN(auto archive, Archive::Create(*folder, key, spec, *job->course_, cut, work));
+    job->id_ = archive->id();
+    job->archive_ = std::move(archive);
+    job->status_ = cut.status;
+    job->saved_ = {0, 0, cut.status.cursor()};
+  }
+  // This comes last, since the replicas are in use at once, and their orders must not find the lock held for long.
+  const absl::Status replicated = carrier != nullptr ? job->Replicate(*carrier, spec, work) : absl::OkStatus();
+  if (replicated.ok()) return job;
+  if (folder != nullptr)
+    EDDY_RETURN_IF_ERROR(folder->Change([&](StateFolder::Transaction& change) { change.RemoveItem(job->id_); }));
+  return replicated;
 }
 
 absl::StatusOr<Job::Pointer> Job::Load(StateFolder& folder, ExampleReader& examples, Carrier* carrier, int64_t id,

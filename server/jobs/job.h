@@ -152,6 +152,7 @@ class Job {
   void AnnounceRound(int64_t step) EDDY_LOCKED;
   void Hear(const talk::Order& order);
   void Follow() EDDY_LOCKED;
+  void FollowGuests(const v1::Job& leaders) EDDY_LOCKED;
   void FollowCheckpoints(const v1::Job& leaders) EDDY_LOCKED;
 
   // job_checkpoints.cc

@@ -79,6 +79,8 @@ void Job::SaveInBackground() {
   absl::MutexLock lock(mutex_);
   const absl::Duration every = course_->settings().checkpoints.every;
   for (absl::Time next = absl::Now() + every; id_ != 0 && !is_stopping_;) {
+    // A cut would share the tables that the step is about to write in place.
+    if (is_voting_) next = std::max(next, absl::Now() + absl::Milliseconds(10));
     if (!to_save_.has_value() && absl::Now() >= next) {
       if (status_.step() > saved_.step || has_failed_to_save_) SaveSoon();
       next = absl::Now() + every;
@@ -109,7 +111,7 @@ void Job::Shelve(absl::Span<const Pointer> jobs) {
   for (const Pointer& job : jobs) {
     Work briefly(job->resources_, job->tenant_,
                  [&] { return absl::Now() < deadline ? absl::OkStatus() : absl::DeadlineExceededError(""); });
-    if (job->id_ != 0) job->Read(briefly).IgnoreError();
+    if (job->id_ != 0 || job->team_ != nullptr) job->Read(briefly).IgnoreError();
     job->Interrupt();
   }
   for (const Pointer& job : jobs) {

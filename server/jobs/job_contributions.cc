@@ -99,7 +99,7 @@ absl::StatusOr<training::Contribution> Job::Compute(const Offer& offer, Rounds::
       result = status.ok() ? offer.compute(weights, course_->KeyOf(step, distinction.value()), own.context()) : status;
       weights = {};
       // It would spoil the step of the others.
-      if (result.ok() && course_->settings().rounds.quorum > 1) {
+      if (result.ok() && (course_->settings().rounds.quorum > 1 || share().count > 1)) {
         if (const absl::Status finite = course_->trainer().CheckFinite(*result, own.context()); !finite.ok())
           result = finite;
       }

@@ -50,12 +50,12 @@ void Job::Train() {
     const bool evaluates = is_evaluation_due(), is_done = !evaluates && course_->IsOver(status_.step());
     if (is_done && !follows()) {
       Finish();
-    } else if (is_done || (team_ != nullptr && team_->is_over())) {
+    } else if (is_done || (team_ != nullptr && (team_->is_over() || team_->is_behind()))) {
       changed_.Wait(&mutex_);
     } else if (!evaluates && !course_->has_feed() && !rounds_.has_work()) {
       changed_.WaitWithDeadline(&mutex_, rounds_.deadline());
     } else if (const absl::Status status = evaluates ? Evaluate() : Advance(); !status.ok()) {
-      if (is_interrupted_ || (team_ != nullptr && team_->IsCalledOff(status))) continue;
+      if (is_interrupted_ || follows() || (team_ != nullptr && team_->IsCalledOff(status))) continue;
       // A round's gradients may themselves take the memory that its step needs.
       const bool is_repeat = std::exchange(failed_step_, status_.step() + 1) == status_.step() + 1;
       is_hopeless_ = IsFaultOfInputs(status) || (is_repeat && !course_->has_feed());
@@ -134,8 +134,12 @@ absl::Status Job::SumOpenRound() {
     part = SumUp(std::move(round), {}, *course_, share(), work);
   }
   if (is_interrupted_) return absl::OkStatus();
-  // The others hear of an error when they come to the step.
-  if (!part.ok()) return team_ == nullptr ? part.status() : StepWithTeam([&](auto&&...) { return part; });
+  if (!part.ok() && team_ == nullptr) return part.status();
+  if (!part.ok()) {
+    // The others hear of it when they come to the step.
+    AnnounceRound(status_.step() + 1);
+    return StepWithTeam([&](auto&&...) { return part; });
+  }
   Rounds::Round& open = rounds_.oldest();
   open.tally = std::move(part->tally);
   open.unsummed.erase(open.unsummed.begin(), open.unsummed.begin() + summed);

@@ -7,11 +7,18 @@
 namespace eddy::server {
 
 absl::Status Job::Replicate(Carrier& carrier, const v1::JobSpec& spec, Work& work) {
+  // Without its team the job must do nothing.
+  is_stopping_ = true;
+  // For its copies on the way, which the other members have for no longer than this one.
+  const auto bytes = static_cast<int64_t>(2 * spec.SpaceUsedLong() + 3 * spec.ByteSizeLong());
+  EDDY_ASSIGN_OR_RETURN(const kernels::Reservation room, kernels::Reservation::Make(tenant_.memory, bytes));
   EDDY_ASSIGN_OR_RETURN(team_, Team::Found(carrier, {tenant_.name, status_.name()}));
   team_->Listen([this](const talk::Order& order) { Hear(order); });
   const Cut whole = {status_, *state_, ledger_.journal().Copy(0, status_.contribution_count()),
                      events_.journal().Copy(0, events_.cursor())};
-  return team_->Form(SendReplica(*team_, spec, *course_, whole, work));
+  EDDY_RETURN_IF_ERROR(team_->Form(SendReplica(*team_, spec, *course_, whole, work)));
+  is_stopping_ = false;
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Job::Pointer> Job::Join(std::shared_ptr<Team> team, Replica replica, Work& work) {
@@ -28,7 +35,7 @@ absl::StatusOr<Job::Pointer> Job::Join(std::shared_ptr<Team> team, Replica repli
 }
 
 void Job::Announce() {
-  if (team_ != nullptr && team_->leads()) team_->Announce(status_);
+  if (team_ != nullptr && team_->leads()) team_->Announce(status_, is_hopeless_ ? failed_step_ : 0);
 }
 
 void Job::AnnounceRound(int64_t step) {
@@ -39,29 +46,34 @@ void Job::Hear(const talk::Order& order) {
   absl::MutexLock lock(mutex_);
   if (order.has_begun_step()) {
     rounds_.BeginTimeout(order.begun_step(), absl::Now());
-    changed_.SignalAll();
   } else if (follows()) {
+    FollowGuests(order.standing().status());
     unheeded_.push_back(order.standing());
     if (!is_voting_) Follow();
   }
+  changed_.SignalAll();
 }
 
 void Job::Follow() {
   for (const talk::Order::Standing& standing : std::exchange(unheeded_, {})) {
     const v1::Job& leaders = standing.status();
     team_->EnterTerm(standing.term());
+    failed_step_ = standing.hopeless_step();
+    is_hopeless_ = failed_step_ > 0;
     // This member may be a moment from the end of that meeting.
     if (is_evaluation_due() && leaders.last_evaluation().step() == status_.step())
       RecordEvaluation(leaders.last_evaluation());
     FollowCheckpoints(leaders);
-    if (!std::ranges::is_permutation(leaders.shared_with(), status_.shared_with())) {
-      *status_.mutable_shared_with() = leaders.shared_with();
-      v1::JobEvent event;
-      event.mutable_sharing();
-      Log(std::move(event));
-    }
     if (leaders.state() != status_.state()) SetState(leaders.state(), DecodeStatus(leaders.error()));
   }
+}
+
+void Job::FollowGuests(const v1::Job& leaders) {
+  if (std::ranges::is_permutation(leaders.shared_with(), status_.shared_with())) return;
+  *status_.mutable_shared_with() = leaders.shared_with();
+  v1::JobEvent event;
+  event.mutable_sharing();
+  Log(std::move(event));
 }
 
 void Job::FollowCheckpoints(const v1::Job& leaders) {

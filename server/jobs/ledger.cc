@@ -27,12 +27,18 @@ absl::StatusOr<Journal::Entry> Ledger::NewEntry(const v1::Contribution& contribu
   return journal_.NewEntry(0, contribution.SerializeAsString(), 2 * sizeof(id) + id.size());
 }
 
-void Ledger::Append(Journal::Entry entry) {
+void Ledger::Forget(const Journal::Entry& entry) {
+  const auto found = by_id_.find(Parsed(entry).request_id());
+  if (found != by_id_.end() && found->second == entry.position) by_id_.erase(found);
+}
+
+void Ledger::Append(Journal::Entry entry, bool is_own) {
   entry.position = ++count_;
-  if (const std::string id = Parsed(entry).request_id(); !id.empty()) by_id_[id] = count_;
+  if (const std::string id = Parsed(entry).request_id(); !id.empty() && (is_own || !by_id_.contains(id)))
+    by_id_[id] = count_;
   journal_.Append(std::move(entry));
   if (std::ssize(journal_.entries()) > kWindow) {
-    by_id_.erase(Parsed(journal_.entries().front()).request_id());
+    Forget(journal_.entries().front());
     journal_.DropOldest();
   }
 }
@@ -57,7 +63,7 @@ void Ledger::Insert(int64_t count, Journal::Entries entries) {
   // Some of the later ones may be forgotten already, and still have their numbers.
   const int64_t total = count_ + std::ssize(entries);
   Journal::Entries later = TakeAfter(count);
-  for (Journal::Entry& each : entries) Append(std::move(each));
+  for (Journal::Entry& each : entries) Append(std::move(each), /*is_own=*/false);
   count_ = total - std::ssize(later);
   for (Journal::Entry& each : later) Append(std::move(each));
 }
@@ -66,7 +72,7 @@ Journal::Entries Ledger::TakeAfter(int64_t count) {
   Journal::Entries taken;
   for (count_ = count; !journal_.entries().empty() && journal_.entries().back().position > count;) {
     taken.push_front(journal_.TakeNewest());
-    by_id_.erase(Parsed(taken.front()).request_id());
+    Forget(taken.front());
   }
   return taken;
 }

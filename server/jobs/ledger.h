@@ -36,7 +36,9 @@ class Ledger {
 
  private:
   absl::StatusOr<Journal::Entry> NewEntry(const v1::Contribution& contribution) const;
-  void Append(Journal::Entry entry);
+  // Another ledger's entry does not take an id from one of its own.
+  void Append(Journal::Entry entry, bool is_own = true);
+  void Forget(const Journal::Entry& entry);
   Journal::Entries TakeAfter(int64_t count);
 
   Journal journal_;

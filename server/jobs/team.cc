@@ -126,14 +126,11 @@ void Team::Post(talk::Order order) {
   group().Post(std::move(order));
 }
 
-void Team::EnterTerm(int64_t term) {
-  for (int64_t known = term_; known < term && !term_.compare_exchange_weak(known, term);) continue;
-}
-
-void Team::Announce(const v1::Job& status) {
+void Team::Announce(const v1::Job& status, int64_t hopeless_step) {
   talk::Order order;
   *order.mutable_standing()->mutable_status() = status;
   order.mutable_standing()->set_term(term_);
+  order.mutable_standing()->set_hopeless_step(hopeless_step);
   Post(std::move(order));
 }
 
@@ -149,8 +146,7 @@ absl::StatusOr<std::vector<talk::Report>> Team::Meet(int64_t term, const absl::S
   if (!error.ok()) *own.mutable_error() = EncodeStatus(error);
   EDDY_ASSIGN_OR_RETURN(std::vector<talk::Report> reports, channel_->Exchange(own));
   if (std::ranges::any_of(reports, &talk::Report::leaves)) has_parted_ = true;
-  // The order that begins the leader's term may be yet to come.
-  EnterTerm(reports[0].term());
+  leaders_term_ = reports[0].term();
   if (has_parted_ || std::ranges::count(reports, term, &talk::Report::term) < std::ssize(reports)) return GivingUp();
   for (int rank = 0; rank < std::ssize(reports); ++rank)
     EDDY_RETURN_IF_ERROR(WithContext(DecodeStatus(reports[rank].error()), group().NameOf(rank)));

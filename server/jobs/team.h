@@ -55,8 +55,10 @@ class Team {
   void Dismiss();
 
   int64_t term() const { return term_; }
-  void EnterTerm(int64_t term);
-  void Announce(const v1::Job& status);
+  void EnterTerm(int64_t term) { term_ = term; }
+  // Whether a meeting has shown that the leader is in a later term, whose order is yet to come.
+  bool is_behind() const { return term_ < leaders_term_; }
+  void Announce(const v1::Job& status, int64_t hopeless_step);
   void AnnounceRound(int64_t step);
 
   // No meeting can be had: it is not formed, a member has left, or the group has stopped.
@@ -87,7 +89,7 @@ class Team {
   std::unique_ptr<Channel> channel_;
   bool has_answered_ = false;
   std::atomic<bool> is_formed_ = false, has_parted_ = false, is_dismissed_ = false;
-  std::atomic<int64_t> term_ = 0, announced_round_ = 0;
+  std::atomic<int64_t> term_ = 0, leaders_term_ = 0, announced_round_ = 0;
 };
 
 }  // namespace eddy::server

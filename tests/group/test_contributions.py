@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import numpy as np
 import pytest
+from tests.harness.waiting import eventually
 from tests.jobs.models import SLOPE, events_of, w_of
 
 import eddy
@@ -85,6 +86,18 @@ def test_every_member_learns_the_others_request_ids_at_the_step(pair):
         assert [job.last_contribution(prefix).request_id for prefix in ("a-", "b-")] == ["a-2", "b-2"]
 
 
+def test_an_id_that_two_members_took_can_still_be_retried_on_each(pair):
+    jobs = replicas(pair)
+    for _ in range(2):
+        assert [job.contribute({"x": [x]}, request_id="same") for job, x in zip(jobs, [1.0, 3], strict=True)] == [1, 1]
+        assert [w_of(job) for job in jobs] == [-2, -2]
+
+
+def test_a_contribution_that_would_spoil_the_others_step_is_refused(pair):
+    with pytest.raises(eddy.InvalidArgumentError, match="not finite"):
+        replicas(pair)[1].contribute({"x": [np.nan]})
+
+
 def test_batches_without_ids_get_other_random_keys_on_each_member(pair):
     def loss(w, key):
         noise = eddy.astype(eddy.random.normal(key, ()), "f64")
@@ -106,11 +119,14 @@ def test_a_step_that_fails_fails_everywhere_and_is_skipped_on_resuming(pair):
         return {"w": parameters["w"] - gradients["w"]}, state
 
     jobs = replicas(pair, optimizer=eddy.optim.Custom(update))
-    for job in jobs:
-        job.contribute({"x": [20.0]})
-    for job in jobs:
+    # Only the mean is too steep, so a member that did not skip would make a step of its own.
+    for step in range(1, 21):
+        for job, x in zip(jobs, [30.0, 1.0], strict=True):
+            job.contribute({"x": [x]})
         with pytest.raises(eddy.FailedPreconditionError, match=r"member 0 .*too steep"):
-            job.wait(1, timeout=60)
-    jobs[0].resume()
-    assert [job.contribute({"x": [x]}) for job, x in zip(jobs, [1.0, 3.0], strict=True)] == [2, 2]
-    assert [(w_of(job), job.status().skipped_steps) for job in jobs] == [(-2, 1)] * 2
+            jobs[step % 2].wait(step, timeout=60)
+        eventually(lambda: jobs[0].status().state == "failed")
+        jobs[0].resume()
+        assert [job.wait(step, timeout=60).skipped_steps for job in jobs] == [step, step]
+    assert [job.contribute({"x": [x]}) for job, x in zip(jobs, [1.0, 3.0], strict=True)] == [21, 21]
+    assert [(w_of(job), job.status().skipped_steps) for job in jobs] == [(-2, 20)] * 2

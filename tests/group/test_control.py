@@ -62,8 +62,20 @@ def test_a_name_can_be_used_again_at_once_and_nothing_is_left_behind(group):
     eventually(lambda: not any(client.jobs() or client.info().memory_used for client in group.clients[1:]))
 
 
+def test_many_jobs_that_wait_for_a_member_hold_up_no_other(start):
+    group = start(2)
+    for number in range(300):
+        group.leader.create_job(str(number), SLOPE, optimizer=SGD).contribute({"x": [1.0]})
+    for name in ["0", "299"]:
+        job = group.clients[1].job(name)
+        job.wait(job.contribute({"x": [3.0]}), timeout=60)
+        assert w_of(job) == -2
+    group.stop()
+
+
 def test_a_job_that_one_member_has_no_room_for_is_refused_by_name(launcher, launch):
-    group = launch(launcher.member(), launcher.member("--memory_limit=4000000"), launcher.member()).connect()
+    leader = launcher.member(f"--state_dir={launcher.folder() / 'state'}")
+    group = launch(leader, launcher.member("--memory_limit=4000000"), launcher.member()).connect()
     large = eddy.trace(lambda w: eddy.sum(w), {}, parameters={"w": np.ones(1 << 20)})
     with pytest.raises(eddy.ResourceExhaustedError, match=r"^member 1 \(on .*memory"):
         group.leader.create_job("job", large, optimizer=SGD)

@@ -54,6 +54,7 @@ def test_the_others_name_a_member_that_is_killed_and_a_new_group_finishes_the_jo
     assert any(f"member {victim} (on" in line for line in errors)
 
     group = start(next_size, state)
+    begin(group.leader)
     assert_close(weights_of(group), expected, tolerance=1e-7)
     (restore,) = [event for event in group.clients[-1].job("job").watch() if isinstance(event, eddy.RestoreEvent)]
     assert 10 <= restore.step < EPOCHS
@@ -77,7 +78,7 @@ def test_without_fault_tolerance_mpirun_ends_them_all_and_one_server_can_finish(
     # The number of batches to a step, which was left to the first group's size, stays with the job.
     alone = start(1, state)
     assert alone.leader.info().group is None
-    begin(alone.leader)
+    begin(alone.leader, contributions_per_step=4)
     assert_close(weights_of(alone), expected, tolerance=1e-7)
 
 
@@ -103,6 +104,19 @@ def test_stopping_any_member_stops_all_and_loses_no_step(start, state, rank):
         job = client.job("job")
         assert (w_of(job), client.job("paused").status().state) == (-3, "paused")
         assert (job.last_contribution("b").durable, job.last_contribution("c")) == (True, None)
+
+
+def test_a_round_that_is_complete_everywhere_gets_its_step_before_a_stop(start, state):
+    def update(parameters, gradients, state, step, learning_rate):
+        slow = eddy.fori_loop(0, 20, lambda _, x: eddy.tanh(x), gradients["w"] + eddy.arange(500_000, dtype="f64"))
+        return {"w": parameters["w"] - gradients["w"] * eddy.sign(eddy.sum(slow))}, state
+
+    group = start(2, state, "--shutdown_grace=0s")
+    group.leader.create_job("job", SLOPE, optimizer=eddy.optim.Custom(update))
+    for job in [client.job("job") for client in group.clients] * 2:
+        job.contribute({"x": [1.0]})
+    group.stop()
+    assert w_of(start(1, state).leader.job("job")) == -2
 
 
 def test_a_checkpoint_makes_every_members_contributions_durable(start, state):

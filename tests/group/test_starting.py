@@ -73,6 +73,16 @@ def test_members_on_one_machine_take_consecutive_ports_and_share_its_cores_and_m
     group.stop()
 
 
+def test_a_member_finds_the_library_of_its_launcher(launcher, launch):
+    member = ["env", f"LD_LIBRARY_PATH={launcher.toolchain}/lib", *launcher.member()]
+    assert launch(member, member).connect().leader.info().group.rank == 0
+
+
+def test_a_library_that_does_not_find_the_others_is_an_error(launcher, launch):
+    errors = refusals(launch(["env", "OMPI_COMM_WORLD_SIZE=2", *launcher.member()]))
+    assert "mpirun has started 2 processes, but its library finds 1; give --mpi_path" in errors[0]
+
+
 def test_servers_under_mpirun_can_stay_apart(start):
     assert [client.info().group for client in start(2, "--group=none").clients] == [None, None]
 

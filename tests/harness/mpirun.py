@@ -34,7 +34,7 @@ class Launcher:
         self._user = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
         self._root.chmod(0o755)
         self._mpi = self.reachable(os.environ["EDDY_OPEN_MPI"])
-        self._toolchain = self.reachable(os.environ["EDDY_TOOLCHAIN"])
+        self.toolchain = self.reachable(os.environ["EDDY_TOOLCHAIN"])
         self.eddyd = self.reachable(shutil.which("eddyd"))
 
     def close(self):
@@ -62,10 +62,10 @@ class Launcher:
         """Runs a command as the members' user, with mpirun and eddyd on its PATH."""
         scratch = str(self.folder())
         variables = {"HOME": scratch, "TMPDIR": scratch, "PATH": f"{self._mpi}/bin:{self.eddyd.parent}:{os.defpath}"}
-        variables |= {"EDDY_DEVICE": "cpu", "EDDY_TOOLCHAIN": str(self._toolchain)}
+        variables |= {"EDDY_DEVICE": "cpu", "EDDY_TOOLCHAIN": str(self.toolchain)}
         if self._user is not None:
             variables |= dict.fromkeys(["OPAL_PREFIX", "PRTE_PREFIX", "PMIX_PREFIX"], str(self._mpi))
-            variables["LD_LIBRARY_PATH"] = f"{self._toolchain}/lib"
+            variables["LD_LIBRARY_PATH"] = f"{self.toolchain}/lib"
             options |= {"user": self._user.pw_uid, "group": self._user.pw_gid, "extra_groups": []}
         return subprocess.Popen(command, env=variables | (environment or {}), cwd=scratch, text=True, **options)
 
