@@ -27,6 +27,8 @@ TEST(Compiler, CompilesOneSourceOnce) {
 TEST(Compiler, ForgetsWhatWasNotAskedForLongestButKeepsItCallable) {
   Compiler compiler(100'000);
   const auto first = compiler.Request(Adding(0));
+  // Only what has been compiled can be forgotten.
+  EXPECT_EQ(Call(*first, 1), 1);
   std::weak_ptr<const Compilation> second;
   for (int number = 1; number < 30; ++number) {
     const auto other = compiler.Request(Adding(number));
