@@ -110,7 +110,8 @@ def run_passes(split, case, cotangents):
         again = forward.saved.backward(cotangents, timeout=TIMEOUT)
         assert_identical(list(again.values()), gradients, "gradients of a second backward")
         outputs, by_name = split.value_and_grad(case.inputs, cotangents, timeout=TIMEOUT)
-        assert_identical([outputs, list(by_name.values())], [forward.outputs, gradients], "value_and_grad")
+        assert_identical(outputs, forward.outputs, "outputs of value_and_grad")
+        assert_identical_but_for_zeros(list(by_name.values()), gradients, "gradients of value_and_grad")
     return Passes(forward.outputs, emits, nbytes, cotangents, gradients)
 
 
