@@ -90,12 +90,6 @@ cc_library(
 )
 """
 
-def _cudnn_frontend_impl(ctx):
-    ctx.symlink(ctx.os.environ.get("EDDY_CUDNN_FRONTEND") + "/include", "include")
-    ctx.file("BUILD", _CUDNN_FRONTEND_BUILD)
-
-_cudnn_frontend = repository_rule(implementation = _cudnn_frontend_impl, environ = ["EDDY_CUDNN_FRONTEND"])
-
 _MPI_BUILD = """
 cc_library(
     name = "headers",
@@ -105,11 +99,16 @@ cc_library(
 )
 """
 
-def _mpi_impl(ctx):
-    ctx.symlink(ctx.os.environ.get("EDDY_MPI_HEADERS") + "/include", "include")
-    ctx.file("BUILD", _MPI_BUILD)
+def _headers_impl(ctx):
+    ctx.symlink(ctx.os.environ.get(ctx.attr.variable) + "/include", "include")
+    ctx.file("BUILD", ctx.attr.build)
 
-_mpi = repository_rule(implementation = _mpi_impl, environ = ["EDDY_MPI_HEADERS"])
+# The folder include/ of the prefix that a variable names.
+_headers = repository_rule(
+    implementation = _headers_impl,
+    attrs = {"build": attr.string(), "variable": attr.string()},
+    environ = ["EDDY_CUDNN_FRONTEND", "EDDY_MPI_HEADERS"],
+)
 
 def _stand_in_impl(ctx):
     ctx.file(ctx.attr.package + "BUILD")
@@ -128,8 +127,8 @@ def eddy_repositories():
     """Declares the repositories of the toolchain, CUDA and MPI, and stand-ins for the three that Bazel would otherwise fetch."""
     _conda(name = "conda")
     _cuda(name = "cuda")
-    _cudnn_frontend(name = "cudnn_frontend")
-    _mpi(name = "mpi")
+    _headers(name = "cudnn_frontend", build = _CUDNN_FRONTEND_BUILD, variable = "EDDY_CUDNN_FRONTEND")
+    _headers(name = "mpi", build = _MPI_BUILD, variable = "EDDY_MPI_HEADERS")
     _stand_in(
         name = "rules_cc",
         package = "cc/",
