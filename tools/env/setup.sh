@@ -44,22 +44,34 @@ install_pins() {
   "$installer/bin/python" -B "$root/tools/env/install_with_rattler.py" "$pins" "$prefix"
 }
 
+# Whether releases hold files of the environment NAME, and so need its licences.
+is_shipped() { [[ $1 == toolchain || $1 == cuda ]]; }
+
+is_installed() {
+  local name=$1 prefix=$2
+  [[ -e $prefix/.installed ]] && { ! is_shipped "$name" || [[ -d $prefix/licences ]]; }
+}
+
 # Installs the environment NAME unless it is there. DESCRIPTION tells the user what the wait is for.
 ensure_environment() {
   local name=$1 description=$2 prefix
   prefix=$(environment_prefix "$name")
-  [[ -e $prefix/.installed ]] && return
+  is_installed "$name" "$prefix" && return
   check_machine
   mkdir -p "$cache/env"
   (
     flock 9
-    [[ -e $prefix/.installed ]] && exit
+    is_installed "$name" "$prefix" && exit
     say "installing $description from conda-forge into $prefix; this happens once and takes a few minutes"
     rm -rf "$prefix"
     pins_of "$name" >"$prefix.txt"
     install_pins "$prefix.txt" "$prefix" >&2 </dev/null ||
       fail "could not install the $name environment. Check that conda-forge can be reached and that $cache has" \
         "10 GB free (EDDY_CACHE names another folder), then run this again."
+    if is_shipped "$name"; then
+      "$(environment_prefix toolchain)/bin/python" -B "$root/tools/env/keep_licences.py" "$prefix" ||
+        fail "could not copy the licences of the $name environment."
+    fi
     touch "$prefix/.installed"
   ) 9>"$prefix.lock"
 }

@@ -4,25 +4,17 @@ import json
 import shutil
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import Any
 
 # SPDX's name for the terms of SQLite, which is in the public domain. Its package has no text to pass on.
 _PUBLIC_DOMAIN = "blessing"
 
 
-def _copy_texts(package: dict[str, Any], prefix: Path, folder: Path) -> None:
-    unpacked = Path(package.get("extracted_package_dir") or package["link"]["source"], "info/licenses")
-    if unpacked.is_dir():
-        shutil.copytree(unpacked, folder)
-        return
-    installed = [name for name in package["files"] if name.startswith("share/licenses/")]
-    if not installed:
-        raise FileNotFoundError(
-            f"the licence of {package['name']} was in {unpacked}, which is gone; delete {prefix} to install it again"
-        )
-    folder.mkdir(parents=True)
-    for name in installed:
-        shutil.copy(prefix / name, folder)
+def _copy_texts(package: str, prefix: Path, folder: Path) -> None:
+    """From where tools/env/keep_licences.py put them."""
+    kept = prefix / "licences" / package
+    if not kept.is_dir():
+        raise FileNotFoundError(f"the licence of {package} is not in {kept.parent}, so its files cannot be shipped")
+    shutil.copytree(kept, folder / package)
 
 
 def copy_licences(files: Iterable[Path], prefix: Path, folder: Path, also: Collection[str] = ()) -> None:
@@ -34,7 +26,7 @@ def copy_licences(files: Iterable[Path], prefix: Path, folder: Path, also: Colle
         if package["name"] in also or not unclaimed.isdisjoint(package["files"]):
             unclaimed.difference_update(package["files"])
             if package["license"] != _PUBLIC_DOMAIN:
-                _copy_texts(package, prefix, folder / package["name"])
+                _copy_texts(package["name"], prefix, folder)
             lines.append(f"{package['name']} {package['version']} ({package['build']}): {package['license']}")
     if unclaimed:
         raise FileNotFoundError(f"no package, and so no licence, is known for {', '.join(sorted(unclaimed))}")
