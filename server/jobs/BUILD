@@ -5,6 +5,7 @@ batched_library(
     srcs = [
         "archive.cc",
         "course.cc",
+        "cut.cc",
         "event_log.cc",
         "job.cc",
         "job_checkpoints.cc",
@@ -20,6 +21,7 @@ batched_library(
     hdrs = [
         "archive.h",
         "course.h",
+        "cut.h",
         "event_log.h",
         "job.h",
         "journal.h",

@@ -1,9 +1,8 @@
 #include "server/jobs/archive.h"
 
 #include <algorithm>
-#include <limits>
+#include <functional>
 
-#include "absl/strings/strip.h"
 #include "server/jobs/ledger.h"
 #include "server/named/disk_quota.h"
 
@@ -16,36 +15,18 @@ using Role = training::Parameter::Role;
 constexpr std::string_view kDefinition = "definition", kCheckpoints = "checkpoints", kContributions = "contributions",
                            kEvents = "events";
 constexpr std::string_view kFrozen = "frozen", kTrainingData = "training", kEvaluationData = "evaluation";
-// The names of tensors start with one of these.
-constexpr std::string_view kParameter = "parameter/", kOptimizer = "optimizer/";
 
 std::string RoleOf(int64_t step) { return absl::StrCat("checkpoint ", step); }
 
-Tensors ParametersOf(const training::Weights& weights, bool frozen) {
-  Tensors tensors;
-  for (size_t i = 0; i < weights.values.size(); ++i) {
-    const training::Parameter& each = weights.parameters->all()[i];
-    if ((each.role == Role::kFrozen) == frozen)
-      tensors[absl::StrCat(kParameter, each.name)] = std::get<runtime::Tensor>(weights.values[i]);
-  }
-  return tensors;
-}
-
-training::NamedValues WithPrefix(const Tensors& tensors, std::string_view prefix) {
-  training::NamedValues values;
-  for (const auto& [name, tensor] : tensors) {
-    if (name.starts_with(prefix)) values[name.substr(prefix.size())] = tensor;
-  }
-  return values;
-}
+bool IsFrozen(Role role) { return role == Role::kFrozen; }
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Archive>> Archive::Create(StateFolder& folder, const Key& key, const v1::JobSpec& spec,
                                                          const Course& course, Cut& cut, Work& work) {
   std::unique_ptr<Archive> archive(new Archive(folder, 0));
-  EDDY_ASSIGN_OR_RETURN(const NewFile frozen, WriteWithinQuota(folder, ParametersOf(cut.state.weights, /*frozen=*/true),
-                                                               spec.ByteSizeLong(), work));
+  EDDY_ASSIGN_OR_RETURN(const NewFile frozen,
+                        WriteWithinQuota(folder, NamedParameters(cut.state, IsFrozen), spec.ByteSizeLong(), work));
   EDDY_RETURN_IF_ERROR(archive->Save(course, cut, work, [&](StateFolder::Transaction& change) {
     const int64_t id = archive->id_ = change.AddItem(kKind, key, "");
     change.Put(id, kDefinition, 0, spec.SerializeAsString());
@@ -70,10 +51,8 @@ absl::Status Archive::Save(const Course& course, Cut& cut, Work& work,
   }
   NewFile file;
   if (kept.empty() || kept.back().step < status.step()) {
-    Tensors tensors = ParametersOf(cut.state.weights, /*frozen=*/false);
-    const std::vector<training::Slot>& slots = course.trainer().optimizer().slots();
-    for (size_t i = 0; i < slots.size(); ++i)
-      tensors[absl::StrCat(kOptimizer, slots[i].name)] = std::get<runtime::Tensor>(cut.state.slots[i]);
+    Tensors tensors = NamedParameters(cut.state, std::not_fn(IsFrozen));
+    tensors.merge(NamedSlots(cut.state, course));
     EDDY_ASSIGN_OR_RETURN(file, WriteWithinQuota(folder_, tensors, record_bytes, work));
     kept.push_back({status.step(), status.contribution_count()});
   } else {
@@ -146,13 +125,8 @@ absl::StatusOr<Archive::Restored> Archive::Restore(StateFolder& folder, ExampleR
   EDDY_ASSIGN_OR_RETURN(cut.events, folder.Entries(id, kEvents));
 
   EDDY_RETURN_IF_ERROR(work.AcquireCoreToPrepare());
-  const training::NamedValues parameters = WithPrefix(tensors, kParameter);
-  EDDY_ASSIGN_OR_RETURN(restored.course, Course::Make(restored.spec, parameters, std::move(data), work.context()));
-  EDDY_ASSIGN_OR_RETURN(
-      cut.state, restored.course->trainer().StateFrom(parameters, WithPrefix(tensors, kOptimizer), work.context()));
+  EDDY_ASSIGN_OR_RETURN(restored.course, Revive(restored.spec, tensors, std::move(data), cut, work.context()));
   work.ReleaseCore();
-  cut.state.weights.step = cut.status.step();
-  cut.state.skipped_steps = cut.status.skipped_steps();
   cut.status.clear_checkpoint_steps();
   for (const Checkpoint& each : restored.archive->checkpoints_) cut.status.add_checkpoint_steps(each.step);
   if (restored.damaged.empty()) return restored;

@@ -5,18 +5,9 @@
 #include <memory>
 #include <vector>
 
-#include "server/jobs/course.h"
+#include "server/jobs/cut.h"
 
 namespace eddy::server {
-
-// A job at one moment.
-struct Cut {
-  v1::Job status;
-  training::State state;
-  // At least those since the last cut that was saved.
-  std::vector<StateFolder::Entry> contributions, events;
-  int64_t oldest_event = 0;
-};
 
 // Used by one thread at a time.
 class Archive {

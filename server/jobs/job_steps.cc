@@ -157,9 +157,7 @@ absl::Status Job::StepAlone(Summing sum) {
     const Unlocked unlocked(mutex_);
     Work work = NewWork();
     EDDY_ASSIGN_OR_RETURN(part, sum(state.weights, work));
-    if (part.tally.count > 0) {
-      EDDY_ASSIGN_OR_RETURN(update, course_->trainer().Propose(state, part.tally, work.context()));
-    }
+    EDDY_ASSIGN_OR_RETURN(update, course_->trainer().Propose(state, part.tally, work.context()));
   }
   if (is_interrupted_) return absl::OkStatus();
   EDDY_RETURN_IF_ERROR(Unshare());

@@ -5,16 +5,14 @@
 namespace eddy::server {
 namespace {
 
-enum TensorSet { kParameterSet, kSlotSet, kTrainingSet, kEvaluationSet, kSetCount };
+enum TensorSet { kStateSet, kTrainingSet, kEvaluationSet, kSetCount };
 using TensorSets = std::array<Tensors, kSetCount>;
 using RecordList = google::protobuf::RepeatedPtrField<talk::Replica::Entry>;
 
 TensorSets SetsOf(const Course& course, const training::State& state) {
   TensorSets sets;
-  for (size_t i = 0; i < state.weights.values.size(); ++i)
-    sets[kParameterSet][state.weights.parameters->all()[i].name] = std::get<runtime::Tensor>(state.weights.values[i]);
-  for (size_t i = 0; i < state.slots.size(); ++i)
-    sets[kSlotSet][course.trainer().optimizer().slots()[i].name] = std::get<runtime::Tensor>(state.slots[i]);
+  sets[kStateSet] = NamedParameters(state, [](auto) { return true; });
+  sets[kStateSet].merge(NamedSlots(state, course));
   if (course.data().training != nullptr) sets[kTrainingSet] = TensorsOf(course.data().training->data);
   if (course.data().evaluation != nullptr) sets[kEvaluationSet] = TensorsOf(course.data().evaluation->data);
   return sets;
@@ -90,15 +88,11 @@ absl::StatusOr<Replica> ReceiveReplica(Team& team, Work& work) {
   JobData data;
   EDDY_ASSIGN_OR_RETURN(data.training, ExamplesIn(sets[kTrainingSet], work.context()));
   EDDY_ASSIGN_OR_RETURN(data.evaluation, ExamplesIn(sets[kEvaluationSet], work.context()));
-  const training::NamedValues parameters(sets[kParameterSet].begin(), sets[kParameterSet].end());
-  const training::NamedValues slots(sets[kSlotSet].begin(), sets[kSlotSet].end());
   Replica replica = {.cut = {.status = message.status(),
                              .contributions = RecordsOf(message.contributions()),
                              .events = RecordsOf(message.events())}};
-  EDDY_ASSIGN_OR_RETURN(replica.course, Course::Make(message.spec(), parameters, std::move(data), work.context()));
-  EDDY_ASSIGN_OR_RETURN(replica.cut.state, replica.course->trainer().StateFrom(parameters, slots, work.context()));
-  replica.cut.state.weights.step = message.status().step();
-  replica.cut.state.skipped_steps = message.status().skipped_steps();
+  EDDY_ASSIGN_OR_RETURN(replica.course,
+                        Revive(message.spec(), sets[kStateSet], std::move(data), replica.cut, work.context()));
   return replica;
 }
 

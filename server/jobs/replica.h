@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "server/jobs/archive.h"
+#include "server/jobs/cut.h"
 #include "server/jobs/team.h"
 
 namespace eddy::server {
