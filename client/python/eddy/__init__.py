@@ -89,7 +89,7 @@ from eddy._program import Program
 from eddy._specs import ArraySpec, Spec
 from eddy._tracing.tensor import Tensor, TensorLike
 from eddy._tracing.tensor_array import TensorArray
-from eddy._tracing.trace import trace
+from eddy._trace import trace
 from eddy._version import __version__
 
 newaxis = None

@@ -1,6 +1,7 @@
 """Nested parameters: their dotted names, their tracing, and their files."""
 
 import io
+import os
 import resource
 import sys
 
@@ -158,3 +159,10 @@ def test_a_missing_package_is_named(path, monkeypatch):
     monkeypatch.setitem(sys.modules, "safetensors.numpy", None)
     with pytest.raises(ImportError, match="pip install safetensors"):
         nn.load(path)
+
+
+def test_saving_does_not_replace_a_pipe(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with pytest.raises(OSError, match="not a regular file"):
+        nn.save(pipe, {"w": np.ones(2)})
+    assert pipe.is_fifo()

@@ -17,9 +17,9 @@ from eddy._client.arguments import listing
 from eddy._command.failure import Failure
 from eddy._command.inputs import split_assignment
 from eddy._command.json_output import python_numbers, to_json
-from eddy._command.replacement import replacing, require_writable
 from eddy._command.terminal import printable, type_text
 from eddy._dtypes import Array, bfloat16
+from eddy._replacement import replacing, require_writable
 from eddy._specs import ArraySpec, Spec
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}

@@ -22,9 +22,9 @@ from eddy._command.program_files import (
     program_argument,
     write_program,
 )
-from eddy._command.replacement import replacing, require_writable
 from eddy._command.split_options import make_split, split_options
 from eddy._command.terminal import counted, printable, say, show_table, type_text, warn
+from eddy._replacement import replacing, require_writable
 
 _DRAWINGS = (".svg", ".png", ".pdf", ".dot")
 _PROGRAMS = (".eddy", ".txt", *PROTOBUF_SUFFIXES)

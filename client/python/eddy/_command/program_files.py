@@ -17,9 +17,9 @@ from eddy._client.loaded_program import LoadedProgram
 from eddy._command.failure import Failure
 from eddy._command.model_files import import_model
 from eddy._command.options import open_client
-from eddy._command.replacement import replacing
 from eddy._errors import Error, InvalidArgumentError
 from eddy._program import Program
+from eddy._replacement import replacing
 
 PROTOBUF_SUFFIXES = (".pb", ".binpb")
 PROGRAM_HELP = (

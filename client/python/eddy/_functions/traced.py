@@ -13,9 +13,9 @@ from eddy._conversion.snapshot import Snapshot
 from eddy._errors import NotFoundError
 from eddy._functions.arguments import Arguments, Sizes
 from eddy._functions.results import Result
+from eddy._trace import trace
 from eddy._tracing.source_location import type_error
 from eddy._tracing.tensor import Tensor
-from eddy._tracing.trace import trace
 
 
 class Traced:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 import os
-import secrets
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ import numpy as np
 from eddy._dtypes import BY_WIRE, Array, default_dtype, to_array
 from eddy._errors import InvalidArgumentError, TraceError
 from eddy._parameters import flatten, unflatten
+from eddy._replacement import draft_of
 from eddy._tracing.promotion import is_literal
 
 # The format's names for dtypes are Eddy's in capitals.
@@ -30,21 +30,9 @@ def save(path: str | os.PathLike[str], parameters: Mapping[str, Any]) -> None:
     """
     safetensors = _safetensors()
     arrays = {name: _stored(path, name, value) for name, value in flatten(parameters).items()}
-    target = Path(os.path.realpath(path))
-    draft = target.parent / f".eddy-{secrets.token_hex(8)}.tmp"
     try:
-        draft.touch(exist_ok=False)
-        try:
-            mode = (target if target.is_file() else draft).stat().st_mode
+        with draft_of(Path(path)) as draft:
             safetensors.numpy.save_file(arrays, draft)
-            with draft.open("r+b") as file:
-                os.fsync(file.fileno())
-            draft.chmod(mode)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     except safetensors.SafetensorError as error:
         raise OSError(f"cannot save {path}: {error}") from None
 

@@ -15,10 +15,10 @@ from eddy._importing.errors import Unsupported, bad_model, converting
 from eddy._importing.pruning import prune
 from eddy._program import Program
 from eddy._specs import ArraySpec, Spec, make_spec
+from eddy._trace import trace
 from eddy._tracing.graph import current_graph
 from eddy._tracing.promotion import to_tensor
 from eddy._tracing.tensor import Tensor
-from eddy._tracing.trace import trace
 from eddy.onnx import _parameters, _values
 from eddy.onnx._interpreter import MISSING, Blocked, Interpreter
 from eddy.onnx._model import Initializer, Model, ModelLike

@@ -14,10 +14,10 @@ from eddy._importing.errors import bad_model
 from eddy._importing.pruning import prune
 from eddy._program import Program
 from eddy._specs import Spec
+from eddy._trace import trace
 from eddy._tracing.graph import current_graph
 from eddy._tracing.tensor import Tensor
 from eddy._tracing.tensor_array import Traced
-from eddy._tracing.trace import trace
 from eddy.paddle._dtypes import BY_NAME
 from eddy.paddle._element_types import Retrace
 from eddy.paddle._graph import Block, Op, is_name, read_graph

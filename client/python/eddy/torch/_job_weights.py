@@ -15,8 +15,8 @@ from eddy._client.split import Split
 from eddy._client.transport import deadline_after
 from eddy._ops.manipulation import concat
 from eddy._specs import Spec, shape_and_depth
+from eddy._trace import trace
 from eddy._tracing import trees
-from eddy._tracing.trace import trace
 
 
 class JobWeights:

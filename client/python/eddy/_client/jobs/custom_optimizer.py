@@ -15,8 +15,8 @@ from eddy._dtypes import Array, DType, Kind, as_dtype, float32, float64, int64, 
 from eddy._ops.creation import asarray
 from eddy._parameters import map_named
 from eddy._specs import Spec
+from eddy._trace import trace
 from eddy._tracing.tensor import Tensor
-from eddy._tracing.trace import trace
 from eddy.v1 import optimizer_pb2
 
 

@@ -11,8 +11,8 @@ from eddy._client.host_values import invalid_input
 from eddy._dtypes import float64, int64
 from eddy._ops.creation import asarray
 from eddy._specs import Spec
+from eddy._trace import trace
 from eddy._tracing.tensor import Tensor
-from eddy._tracing.trace import trace
 from eddy.v1 import optimizer_pb2
 
 
