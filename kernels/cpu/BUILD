@@ -55,6 +55,7 @@ batched_library(
         "reduction.h",
         "rows.h",
         "scalar_rows.cc",
+        "stack_room.h",
         "thread_pool.cc",
         "thread_pool.h",
         "tiled_map.h",

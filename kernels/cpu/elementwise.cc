@@ -24,7 +24,9 @@ int CostOf(ir::OpKind kind, bool vectorised) {
   return transcendental ? 48 : 2;
 }
 
-bool HalfRow(const ElementOp& op, absl::Span<const RowInput> inputs, void* output, bool gives_bools, int64_t length) {
+// Not inlined, since other dtypes would pay for its frame.
+[[gnu::noinline]] bool HalfRow(const ElementOp& op, absl::Span<const RowInput> inputs, void* output, bool gives_bools,
+                               int64_t length) {
   alignas(64) float wide[2][kStagedTile];
   RowInput widened[2];
   for (size_t i = 0; i < inputs.size(); ++i) {

@@ -4,6 +4,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "kernels/cpu/elementwise.h"
+#include "kernels/cpu/stack_room.h"
 
 namespace eddy::kernels::cpu {
 namespace {
@@ -12,7 +13,8 @@ using ir::Op;
 using ir::Value;
 using Ops = std::vector<const Op*>;
 
-constexpr int64_t kPiece = 256;
+// Of the widest value.
+constexpr int64_t kPieceBytes = 2048;
 
 // Puts as many inlined ops as can be between two that are not.
 Ops InStages(const ir::Region& region) {
@@ -79,17 +81,23 @@ Pipeline::Pipeline(const ir::Region& region)
     for (const RowCode::Input& input : code.inputs) call.in.push_back(place(input.value));
     for (const Value* output : code.outputs) call.out.push_back(place(output));
   }
+  widest_ = std::ranges::max(widths_);
+  piece_ = kPieceBytes / widest_;
 }
 
 void Pipeline::Run(const Code* code, const RowInput* operands, char* const* results, int64_t length) const {
   using CompiledRow = void (*)(const RowInput*, char* const*, int64_t);
   static_assert(sizeof(RowInput) == 2 * sizeof(void*), "compiled code reads these");
   const std::vector<Call>& calls = code != nullptr ? compiled_ : interpreted_;
-  alignas(64) char scratch[kMostFusedTensors][kPiece * sizeof(int64_t) + 64];
-  const int64_t piece = calls.size() == 1 ? length : kPiece;
+  // A single call has nothing to pass on.
+  const int64_t piece = calls.size() == 1 ? length : std::min(length, piece_);
+  const int64_t room_each = calls.size() == 1 ? 0 : RoomFor(piece * widest_);
+  const size_t outer = operands_ + results_;
+  char* const scratch = EDDY_STACK_ROOM((widths_.size() - outer) * room_each);
   for (int64_t start = 0; start < length; start += piece) {
     const auto written = [&](size_t place) {
-      return place < operands_ + results_ ? results[place - operands_] + start * widths_[place] : scratch[place];
+      return place < outer ? results[place - operands_] + start * widths_[place]
+                           : scratch + (place - outer) * room_each;
     };
     const auto read = [&](size_t place) -> RowInput {
       if (place >= operands_) return {written(place), false};

@@ -48,7 +48,7 @@ class Pipeline {
   std::vector<RowCode> row_code_;
   // Positions in `interpreted_`.
   std::vector<size_t> last_use_, made_at_;
-  int64_t cost_ = 0;
+  int64_t cost_ = 0, widest_, piece_;
 };
 
 }  // namespace eddy::kernels::cpu

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "kernels/cpu/stack_room.h"
 #include "kernels/cpu/vector_targets.h"
 #include "kernels/element_functions.h"
 
@@ -196,7 +197,8 @@ class FloatProduct {
     if (a_strides.row == 1 && a_strides.column == m && m * k <= kPanelDepth * kPanelColumns) {
       for (int64_t i = 0; i < m * k; i += 64 / sizeof(T)) __builtin_prefetch(reinterpret_cast<const T*>(a) + i);
     }
-    alignas(64) T packed[kPanelDepth * kPanelColumns];
+    const int64_t packed_rows = packs ? std::min(k, kPanelDepth) : 0;
+    T* const packed = reinterpret_cast<T*>(EDDY_STACK_ROOM(packed_rows * kPanelColumns * sizeof(T)));
     const int64_t step = terms_each == 0 ? kPanelDepth : kPanelDepth / terms_each * terms_each;
     for (int64_t p = 0; p < k; p += step) {
       for (int64_t j = 0, columns = 0; j < n; j += columns) {

@@ -10,6 +10,7 @@
 #include "kernels/cpu/folds.h"
 #include "kernels/cpu/layout.h"
 #include "kernels/cpu/loop_nest.h"
+#include "kernels/cpu/stack_room.h"
 #include "kernels/small_tensor.h"
 
 namespace eddy::kernels::cpu {
@@ -205,7 +206,7 @@ absl::Status ReduceRows(CpuStream& stream, const Folds& folds, int64_t size, Ele
     EDDY_ASSIGN_OR_RETURN(result.buffer, stream.AllocateBytes(runs * rows * width));
   }
   const auto items = [&](int64_t begin, int64_t end, Worker&) {
-    alignas(64) char room[kConsecutiveRun * sizeof(int64_t)];
+    char* const room = EDDY_STACK_ROOM(std::min(tile, rows) * run * width);
     for (int64_t item = begin; item < end; ++item) {
       const int64_t row = item / runs * tile, part = item % runs;
       const int64_t count = std::min(tile, rows - row), each = std::min(run, length - part * run);

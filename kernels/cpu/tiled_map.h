@@ -14,6 +14,7 @@
 #include "kernels/cpu/layout.h"
 #include "kernels/cpu/loop_nest.h"
 #include "kernels/cpu/rows.h"
+#include "kernels/cpu/stack_room.h"
 
 namespace eddy::kernels::cpu {
 
@@ -121,6 +122,10 @@ class TiledMap {
     const bool cuts_rows = transposed && !joined_;
     tile_columns_ = std::min(columns_.size, cuts_rows ? std::max(kTransposedColumns, tile / rows_.size) : tile);
     tile_rows_ = rows_.size * tile_columns_ <= tile ? rows_.size : tile / tile_columns_;
+    for (int t = 0; t < count_; ++t) {
+      stage_offsets_[t] = room_bytes_;
+      if (staged_[t]) room_bytes_ += RoomFor(tile_rows_ * tile_columns_ * widths_[t]);
+    }
     tiles_.Wrap(Tiled(columns_, tile_columns_));
     tiles_.Wrap(Tiled(rows_, tile_rows_));
     for (int outer = 0; outer < nest.depth(); ++outer) tiles_.Wrap(nest[outer]);
@@ -130,17 +135,17 @@ class TiledMap {
   bool RunTile(const CursorOf<kTensors>& at, const Row& row) const {
     const int64_t columns = std::min(tile_columns_, columns_.size - at.index(0) * tile_columns_);
     const int64_t rows = std::min(tile_rows_, rows_.size - at.index(1) * tile_rows_);
-    // The extra line keeps the stages from all falling into the same sets of the cache.
-    alignas(64) char stages[kTensors][kStagedTile * sizeof(int64_t) + 64];
+    char* const room = EDDY_STACK_ROOM(room_bytes_);
+    const auto stage = [&](int t) { return room + stage_offsets_[t]; };
     const auto place = [&](int t) { return data_[t] + at.offset(t) * widths_[t]; };
     char* targets[kTensors];
     RowInput inputs[kTensors];
     int64_t row_bytes[kTensors];
     for (int t = 0; t < count_; ++t) row_bytes[t] = (staged_[t] ? columns : rows_.strides[t]) * widths_[t];
-    for (int t = 0; t < targets_; ++t) targets[t] = staged_[t] ? stages[t] : place(t);
+    for (int t = 0; t < targets_; ++t) targets[t] = staged_[t] ? stage(t) : place(t);
     for (int t = targets_; t < count_; ++t) {
-      if (staged_[t]) CopyBlock(widths_[t], rows, columns, place(t), StridesOf(t), stages[t], {columns, 1});
-      inputs[t] = staged_[t] ? RowInput{stages[t], false} : RowInput{place(t), columns_.strides[t] == 0};
+      if (staged_[t]) CopyBlock(widths_[t], rows, columns, place(t), StridesOf(t), stage(t), {columns, 1});
+      inputs[t] = staged_[t] ? RowInput{stage(t), false} : RowInput{place(t), columns_.strides[t] == 0};
     }
     for (int64_t left = joined_ ? 1 : rows; left > 0; --left) {
       if (!row(inputs + targets_, targets, joined_ ? rows * columns : columns)) return false;
@@ -148,7 +153,7 @@ class TiledMap {
       for (int t = targets_; t < count_; ++t) inputs[t].data = static_cast<const char*>(inputs[t].data) + row_bytes[t];
     }
     for (int t = 0; t < targets_; ++t) {
-      if (staged_[t]) CopyBlock(widths_[t], rows, columns, stages[t], {columns, 1}, place(t), StridesOf(t));
+      if (staged_[t]) CopyBlock(widths_[t], rows, columns, stage(t), {columns, 1}, place(t), StridesOf(t));
     }
     return true;
   }
@@ -168,6 +173,8 @@ class TiledMap {
   bool joined_;
   bool staged_[kTensors];
   bool any_staged_ = false;
+  int64_t stage_offsets_[kTensors];
+  int64_t room_bytes_ = 0;
   Nest tiles_;
 };
 
