@@ -88,6 +88,8 @@ class FloatProduct {
     }
     const T* a = panel.a + row * a_strides.row;
     const T* b = panel.b;
+    // Otherwise its speed would depend on where the linker puts it.
+    [[clang::code_align(64)]]
     for (int64_t p = panel.depth; p > 0; --p, a += a_strides.column, b += panel.b_row_stride) {
       hn::Vec<Tag> factors[kVectors];
 #pragma unroll
