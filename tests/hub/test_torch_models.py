@@ -1,5 +1,8 @@
 """Pretrained models against PyTorch, in outputs and in every parameter's gradient. `-s` shows the errors."""
 
+from contextlib import ExitStack
+
+import numpy as np
 import pytest
 import timm
 import torch
@@ -19,11 +22,39 @@ TEXTS = [
 FLOOR = 1e-4
 
 
+class ReluInputs(torch.nn.Module):
+    """A model that also returns the input of each ReLU, and goes on with the value in `given`, once that is set.
+
+    In f32, rounding can put an input of a ReLU on the other side of 0, which changes a gradient by some percent. Given
+    Eddy's values, PyTorch takes the same sides. Those values are checked too, since it returns its own.
+    """
+
+    def __init__(self, model):
+        super().__init__()
+        self.model, self.given = model, None
+
+    def forward(self, x):
+        seen = []
+
+        def exchange(_, args):
+            (own,) = args
+            seen.append(own.detach().clone())
+            return own if self.given is None else self.given[len(seen) - 1] + (own - own.detach())
+
+        with ExitStack() as hooks:
+            for layer in self.model.modules():
+                if isinstance(layer, torch.nn.ReLU):
+                    hooks.enter_context(layer.register_forward_pre_hook(exchange))
+            return self.model(x), *seen
+
+
 def compare(client, name, module, examples, tolerance):
     """The program is made once, of the first example."""
     model = Imported(client, module, eddy.torch.convert(module, *examples[0]))
     assert model.trained == [name for name, _ in module.named_parameters()]
     for args, kwargs in examples:
+        if isinstance(module, ReluInputs):
+            module.given = [torch.from_numpy(np.array(y)) for y in model.run(*args)[1:]]
         errors = {key: error for key, (error, _) in model.errors(args, kwargs, FLOOR).items()}
         outputs, gradients = (max(e for key, e in errors.items() if key.startswith("d ") == d) for d in (False, True))
         shape = list((args or [kwargs["input_ids"]])[0].shape)
@@ -31,8 +62,7 @@ def compare(client, name, module, examples, tolerance):
         assert max(outputs, gradients) < tolerance, max(errors, key=errors.get)
 
 
-# In f32, rounding can put an input of a ReLU on the other side of 0.
-DTYPES = pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-2), (torch.float64, 1e-9)])
+DTYPES = pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.float64, 1e-9)])
 
 
 def tokens(name, texts):
@@ -61,6 +91,8 @@ def test_minilm(client, dtype, tolerance):
 @pytest.mark.parametrize("is_training", [False, True])
 def test_resnet18(client, dtype, tolerance, is_training):
     module = timm.create_model("hf_hub:timm/resnet18.a1_in1k", pretrained=True).train(is_training).to(dtype)
+    if dtype == torch.float32:
+        module = ReluInputs(module)
     torch.manual_seed(0)
     examples = [((torch.randn(shape, dtype=dtype),), {}) for shape in ((1, 3, 224, 224), (3, 3, 97, 130))]
     compare(client, f"resnet18 {dtype} training={is_training}", module, examples, tolerance)
