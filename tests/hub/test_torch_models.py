@@ -91,8 +91,12 @@ def test_minilm(client, dtype, tolerance):
 @pytest.mark.parametrize("is_training", [False, True])
 def test_resnet18(client, dtype, tolerance, is_training):
     module = timm.create_model("hf_hub:timm/resnet18.a1_in1k", pretrained=True).train(is_training).to(dtype)
-    if dtype == torch.float32:
-        module = ReluInputs(module)
     torch.manual_seed(0)
     examples = [((torch.randn(shape, dtype=dtype),), {}) for shape in ((1, 3, 224, 224), (3, 3, 97, 130))]
+    if dtype == torch.float32:
+        # More outputs can change how a program is fused, so the plain model's own are checked too.
+        plain = Imported(client, module, eddy.torch.convert(module, *examples[0]))
+        for args, _ in examples:
+            plain.check(args, gradients=False)
+        module = ReluInputs(module)
     compare(client, f"resnet18 {dtype} training={is_training}", module, examples, tolerance)
